@@ -1,0 +1,331 @@
+//! A run's figures: `result.json`, and all that a report is drawn from.
+//!
+//! Fields ending in `_s` are seconds; `start_s`, `end_s` and `at_s` count from `started_at`.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, SecondsFormat, Utc};
+use serde::{Deserialize, Serialize, Serializer};
+
+use crate::exit::Exit;
+use crate::finding::Finding;
+use crate::journal::{
+    CommandRun, Expected, NodeState, Probe, Setting, StepKind, StepOutcome, Stop, Verdict, WorkloadConfig,
+};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RunResult {
+    pub format: u32,
+    pub playbook: String,
+    pub hypothesis: Option<String>,
+    #[serde(serialize_with = "with_milliseconds")]
+    pub started_at: DateTime<Utc>,
+    pub duration_s: f64,
+    pub verdict: Verdict,
+    /// False if the runner died before it finished its journal.
+    pub complete: bool,
+    /// Everything that can be undone was undone.
+    pub restored: bool,
+    /// Why the run was stopped early.
+    pub stopped: Option<Stop>,
+    /// Why the measurement cannot support a pass, in whole sentences.
+    pub doubts: Vec<String>,
+    pub setting: Setting,
+    pub steps: Vec<StepResult>,
+    pub faults: Vec<FaultResult>,
+    pub targets: Vec<TargetResult>,
+    pub objectives: Vec<ObjectiveResult>,
+    /// One entry for each round that began.
+    pub rounds: Vec<RoundResult>,
+    pub findings: Vec<Finding>,
+    /// Audit rules that could not be checked, each with its reason.
+    pub not_checked: Vec<String>,
+    pub changes: Vec<ChangeResult>,
+    /// What cannot be undone, in whole sentences.
+    pub irreversible: Vec<String>,
+    /// The last state seen of each node that the run touched; deleted ones are absent.
+    pub nodes: Vec<NodeState>,
+    pub commands: Vec<CommandRun>,
+    pub timeline: Vec<Moment>,
+}
+
+impl RunResult {
+    pub fn exit(&self) -> Exit {
+        match self.verdict {
+            _ if !self.restored => Exit::NotRestored,
+            Verdict::Pass => Exit::Pass,
+            Verdict::Fail => Exit::Fail,
+            Verdict::Aborted => Exit::Aborted,
+            Verdict::Inconclusive => Exit::Inconclusive,
+        }
+    }
+}
+
+fn with_milliseconds<S: Serializer>(at: &DateTime<Utc>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&at.to_rfc3339_opts(SecondsFormat::Millis, true))
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct StepResult {
+    pub kind: StepKind,
+    /// From 1.
+    pub round: u32,
+    pub nodes: Vec<String>,
+    /// Why these nodes, or what is scaled, run or waited for.
+    pub subject: String,
+    pub start_s: f64,
+    pub end_s: f64,
+    pub outcome: StepOutcome,
+    /// Why it was blocked or failed.
+    pub detail: Option<String>,
+}
+
+/// One drain, deletion, kill, scale or command. Its window is `start_s..end_s`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct FaultResult {
+    /// An index into `steps`.
+    pub step: usize,
+    pub round: u32,
+    pub kind: StepKind,
+    pub nodes: Vec<String>,
+    pub start_s: f64,
+    pub end_s: f64,
+    /// When the run began to undo it.
+    pub undone_s: Option<f64>,
+    pub displaced_pods: usize,
+    pub budget_waits: Vec<BudgetWait>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct BudgetWait {
+    pub budget: String,
+    pub pods: Vec<String>,
+    pub seconds: f64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RoundResult {
+    pub round: u32,
+    pub nodes: Vec<String>,
+    /// No objective was missed in it.
+    pub met: bool,
+    pub failed: u64,
+    pub longest_gap_s: f64,
+    /// Its slowest recovery; `None` if one did not happen or none was needed.
+    pub restored_s: Option<f64>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TargetResult {
+    pub name: String,
+    pub service: Option<String>,
+    pub probe: Option<Probe>,
+    /// Requests a second. Gaps shorter than its inverse can be missed.
+    pub rate: f64,
+    /// Successes and failures; unmeasured slots are not among them.
+    pub sent: u64,
+    pub failed: u64,
+    pub unmeasured: u64,
+    /// `None` if nothing was measured.
+    pub availability: Option<f64>,
+    pub errors: BTreeMap<String, u64>,
+    /// `None` if nothing succeeded.
+    pub latency_ms: Option<Latency>,
+    /// How long after they were due requests were sent.
+    pub lateness_ms: Option<Latency>,
+    pub gaps: Vec<Gap>,
+    /// The longest stretches in which nothing was measured, in order of time.
+    pub blind: Vec<Blind>,
+    pub convergence: Vec<Convergence>,
+    /// The figures of each fault's window, in the order of `faults`.
+    pub windows: Vec<WindowResult>,
+    pub backends: Option<Backends>,
+    /// Ready endpoints by node, when the run ended. Each convergence has its own from before.
+    pub placement_after: Placement,
+    pub workloads: Vec<WorkloadConfig>,
+    /// For charts, rebuilt from the journal.
+    #[serde(skip)]
+    pub series: Series,
+}
+
+pub type Placement = BTreeMap<String, usize>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Latency {
+    pub p50: f64,
+    pub p99: f64,
+    pub max: f64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Gap {
+    /// Indexes into `steps` and `faults`; `None` before the first fault.
+    pub step: Option<usize>,
+    pub fault: Option<usize>,
+    pub start_s: f64,
+    pub duration_s: f64,
+    pub kind: GapKind,
+    pub open: bool,
+    pub sent: u64,
+    pub failed: u64,
+    pub errors: BTreeMap<String, u64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum GapKind {
+    Total,
+    Partial,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Blind {
+    pub start_s: f64,
+    pub duration_s: f64,
+    /// In words, such as "this machine was late".
+    pub cause: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct WindowResult {
+    pub fault: usize,
+    pub sent: u64,
+    pub failed: u64,
+    pub unmeasured: u64,
+    pub availability: Option<f64>,
+    pub longest_gap_s: f64,
+    pub latency_ms: Option<Latency>,
+}
+
+/// What one fault did to one target's endpoints. Times count from the fault's start.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Convergence {
+    pub step: usize,
+    pub fault: usize,
+    pub nodes: Vec<String>,
+    pub wanted: usize,
+    pub ready_before: usize,
+    pub affected: usize,
+    pub ready_min: usize,
+    pub withdrawn_s: Option<f64>,
+    pub restored_s: Option<f64>,
+    pub assisted: bool,
+    pub reason: Option<Unconverged>,
+    /// Why it did not recover, in the cluster's own words.
+    pub obstacles: Vec<String>,
+    pub placement_before: Placement,
+    pub prediction: Option<PredictionResult>,
+    pub breakdown: Option<Breakdown>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Unconverged {
+    NotAffected,
+    Never,
+    Undone,
+    Superseded,
+    WatchLost,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PredictionResult {
+    pub expected: Expected,
+    pub text: String,
+    /// `None` if the run ended before it could be told.
+    pub happened: Option<Expected>,
+}
+
+/// Where the time went.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Breakdown {
+    /// End to end from the fault's start, so they add up to the whole.
+    pub phases: Vec<Phase>,
+    /// From the fault's start; the last heartbeat comes before it.
+    pub milestones: Vec<Milestone>,
+    /// The name of the longest phase.
+    pub longest: String,
+    /// What governs it, how it compares with the defaults, and what tuning would gain and risk.
+    pub advice: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Phase {
+    pub name: String,
+    pub seconds: f64,
+    pub governed_by: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Milestone {
+    pub name: String,
+    pub after_s: f64,
+}
+
+/// Who got the traffic, by the target's `backend_header`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Backends {
+    /// Requests served by each backend, over the whole run.
+    pub served: BTreeMap<String, u64>,
+    /// The rest describe the longest stretch in which the ready endpoints did not change.
+    pub start_s: f64,
+    pub end_s: f64,
+    pub ready: Option<usize>,
+    pub serving: usize,
+    pub sample: u64,
+    /// The busiest backend's requests over an even share.
+    pub busiest_ratio: f64,
+    /// `None` if the sample is too small to tell.
+    pub even: Option<bool>,
+}
+
+/// One objective, for one target in one fault's window.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ObjectiveResult {
+    pub target: String,
+    pub step: usize,
+    pub fault: usize,
+    /// `no_failed_request`, `max_gap`, `min_availability`, `max_p99`, `endpoints_restored` or `max_convergence`.
+    pub objective: String,
+    /// Both in words, such as "at most 1 s" and "6.4 s".
+    pub limit: String,
+    pub observed: String,
+    /// `None` if it could not be judged.
+    pub met: Option<bool>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ChangeResult {
+    /// "cordoned n1"
+    pub change: String,
+    pub undone: bool,
+    pub detail: Option<String>,
+    /// The shell command that undoes it by hand.
+    pub undo_command: String,
+}
+
+/// One line of the timeline. Like changes that come close together are already folded into one.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Moment {
+    pub at_s: f64,
+    pub text: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Series {
+    /// Equal slices of the run, in order.
+    pub buckets: Vec<Bucket>,
+    /// The number of ready endpoints from each time on.
+    pub ready: Vec<(f64, usize)>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Bucket {
+    pub start_s: f64,
+    pub end_s: f64,
+    pub ok: u64,
+    pub failed: u64,
+    pub unmeasured: u64,
+    pub latency_ms: Option<Latency>,
+}

@@ -1,0 +1,1 @@
+//! Finds the weaknesses that a drill would expose, from a snapshot alone.

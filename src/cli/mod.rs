@@ -1,0 +1,143 @@
+//! The command line: one module for each command.
+
+mod abort;
+mod audit;
+mod compare;
+mod completions;
+mod fetch;
+mod history;
+mod init;
+mod plan;
+mod probe;
+mod report;
+mod restore;
+mod run;
+mod runner;
+mod schedule;
+mod schema;
+mod validate;
+
+use std::io::Write;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{Parser, Subcommand};
+
+use crate::cluster::Access;
+use crate::exit::{Exit, Failure};
+use crate::text::printable;
+
+const EXIT_CODES: &str = "\
+Exit codes:
+  0  pass: every objective was met
+  1  fail: an objective was missed
+  2  bad usage or input
+  3  refused, and nothing was touched
+  4  aborted, or a step failed or stayed blocked
+  5  inconclusive: the measurement cannot support a pass
+  6  something that the run changed was not undone";
+
+/// Chaos game days for Kubernetes: what do our users see when a node goes away?
+#[derive(Parser)]
+#[command(name = "gameday", version, after_help = EXIT_CODES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    access: Access,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a drill: disrupt nodes under load, put them back, and write a report
+    Run(run::Args),
+    /// Show what a drill would do, and change nothing
+    Plan(plan::Args),
+    /// Check playbooks, with no cluster
+    Validate(validate::Args),
+    /// Print a first playbook for a live Service
+    Init(init::Args),
+    /// Find the weaknesses that a drill would expose, and change nothing
+    Audit(audit::Args),
+    /// Stop the drill that is running on the cluster, from any machine
+    Abort(abort::Args),
+    /// Undo what a dead run left behind
+    Restore(restore::Args),
+    /// Rebuild a saved run's report from its journal
+    Report(report::Args),
+    /// Set two saved runs side by side, to prove a fix
+    Compare(compare::Args),
+    /// Show the trend over a folder of saved runs
+    History(history::Args),
+    /// Run the load generator alone, with no cluster
+    Probe(probe::Args),
+    /// Print the manifests for a recurring drill inside the cluster
+    Schedule(schedule::Args),
+    /// Copy the runs kept in the cluster to a local folder
+    Fetch(fetch::Args),
+    /// Print the JSON Schema for playbooks
+    Schema(schema::Args),
+    /// Print shell completions
+    Completions(completions::Args),
+    /// What a pod runs for `run --in-cluster` and `schedule`
+    #[command(hide = true)]
+    Runner(runner::Args),
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    crate::crypto::install();
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    let outcome = runtime.map_err(Failure::refused).and_then(|runtime| {
+        let outcome = runtime.block_on(dispatch(cli));
+        // A name lookup or a prompt that is still under way cannot be cancelled.
+        runtime.shutdown_timeout(Duration::from_millis(100));
+        outcome
+    });
+    let exit = outcome.unwrap_or_else(|failure| {
+        say(&format!("gameday: {failure}"));
+        failure.exit
+    });
+    ExitCode::from(exit as u8)
+}
+
+async fn dispatch(Cli { command, access }: Cli) -> Result<Exit, Failure> {
+    match command {
+        Command::Run(args) => run::run(args, &access).await,
+        Command::Plan(args) => plan::run(args, &access).await,
+        Command::Validate(args) => validate::run(args),
+        Command::Init(args) => init::run(args, &access).await,
+        Command::Audit(args) => audit::run(args, &access).await,
+        Command::Abort(args) => abort::run(args, &access).await,
+        Command::Restore(args) => restore::run(args, &access).await,
+        Command::Report(args) => report::run(args),
+        Command::Compare(args) => compare::run(args),
+        Command::History(args) => history::run(args),
+        Command::Probe(args) => probe::run(args).await,
+        Command::Schedule(args) => schedule::run(args, &access).await,
+        Command::Fetch(args) => fetch::run(args, &access).await,
+        Command::Schema(args) => schema::run(args),
+        Command::Completions(args) => completions::run(args),
+        Command::Runner(args) => runner::run(args, &access).await,
+    }
+}
+
+/// Writes a result to stdout as it is. A closed pipe is normal; a result that was lost is not.
+pub fn print(text: &str) -> Result<(), Failure> {
+    let mut stdout = std::io::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            Err(Failure::usage(format!("cannot write to stdout: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn print_json(value: &impl serde::Serialize) -> Result<(), Failure> {
+    print(&(serde_json::to_string_pretty(value).map_err(Failure::usage)? + "\n"))
+}
+
+/// Writes a line of progress to stderr, which may be closed.
+pub fn say(line: &str) {
+    let _ = writeln!(std::io::stderr(), "{}", printable(line));
+}

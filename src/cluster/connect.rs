@@ -1,0 +1,86 @@
+//! Finds the cluster as kubectl would.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use kube::config::{Config, KubeConfigOptions, Kubeconfig};
+
+use super::Cluster;
+use crate::exit::Failure;
+
+/// Long enough for a credential plugin that opens a browser.
+const LOGIN_DEADLINE: Duration = Duration::from_secs(120);
+
+#[derive(Debug, Clone, Default, clap::Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct Access {
+    /// The kubeconfig file [default: $KUBECONFIG, then ~/.kube/config]
+    #[arg(long, value_name = "FILE", global = true)]
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context [default: the current one]
+    #[arg(long, value_name = "NAME", global = true)]
+    pub context: Option<String>,
+    /// The namespace of names given without one [default: the context's]
+    #[arg(short, long, value_name = "NAME", global = true)]
+    pub namespace: Option<String>,
+}
+
+impl Access {
+    /// Loads credentials. The first request shows whether the server answers.
+    pub async fn connect(&self) -> Result<Cluster, Failure> {
+        let (mut config, context) = self.config().await.map_err(Failure::refused)?;
+        // The client's own retries would sit on a budget's 429 for minutes.
+        config.default_retry = false;
+        config.connect_timeout = Some(Duration::from_secs(5));
+        if let Some(namespace) = &self.namespace {
+            config.default_namespace.clone_from(namespace);
+        }
+        let client = client(config.clone()).await.map_err(Failure::refused)?;
+        Ok(Cluster::new(client, config, context))
+    }
+
+    async fn config(&self) -> Result<(Config, Option<String>)> {
+        let kubeconfig = match &self.kubeconfig {
+            Some(path) => Kubeconfig::read_from(path),
+            None => Kubeconfig::read(),
+        };
+        let chosen = self.kubeconfig.is_some()
+            || self.context.is_some()
+            || std::env::var_os("KUBECONFIG").is_some_and(|path| !path.is_empty());
+        let kubeconfig = match kubeconfig {
+            Ok(kubeconfig) => kubeconfig,
+            // A pod's own credentials never stand in for a cluster that the user named.
+            Err(_) if !chosen && std::env::var_os("KUBERNETES_SERVICE_HOST").is_some() => {
+                let config = Config::incluster().context("cannot read this pod's service account")?;
+                return Ok((config, None));
+            }
+            // The parser's message quotes the file, and the file holds credentials.
+            Err(kube::config::KubeconfigError::Parse(_)) => {
+                bail!("the kubeconfig is not valid YAML; `kubectl config view` shows where")
+            }
+            Err(error) => bail!("no cluster: {error}; name one with --kubeconfig or KUBECONFIG"),
+        };
+        let known: Vec<_> = kubeconfig.contexts.iter().map(|context| context.name.as_str()).collect();
+        let choices = crate::text::some_of(&known, 10);
+        let context = match self.context.as_ref().or(kubeconfig.current_context.as_ref()) {
+            Some(name) if known.contains(&name.as_str()) => name.clone(),
+            Some(name) => bail!("the kubeconfig has no context {name:?}; pass --context with one of: {choices}"),
+            None => bail!("the kubeconfig has no current context; pass --context with one of: {choices}"),
+        };
+        let options = KubeConfigOptions { context: Some(context.clone()), ..Default::default() };
+        let config = Config::from_custom_kubeconfig(kubeconfig, &options)
+            .await
+            .with_context(|| format!("cannot use context {context:?}"))?;
+        Ok((config, Some(context)))
+    }
+}
+
+/// Building a client runs any credential plugin, which blocks and has no deadline of its own.
+pub(super) async fn client(config: Config) -> Result<kube::Client> {
+    let building = tokio::task::spawn_blocking(|| kube::Client::try_from(config));
+    tokio::time::timeout(LOGIN_DEADLINE, building)
+        .await
+        .context("the kubeconfig's credential plugin did not finish; check that kubectl works")??
+        .context("cannot load the kubeconfig's credentials; check that kubectl works")
+}

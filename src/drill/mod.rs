@@ -1,0 +1,1 @@
+//! Carries out a plan, and puts the cluster back.

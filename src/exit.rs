@@ -1,0 +1,44 @@
+//! Exit codes, and errors that know which one they lead to.
+
+use std::fmt;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Exit {
+    Pass = 0,
+    Fail = 1,
+    Usage = 2,
+    Refused = 3,
+    Aborted = 4,
+    Inconclusive = 5,
+    NotRestored = 6,
+}
+
+/// Why a command could not do its job. The message names the object, the cause and the way out.
+#[derive(Debug)]
+pub struct Failure {
+    pub exit: Exit,
+    pub message: String,
+}
+
+impl Failure {
+    pub fn new(exit: Exit, message: impl fmt::Display) -> Self {
+        // The alternate form prints an anyhow error's whole chain.
+        Self { exit, message: format!("{message:#}") }
+    }
+
+    /// Bad usage or input.
+    pub fn usage(message: impl fmt::Display) -> Self {
+        Self::new(Exit::Usage, message)
+    }
+
+    /// Nothing was touched: a guard, a missing permission, or no cluster.
+    pub fn refused(message: impl fmt::Display) -> Self {
+        Self::new(Exit::Refused, message)
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}

@@ -1,0 +1,42 @@
+//! A weakness found by an audit or shown by a drill.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    /// A stable id, such as `replicas-on-one-node`.
+    pub rule: String,
+    pub severity: Severity,
+    /// `Deployment shop/checkout`, `Node n1`.
+    pub object: String,
+    /// The evidence, in whole sentences.
+    pub message: String,
+    /// What to do about it, in words.
+    pub fix: String,
+    /// The fix as YAML for this very object, where YAML is the fix.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fix_yaml: Option<String>,
+    /// Every pod or node that the evidence counts, where the message names only the first few.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub names: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Info,
+    Low,
+    Medium,
+    High,
+}
+
+impl Severity {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Info => "info",
+            Self::Low => "low",
+            Self::Medium => "medium",
+            Self::High => "high",
+        }
+    }
+}

@@ -1,0 +1,432 @@
+//! The journal's records. These are a stored format: add fields with defaults, never change one.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use super::requests::Batch;
+use crate::finding::Finding;
+use crate::playbook::{Connections, Objectives, Recovery};
+use crate::time::Time;
+
+pub const FORMAT: u32 = 1;
+
+/// One line of `journal.jsonl`. The first holds the header.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub t: Time,
+    #[serde(flatten)]
+    pub record: Record,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Record {
+    Header(Box<Header>),
+    Requests(Batch),
+
+    /// A change to a target's merged EndpointSlices. The first one lists them all.
+    Endpoints {
+        target: usize,
+        changed: Vec<Endpoint>,
+        removed: Vec<String>,
+    },
+    /// The replicas that the workloads behind a target now ask for.
+    Desired {
+        target: usize,
+        replicas: u32,
+    },
+    Pod(PodState),
+    PodGone {
+        uid: String,
+    },
+    Node(NodeState),
+    NodeGone {
+        name: String,
+    },
+    /// A node's kubelet renewed its Lease.
+    Heartbeat {
+        node: String,
+        lease_s: u32,
+    },
+    Event(ClusterEvent),
+    /// A target's endpoints have not been seen since `since`.
+    WatchLost {
+        target: usize,
+        since: Time,
+    },
+    WatchResumed {
+        target: usize,
+    },
+
+    RoundBegan {
+        round: u32,
+    },
+    /// `step` counts the steps begun, over all rounds.
+    StepBegan {
+        step: usize,
+        kind: StepKind,
+        nodes: Vec<String>,
+        detail: String,
+    },
+    StepEnded {
+        step: usize,
+        outcome: StepOutcome,
+        detail: Option<String>,
+    },
+    FaultBegan(FaultStart),
+    /// The last fault's action is over; recovery may still be under way.
+    FaultApplied,
+    /// The API accepted a pod's eviction.
+    Evicted {
+        pod: String,
+        uid: String,
+    },
+    /// A pod's eviction waits for a budget, until that pod is `Evicted` or the step ends.
+    Blocked {
+        pod: String,
+        uid: String,
+        budget: String,
+    },
+    Command(CommandRun),
+    /// Written before the change is made, so that it can be undone after any death.
+    Changing {
+        id: usize,
+        change: Change,
+    },
+    /// `early` undoing cuts a recovery short: after an abort, or a failed or blocked step.
+    Undoing {
+        id: usize,
+        early: bool,
+    },
+    Undone {
+        id: usize,
+        ok: bool,
+        detail: Option<String>,
+    },
+    /// The runner's wait for recovery ran out.
+    RecoveryTimedOut,
+    Stopped(Stop),
+    Findings {
+        findings: Vec<Finding>,
+        not_checked: Vec<String>,
+    },
+    Note {
+        text: String,
+    },
+    /// The verdict as the run gave it. A journal without one is incomplete.
+    End {
+        verdict: Verdict,
+    },
+
+    /// Written by a later version.
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Header {
+    pub format: u32,
+    pub playbook: String,
+    pub hypothesis: Option<String>,
+    pub started_at: DateTime<Utc>,
+    pub setting: Setting,
+    pub recovery: Recovery,
+    pub targets: Vec<TargetInfo>,
+    pub control: Option<Pace>,
+}
+
+/// Who ran what, where.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Setting {
+    pub run: String,
+    pub operator: String,
+    pub context: String,
+    pub server: String,
+    pub cluster_uid: String,
+    pub kubernetes: String,
+    pub gameday: String,
+    pub in_cluster: bool,
+    /// Set if any selection was random.
+    pub seed: Option<u64>,
+    pub rounds: u32,
+    /// The command that repeats the run.
+    pub command: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TargetInfo {
+    pub name: String,
+    /// `namespace/name`, if its endpoints are watched.
+    pub service: Option<String>,
+    pub probe: Probe,
+    pub pace: Pace,
+    pub objectives: Objectives,
+    pub workloads: Vec<WorkloadConfig>,
+}
+
+/// How a target was reached.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Probe {
+    /// With credentials removed.
+    pub url: String,
+    pub method: String,
+    pub route: Route,
+    pub connections: Connections,
+    pub source_ports: SourcePorts,
+    pub timeout_s: f64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Route {
+    ClusterIp,
+    Url,
+    ApiProxy,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum SourcePorts {
+    InTurn,
+    Kernel,
+}
+
+/// Slot `n` is due at `origin + n / rate`.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Pace {
+    pub origin: Time,
+    pub rate: f64,
+    pub gap_merge: Duration,
+}
+
+/// What `compare` sets side by side to say what changed between two runs.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct WorkloadConfig {
+    /// `Deployment shop/checkout`.
+    pub object: String,
+    /// Flattened, with keys that are or start with `replicas`, `template.`, `spread.` or `budget.`.
+    /// Values that could be secret are digests.
+    pub settings: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Endpoint {
+    /// The pod's UID, or else the address.
+    pub id: String,
+    /// The pod's name, or else the address.
+    pub name: String,
+    pub node: Option<String>,
+    /// `serving && !terminating`.
+    pub ready: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PodState {
+    pub uid: String,
+    /// `namespace/name`.
+    pub name: String,
+    /// The targets whose Service selects it.
+    pub targets: Vec<usize>,
+    pub node: Option<String>,
+    /// Every container has started.
+    pub running: bool,
+    pub ready: bool,
+    pub terminating: bool,
+    /// Its containers have exited for good.
+    pub exited: bool,
+    /// Why it is not running, in the cluster's words.
+    pub trouble: Option<String>,
+    /// How long it stays on an unreachable node; `None` is for ever.
+    pub toleration_s: Option<u64>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct NodeState {
+    pub name: String,
+    pub zone: Option<String>,
+    pub ready: bool,
+    pub cordoned: bool,
+    /// It has the `NoExecute` taint of an unreachable or unready node.
+    pub evicting: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ClusterEvent {
+    /// `Pod shop/checkout-1`.
+    pub object: String,
+    pub uid: String,
+    pub reason: String,
+    pub message: String,
+    pub warning: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StepKind {
+    Cordon,
+    Uncordon,
+    Drain,
+    DeleteNode,
+    Kill,
+    Scale,
+    Exec,
+    Wait,
+}
+
+impl StepKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cordon => "cordon",
+            Self::Uncordon => "uncordon",
+            Self::Drain => "drain",
+            Self::DeleteNode => "delete_node",
+            Self::Kill => "kill",
+            Self::Scale => "scale",
+            Self::Exec => "exec",
+            Self::Wait => "wait",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StepOutcome {
+    Done,
+    Blocked,
+    Failed,
+    Aborted,
+    /// The journal ends in the middle of the step.
+    Unknown,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct FaultStart {
+    pub step: usize,
+    pub kind: StepKind,
+    pub nodes: Vec<String>,
+    /// The pods that it takes away, DaemonSet and mirror pods aside.
+    pub displaced: usize,
+    /// For `scale`: the ready endpoints now wanted, by target.
+    pub wanted: Vec<(usize, u32)>,
+    pub predictions: Vec<Prediction>,
+}
+
+/// What the plan expected a fault to do to a target.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Prediction {
+    pub target: usize,
+    pub expected: Expected,
+    /// "removes 3 of 3 ready endpoints of shop/checkout; no budget"
+    pub text: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Expected {
+    /// None of its endpoints is on the nodes.
+    Unaffected,
+    /// Some endpoints stay ready, and the rest are replaced.
+    Drains,
+    /// A budget keeps a pod from being evicted.
+    Blocked,
+    /// A replacement has nowhere to run.
+    Stranded,
+    /// No ready endpoint is left for a time.
+    Outage,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct CommandRun {
+    pub command: Vec<String>,
+    pub undo: bool,
+    pub ok: bool,
+    /// `exit 0`, `timed out after 60 s`.
+    pub status: String,
+    /// The end of its stdout and stderr.
+    pub output: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Change {
+    Cordon {
+        node: String,
+        uid: String,
+    },
+    Kill {
+        node: String,
+        undo: Vec<String>,
+        timeout: Duration,
+        ready_timeout: Duration,
+    },
+    Scale {
+        resource: String,
+        namespace: String,
+        name: String,
+        from: u32,
+        to: u32,
+    },
+    Exec {
+        undo: Vec<String>,
+        timeout: Duration,
+    },
+    /// Cannot be undone.
+    DeleteNode {
+        node: String,
+    },
+}
+
+/// Why a run ended before its last step had settled.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Stop {
+    pub cause: StopCause,
+    pub detail: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StopCause {
+    Signal,
+    /// `gameday abort`.
+    Requested,
+    Gap,
+    ErrorRate,
+    MaxDuration,
+    Check,
+    WindowClosed,
+    LeaseLost,
+    JournalFailed,
+    /// A step failed or stayed blocked.
+    Step,
+    NotRecovered,
+    /// Refused before any change, such as for an unhealthy baseline.
+    Refused,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Pass,
+    Fail,
+    Aborted,
+    Inconclusive,
+}
+
+impl Verdict {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pass => "pass",
+            Self::Fail => "fail",
+            Self::Aborted => "aborted",
+            Self::Inconclusive => "inconclusive",
+        }
+    }
+}

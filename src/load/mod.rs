@@ -1,0 +1,1 @@
+//! The open-loop HTTP load generator: the only code that talks to the targets.

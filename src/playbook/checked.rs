@@ -1,0 +1,270 @@
+//! A playbook after checking: defaults are filled in, and every reference resolves.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use chrono::{NaiveDate, NaiveTime, Weekday};
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone)]
+pub struct Playbook {
+    pub name: String,
+    pub hypothesis: Option<String>,
+    pub targets: Vec<Target>,
+    /// `control`: a URL outside the cluster. While it fails, failures are this machine's own.
+    pub control: Option<Secret>,
+    pub baseline: Baseline,
+    pub steps: Vec<Step>,
+    pub recovery: Recovery,
+    pub abort: Abort,
+    pub safety: Safety,
+    pub notify: Vec<Webhook>,
+    /// The file's text with its secrets removed, for the run folder.
+    pub redacted: String,
+}
+
+/// A value that may hold a credential, and so has no `Display`.
+#[derive(Clone, PartialEq)]
+pub enum Secret {
+    Literal(String),
+    Env(String),
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Literal(_) => f.write_str("Literal(..)"),
+            Self::Env(name) => write!(f, "Env({name})"),
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Target {
+    pub name: String,
+    /// At least one of `service` and `url` is set.
+    pub service: Option<ServiceRef>,
+    pub url: Option<Secret>,
+    /// With `scheme`, used when there is no `url`. Starts with a slash.
+    pub path: String,
+    pub https: bool,
+    pub via_api_proxy: bool,
+    pub rate: f64,
+    pub timeout: Duration,
+    pub connections: Connections,
+    /// How many kept-alive connections `reused` holds.
+    pub pool: usize,
+    pub method: http::Method,
+    pub headers: Vec<(http::HeaderName, Secret)>,
+    pub body: Option<Secret>,
+    pub tls: Tls,
+    pub expect: Expect,
+    pub gap_merge: Duration,
+    pub backend_header: Option<http::HeaderName>,
+    /// The playbook's objectives with this target's overrides applied.
+    pub objectives: Objectives,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct ServiceRef {
+    /// `None` is the namespace of `-n` or the context.
+    pub namespace: Option<String>,
+    pub name: String,
+    /// A Service port's name or number.
+    pub port: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Connections {
+    /// A new connection for every request, which tests routing.
+    #[default]
+    Fresh,
+    /// A fixed set of kept-alive connections, as long-lived clients hold.
+    Reused,
+}
+
+/// Paths are already resolved against the playbook's folder.
+#[derive(Debug, Clone, Default)]
+pub struct Tls {
+    pub ca: Option<PathBuf>,
+    /// Certificate and key.
+    pub identity: Option<(PathBuf, PathBuf)>,
+    pub server_name: Option<String>,
+    pub insecure: bool,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Expect {
+    /// Empty means any 2xx.
+    pub status: Vec<u16>,
+    pub body_contains: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Objectives {
+    pub max_gap: Option<Duration>,
+    /// A fraction of one.
+    pub min_availability: Option<f64>,
+    pub max_convergence: Option<Duration>,
+    pub max_p99: Option<Duration>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Baseline {
+    pub duration: Duration,
+    /// A fraction of one; 1 unless the playbook allows background errors.
+    pub min_availability: f64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Recovery {
+    pub settle: Duration,
+    pub timeout: Duration,
+    pub allow_assisted: bool,
+}
+
+#[derive(Debug, Clone)]
+pub enum Step {
+    Cordon(Selection),
+    /// `None` is every node that this run has cordoned.
+    Uncordon(Option<Selection>),
+    Drain {
+        nodes: Selection,
+        parallel: bool,
+        timeout: Duration,
+        options: DrainOptions,
+    },
+    DeleteNode {
+        nodes: Selection,
+        parallel: bool,
+    },
+    /// `hold` undoes the kill after that long, recovered or not: a partition that heals.
+    Kill {
+        nodes: Selection,
+        parallel: bool,
+        action: Action,
+        hold: Option<Duration>,
+    },
+    Scale {
+        workload: WorkloadRef,
+        replicas: u32,
+        allow_hpa: bool,
+    },
+    Exec(Action),
+    Wait(Duration),
+    WaitRecovered {
+        timeout: Duration,
+    },
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct DrainOptions {
+    pub force: bool,
+    pub delete_emptydir_data: bool,
+    pub grace_period: Option<Duration>,
+    /// A label selector in kubectl's syntax.
+    pub pod_selector: Option<String>,
+}
+
+/// A user's command, as an argument list with no shell. `kill` always has an `undo`.
+#[derive(Debug, Clone)]
+pub struct Action {
+    pub command: Vec<String>,
+    pub undo: Option<Vec<String>>,
+    /// For each of the two commands.
+    pub timeout: Duration,
+    /// `kill` only: how long after the undo the Node may take to be Ready.
+    pub ready_timeout: Duration,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct WorkloadRef {
+    /// `deployments` or `statefulsets`.
+    pub resource: &'static str,
+    pub namespace: Option<String>,
+    pub name: String,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Selection {
+    Named(Vec<String>),
+    Matching(Criteria),
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Criteria {
+    /// A label selector in kubectl's syntax; a map in the playbook is joined into one.
+    /// An empty one is kept, for the guard to refuse.
+    pub labels: Option<String>,
+    pub zone: Option<String>,
+    /// An index into `targets`, of one that has a service.
+    pub hosting: Option<usize>,
+    /// `None` is `all`.
+    pub count: Option<usize>,
+    pub random: bool,
+    pub seed: Option<u64>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Abort {
+    pub gap: Option<Duration>,
+    pub error_rate: Option<ErrorRate>,
+    pub max_duration: Option<Duration>,
+    pub check: Option<Check>,
+}
+
+/// Stop when more than `above` (a fraction) of a target's requests failed in the last `over`.
+#[derive(Debug, Clone, Copy)]
+pub struct ErrorRate {
+    pub above: f64,
+    pub over: Duration,
+}
+
+/// An outside check that must go on passing.
+#[derive(Debug, Clone)]
+pub struct Check {
+    pub probe: CheckProbe,
+    pub every: Duration,
+    pub timeout: Duration,
+}
+
+#[derive(Debug, Clone)]
+pub enum CheckProbe {
+    Url { url: Secret, headers: Vec<(http::HeaderName, Secret)>, expect: Expect },
+    Command(Vec<String>),
+}
+
+#[derive(Debug, Clone)]
+pub struct Safety {
+    pub context: Option<String>,
+    pub cluster_uid: Option<String>,
+    pub max_nodes: usize,
+    pub window: Option<Window>,
+    pub allow_delete: bool,
+    pub allow_control_plane: bool,
+    pub allow_own_node: bool,
+    /// Lets an empty `labels` stand for every node.
+    pub allow_empty_selector: bool,
+    /// Goes ahead although a dead run's marks are on some Node.
+    pub allow_stale_marks: bool,
+}
+
+/// Working hours, in local time.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Window {
+    pub days: Vec<Weekday>,
+    pub from: NaiveTime,
+    pub to: NaiveTime,
+    pub timezone: chrono_tz::Tz,
+    pub except: Vec<NaiveDate>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Webhook {
+    pub url: Secret,
+    pub slack: bool,
+    pub headers: Vec<(http::HeaderName, Secret)>,
+}

@@ -1,0 +1,5 @@
+//! Playbooks: read once from YAML into checked types.
+
+mod checked;
+
+pub use checked::*;

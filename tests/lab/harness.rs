@@ -1,0 +1,305 @@
+//! Labs for tests, and the programs that run inside them.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+pub const GAMEDAY: &str = env!("CARGO_BIN_EXE_gameday");
+
+/// A cluster of `cp` and workers `n1` to `n3` that one test has to itself.
+pub struct Lab {
+    pub name: String,
+    /// The working folder of every command.
+    pub dir: TempDir,
+    keep: bool,
+    _claim: File,
+}
+
+impl Lab {
+    /// A lab that outlives the test, emptied for this one. For tests that leave the nodes running,
+    /// and that create nothing outside namespaces. A failed test's lab is removed.
+    pub fn shared() -> Self {
+        let lab = Self::claim("", true);
+        if lab.exec("kubectl").args(["get", "--raw", "/readyz"]).output().unwrap().status.success() {
+            lab.empty();
+        } else {
+            lab.up(&[]);
+        }
+        lab
+    }
+
+    /// A new lab with these settings (`LAB_GRACE` and the like), removed after the test.
+    pub fn own(settings: &[(&str, &str)]) -> Self {
+        let lab = Self::claim("own", false);
+        lab.up(settings);
+        lab
+    }
+
+    fn claim(kind: &str, keep: bool) -> Self {
+        let prefix = std::env::var("LAB_NAME").unwrap_or("test".into());
+        let claim = |index| {
+            let name = format!("{prefix}-{kind}{index}");
+            let file = lock_file(&name);
+            file.try_lock().ok().map(|()| Self { name, dir: TempDir::new().unwrap(), keep, _claim: file })
+        };
+        (0..64).find_map(claim).expect("a free lab name")
+    }
+
+    fn up(&self, settings: &[(&str, &str)]) {
+        // Starting a lab takes a whole core, so only one starts at a time.
+        let turn = lock_file("starting");
+        turn.lock().unwrap();
+        self.control(&["down"]);
+        succeed(self.script().args(["up", "3"]).envs(settings.iter().copied()));
+    }
+
+    fn empty(&self) {
+        let kinds = "cronjobs,jobs,deployments,statefulsets,daemonsets,replicasets,hpa,pdb,ingresses";
+        self.kubectl(&["delete", kinds, "--all", "-A", "--wait=false"]);
+        self.kubectl(&["delete", "services", "-A", "--field-selector", "metadata.name!=kubernetes"]);
+        self.kubectl(&["delete", "leases", "-A", "--field-selector", "metadata.name=gameday"]);
+        let (ours, opt_outs) = ("gameday.dev/mark-", "cluster-autoscaler.kubernetes.io/scale-down-disabled-");
+        self.kubectl(&["annotate", "nodes", "--all", ours, opt_outs, "karpenter.sh/do-not-disrupt-"]);
+        self.kubectl(&["uncordon", "n1", "n2", "n3"]);
+        wait_until("the last test's pods to go", 120, || {
+            self.kubectl(&["delete", "pods", "--all", "-A", "--grace-period=1", "--wait=false"]);
+            self.kubectl(&["get", "pods,replicasets", "-A", "-o", "name"]).is_empty()
+        });
+    }
+
+    fn script(&self) -> Command {
+        let mut command = Command::new(lab_script());
+        command.env("LAB_NAME", &self.name).current_dir(self.dir.path()).stdin(Stdio::null());
+        for proxy in ["HTTPS_PROXY", "https_proxy"] {
+            command.env_remove(proxy);
+        }
+        command
+    }
+
+    /// Runs `lab kill n1` and the like.
+    pub fn control(&self, args: &[&str]) {
+        succeed(self.script().args(args));
+    }
+
+    /// A program on the control plane's network, with the lab's kubeconfig.
+    pub fn exec(&self, program: &str) -> Command {
+        let mut command = self.script();
+        command.args(["exec", program]);
+        command
+    }
+
+    pub fn kubectl(&self, args: &[&str]) -> String {
+        succeed(self.exec("kubectl").args(args))
+    }
+
+    pub fn get(&self, args: &[&str]) -> Value {
+        serde_json::from_str(&self.kubectl(&[&["get", "-o", "json"], args].concat())).unwrap()
+    }
+
+    pub fn apply(&self, manifests: &str) {
+        self.kubectl(&["apply", "-f", &self.write("applied.yaml", manifests)]);
+    }
+
+    /// Applies manifests that hold the `checkout` Deployment, and waits until it serves.
+    pub fn deploy(&self, manifests: &str) {
+        self.apply(manifests);
+        self.await_checkout();
+    }
+
+    pub fn await_checkout(&self) {
+        self.kubectl(&["rollout", "status", "deployment/checkout", "--timeout=120s"]);
+        let service = self.get(&["service", "checkout"]);
+        let url = format!("http://{}/", service["spec"]["clusterIP"].as_str().unwrap());
+        // kube-proxy follows the endpoints by up to a second.
+        wait_until("checkout to answer", 60, || {
+            self.gameday(&["probe", &url, "--rate", "20", "--duration", "1s"]).code == 0
+        });
+    }
+
+    /// Writes a file into the working folder, and returns its path.
+    pub fn write(&self, name: &str, content: &str) -> String {
+        let path = self.dir.path().join(name);
+        File::create(&path).unwrap().write_all(content.as_bytes()).unwrap();
+        path.to_str().unwrap().to_owned()
+    }
+
+    pub fn gameday(&self, args: &[&str]) -> Finished {
+        self.start(args).finish()
+    }
+
+    pub fn start(&self, args: &[&str]) -> Running {
+        Running::spawn(self.exec(GAMEDAY).args(args))
+    }
+
+    /// Starts `run` on a playbook's text, with its run folder at `out`.
+    pub fn start_drill(&self, playbook: &str, out: &str) -> Running {
+        self.start(&["run", &self.write(&format!("{out}.yaml"), playbook), "--yes", "--out", out])
+    }
+
+    /// Runs a playbook, checks the exit code, and returns `result.json`.
+    #[track_caller]
+    pub fn drill(&self, playbook: &str, out: &str, code: i32) -> Value {
+        self.start_drill(playbook, out).finish().expect(code);
+        self.result(out)
+    }
+
+    pub fn read(&self, path: &str) -> String {
+        fs::read_to_string(self.dir.path().join(path)).unwrap_or_else(|error| panic!("{path}: {error}"))
+    }
+
+    pub fn result(&self, out: &str) -> Value {
+        serde_json::from_str(&self.read(&format!("{out}/result.json"))).unwrap()
+    }
+
+    pub fn cordoned(&self, node: &str) -> bool {
+        self.get(&["node", node])["spec"]["unschedulable"] == true
+    }
+
+    /// Starts the independent prober on `checkout`, and returns once it is probing.
+    pub fn witness(&self, rate: u32) -> Witness {
+        let mut command = self.exec(&format!("{ROOT}/examples/lab/witness"));
+        command.args(["checkout", "600", "--rate", &rate.to_string()]);
+        let running = Running::spawn(&mut command);
+        running.await_line("witness: probing");
+        Witness(running)
+    }
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        if !self.keep || std::thread::panicking() {
+            let _ = self.script().arg("down").status();
+        }
+    }
+}
+
+pub struct Witness(Running);
+
+impl Witness {
+    /// Its `windows` of failures and its `endpoints`, with times in Unix seconds.
+    pub fn finish(self) -> Value {
+        self.0.signal(Signal::TERM);
+        self.0.finish().expect(0).json()
+    }
+}
+
+/// A process that is killed if the test ends first.
+pub struct Running {
+    child: Child,
+    output: TempDir,
+}
+
+impl Running {
+    pub fn spawn(command: &mut Command) -> Self {
+        let output = TempDir::new().unwrap();
+        let file = |name| File::create(output.path().join(name)).unwrap();
+        let child = command.stdout(file("stdout")).stderr(file("stderr")).spawn().unwrap();
+        Self { child, output }
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    /// Waits for a line of stderr that contains `text`.
+    #[track_caller]
+    pub fn await_line(&self, text: &str) {
+        let deadline = Instant::now() + Duration::from_secs(180);
+        let path = self.output.path().join("stderr");
+        while !BufReader::new(File::open(&path).unwrap()).lines().any(|line| line.unwrap().contains(text)) {
+            assert!(Instant::now() < deadline, "no {text:?} in:\n{}", self.text("stderr"));
+            sleep(Duration::from_millis(10));
+        }
+    }
+
+    #[track_caller]
+    pub fn finish(mut self) -> Finished {
+        let deadline = Instant::now() + Duration::from_secs(400);
+        loop {
+            if let Some(status) = self.child.try_wait().unwrap() {
+                let code = status.code().unwrap_or(-1);
+                return Finished { code, stdout: self.text("stdout"), stderr: self.text("stderr") };
+            }
+            assert!(Instant::now() < deadline, "still running:\n{}", self.text("stderr"));
+            sleep(Duration::from_millis(10));
+        }
+    }
+
+    fn text(&self, name: &str) -> String {
+        fs::read_to_string(self.output.path().join(name)).unwrap()
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+pub struct Finished {
+    /// -1 after a fatal signal.
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Finished {
+    #[track_caller]
+    pub fn expect(self, code: i32) -> Self {
+        assert_eq!(self.code, code, "stdout:\n{}\nstderr:\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        let both = format!("{}\n{}", self.stdout, self.stderr);
+        assert!(both.contains(text), "no {text:?} in:\n{both}");
+        self
+    }
+
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}:\n{}", self.stdout))
+    }
+}
+
+pub fn lab_script() -> PathBuf {
+    Path::new(ROOT).join("examples/lab/lab")
+}
+
+/// The manifests of `stacked`, `spread` or `fixed`.
+pub fn workload(name: &str) -> String {
+    fs::read_to_string(format!("{ROOT}/examples/lab/workloads/{name}.yaml")).unwrap()
+}
+
+/// A time of `result.json`, in Unix seconds as the witness gives them.
+pub fn unix_time(result: &Value, offset_s: &Value) -> f64 {
+    let started = chrono::DateTime::parse_from_rfc3339(result["started_at"].as_str().unwrap()).unwrap();
+    started.timestamp_micros() as f64 / 1e6 + offset_s.as_f64().unwrap()
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, seconds: u64, mut done: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(seconds);
+    while !done() {
+        assert!(Instant::now() < deadline, "gave up waiting for {what}");
+        sleep(Duration::from_millis(300));
+    }
+}
+
+#[track_caller]
+pub fn succeed(command: &mut Command) -> String {
+    Running::spawn(command).finish().expect(0).stdout
+}
+
+fn lock_file(name: &str) -> File {
+    File::create(std::env::temp_dir().join(format!("gameday-lab-{name}.lock"))).unwrap()
+}

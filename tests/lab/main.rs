@@ -1,0 +1,3 @@
+//! Tests on real Kubernetes. They need root; `tests/run` runs them.
+
+pub mod harness;

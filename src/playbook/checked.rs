@@ -7,6 +7,8 @@ use std::time::Duration;
 use chrono::{NaiveDate, NaiveTime, Weekday};
 use serde::{Deserialize, Serialize};
 
+use crate::journal::StepKind;
+
 #[derive(Debug, Clone)]
 pub struct Playbook {
     pub name: String,
@@ -29,6 +31,23 @@ pub struct Playbook {
 pub enum Secret {
     Literal(String),
     Env(String),
+}
+
+impl Secret {
+    /// The value itself. A variable's is trimmed of the line end that files and Secrets often leave on it.
+    pub fn reveal(&self) -> anyhow::Result<String> {
+        match self {
+            Self::Literal(value) => Ok(value.clone()),
+            Self::Env(name) => match std::env::var(name) {
+                Ok(value) if value.trim().is_empty() => anyhow::bail!("the environment variable {name} is empty"),
+                Ok(value) => Ok(value.trim_end_matches(['\r', '\n']).to_owned()),
+                Err(std::env::VarError::NotPresent) => {
+                    anyhow::bail!("the playbook reads the environment variable {name}, which is not set")
+                }
+                Err(std::env::VarError::NotUnicode(_)) => anyhow::bail!("the environment variable {name} is not UTF-8"),
+            },
+        }
+    }
 }
 
 impl fmt::Debug for Secret {
@@ -158,6 +177,21 @@ pub enum Step {
     WaitRecovered {
         timeout: Duration,
     },
+}
+
+impl Step {
+    pub fn kind(&self) -> StepKind {
+        match self {
+            Self::Cordon(_) => StepKind::Cordon,
+            Self::Uncordon(_) => StepKind::Uncordon,
+            Self::Drain { .. } => StepKind::Drain,
+            Self::DeleteNode { .. } => StepKind::DeleteNode,
+            Self::Kill { .. } => StepKind::Kill,
+            Self::Scale { .. } => StepKind::Scale,
+            Self::Exec(_) => StepKind::Exec,
+            Self::Wait(_) | Self::WaitRecovered { .. } => StepKind::Wait,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -1,0 +1,109 @@
+//! Nodes.
+
+use super::{Condition, Meta, Resources, Timestamp};
+
+pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
+pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
+pub const UNREACHABLE_TAINT: &str = "node.kubernetes.io/unreachable";
+pub const NOT_READY_TAINT: &str = "node.kubernetes.io/not-ready";
+pub const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
+
+const SPOT_LABELS: [(&str, &str); 9] = [
+    ("cloud.google.com/gke-spot", "true"),
+    ("cloud.google.com/gke-preemptible", "true"),
+    ("cloud.google.com/gke-provisioning", "spot"),
+    ("cloud.google.com/gke-provisioning", "preemptible"),
+    ("eks.amazonaws.com/capacityType", "spot"),
+    ("kubernetes.azure.com/scalesetpriority", "spot"),
+    ("kubernetes.azure.com/priority", "spot"),
+    ("karpenter.sh/capacity-type", "spot"),
+    ("node.kubernetes.io/lifecycle", "spot"),
+];
+
+const POOL_LABELS: [&str; 5] = [
+    "cloud.google.com/gke-nodepool",
+    "eks.amazonaws.com/nodegroup",
+    "kubernetes.azure.com/agentpool",
+    "karpenter.sh/nodepool",
+    "kops.k8s.io/instancegroup",
+];
+
+mirror! {
+    pub struct Node {
+        pub metadata: Meta,
+        pub spec: NodeSpec,
+        pub status: NodeStatus,
+    }
+
+    pub struct NodeSpec {
+        pub unschedulable: bool,
+        pub taints: Vec<Taint>,
+        #[serde(rename = "providerID")]
+        pub provider_id: String,
+        #[serde(rename = "podCIDR")]
+        pub pod_cidr: String,
+        #[serde(rename = "podCIDRs")]
+        pub pod_cidrs: Vec<String>,
+    }
+
+    pub struct Taint {
+        pub key: String,
+        pub value: String,
+        pub effect: String,
+        pub time_added: Option<Timestamp>,
+    }
+
+    pub struct NodeStatus {
+        pub conditions: Vec<Condition>,
+        pub addresses: Vec<NodeAddress>,
+        pub allocatable: Resources,
+    }
+
+    pub struct NodeAddress {
+        pub r#type: String,
+        pub address: String,
+    }
+}
+
+impl Node {
+    pub fn name(&self) -> &str {
+        &self.metadata.name
+    }
+
+    pub fn zone(&self) -> Option<&str> {
+        self.metadata.label(ZONE_LABEL).or_else(|| self.metadata.label("failure-domain.beta.kubernetes.io/zone"))
+    }
+
+    pub fn pool(&self) -> Option<&str> {
+        POOL_LABELS.iter().find_map(|key| self.metadata.label(key))
+    }
+
+    pub fn internal_ip(&self) -> Option<&str> {
+        self.status.addresses.iter().find(|address| address.r#type == "InternalIP").map(|ip| ip.address.as_str())
+    }
+
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
+        self.status.conditions.iter().find(|condition| condition.r#type == kind)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.condition("Ready").is_some_and(Condition::is_true)
+    }
+
+    /// It has the `NoExecute` taint of an unreachable or unready node.
+    pub fn is_evicting(&self) -> bool {
+        let is_down = |taint: &Taint| taint.key == UNREACHABLE_TAINT || taint.key == NOT_READY_TAINT;
+        self.spec.taints.iter().any(|taint| taint.effect == "NoExecute" && is_down(taint))
+    }
+
+    pub fn is_control_plane(&self) -> bool {
+        ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master", "node-role.kubernetes.io/etcd"]
+            .iter()
+            .any(|key| self.metadata.labels.contains_key(*key))
+    }
+
+    /// Spot or preemptible.
+    pub fn is_spot(&self) -> bool {
+        SPOT_LABELS.iter().any(|(key, spot)| self.metadata.label(key).is_some_and(|is| is.eq_ignore_ascii_case(spot)))
+    }
+}

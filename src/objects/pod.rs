@@ -1,0 +1,287 @@
+//! Pods, and the templates that make them.
+
+use super::{
+    Affinity, Condition, IntOrString, Labels, Meta, Resources, SpreadConstraint, Taint, Timestamp, Toleration,
+    UNREACHABLE_TAINT,
+};
+
+const DEFAULT_GRACE_S: u64 = 30;
+
+mirror! {
+    pub struct Pod {
+        pub metadata: Meta,
+        pub spec: PodSpec,
+        pub status: PodStatus,
+    }
+
+    pub struct PodSpec {
+        /// Empty until it is scheduled.
+        pub node_name: String,
+        pub containers: Vec<Container>,
+        pub init_containers: Vec<Container>,
+        pub volumes: Vec<PodVolume>,
+        pub tolerations: Vec<Toleration>,
+        pub node_selector: Labels,
+        pub affinity: Option<Box<Affinity>>,
+        pub topology_spread_constraints: Vec<SpreadConstraint>,
+        pub termination_grace_period_seconds: Option<i64>,
+        pub restart_policy: String,
+        pub scheduler_name: String,
+        pub priority: i32,
+        pub host_network: bool,
+        pub overhead: Resources,
+        /// Requests made for the pod as a whole.
+        pub resources: Requirements,
+        pub resource_claims: Vec<Present>,
+    }
+
+    pub struct Container {
+        pub name: String,
+        pub image: String,
+        pub ports: Vec<ContainerPort>,
+        pub resources: Requirements,
+        pub readiness_probe: Option<Box<Probe>>,
+        pub lifecycle: Lifecycle,
+        /// `Always` makes an init container a sidecar.
+        pub restart_policy: String,
+    }
+
+    pub struct ContainerPort {
+        pub name: String,
+        pub container_port: u16,
+        pub host_port: u16,
+        pub protocol: String,
+    }
+
+    pub struct Requirements {
+        pub requests: Resources,
+    }
+
+    pub struct Lifecycle {
+        pub pre_stop: Option<Present>,
+    }
+
+    /// An object of which only the presence matters.
+    pub struct Present {}
+
+    pub struct Probe {
+        pub http_get: Option<HttpGet>,
+        pub tcp_socket: Option<PortProbe>,
+        pub grpc: Option<PortProbe>,
+        pub initial_delay_seconds: u32,
+        pub period_seconds: u32,
+        pub failure_threshold: u32,
+    }
+
+    pub struct HttpGet {
+        pub path: String,
+        pub port: Option<IntOrString>,
+        pub scheme: String,
+    }
+
+    pub struct PortProbe {
+        pub port: Option<IntOrString>,
+    }
+
+    pub struct PodVolume {
+        pub name: String,
+        pub empty_dir: Option<EmptyDir>,
+        pub host_path: Option<Present>,
+        pub persistent_volume_claim: Option<ClaimSource>,
+    }
+
+    pub struct EmptyDir {
+        pub medium: String,
+    }
+
+    pub struct ClaimSource {
+        pub claim_name: String,
+    }
+
+    pub struct PodStatus {
+        pub phase: String,
+        pub reason: String,
+        pub message: String,
+        #[serde(rename = "podIP")]
+        pub pod_ip: String,
+        pub conditions: Vec<Condition>,
+        pub container_statuses: Vec<ContainerStatus>,
+        pub init_container_statuses: Vec<ContainerStatus>,
+    }
+
+    pub struct ContainerStatus {
+        pub name: String,
+        pub ready: bool,
+        pub restart_count: u32,
+        pub state: ContainerState,
+        pub last_state: ContainerState,
+    }
+
+    pub struct ContainerState {
+        pub waiting: Option<Box<Waiting>>,
+        pub running: Option<Running>,
+        pub terminated: Option<Box<Terminated>>,
+    }
+
+    pub struct Waiting {
+        pub reason: String,
+        pub message: String,
+    }
+
+    pub struct Running {
+        pub started_at: Option<Timestamp>,
+    }
+
+    pub struct Terminated {
+        pub exit_code: i32,
+        pub reason: String,
+        pub message: String,
+    }
+}
+
+impl Pod {
+    /// `namespace/name`.
+    pub fn key(&self) -> String {
+        self.metadata.key()
+    }
+
+    pub fn node(&self) -> Option<&str> {
+        Some(self.spec.node_name.as_str()).filter(|name| !name.is_empty())
+    }
+
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
+        self.status.conditions.iter().find(|condition| condition.r#type == kind)
+    }
+
+    /// Its `Ready` condition, which a terminating pod may still have.
+    pub fn is_ready(&self) -> bool {
+        self.condition("Ready").is_some_and(Condition::is_true)
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
+    }
+
+    pub fn is_finished(&self) -> bool {
+        matches!(self.status.phase.as_str(), "Succeeded" | "Failed")
+    }
+
+    /// Neither finished nor on its way out.
+    pub fn is_active(&self) -> bool {
+        !self.is_finished() && !self.is_terminating()
+    }
+
+    /// Ready and staying: what a budget counts and a Service routes to.
+    pub fn is_healthy(&self) -> bool {
+        self.is_ready() && self.is_active()
+    }
+
+    /// The API's copy of a static pod.
+    pub fn is_mirror(&self) -> bool {
+        self.metadata.annotations.contains_key("kubernetes.io/config.mirror")
+    }
+
+    /// The name of the DaemonSet that controls it.
+    pub fn daemon_set(&self) -> Option<&str> {
+        let owner = self.metadata.controller()?;
+        (owner.api_version == "apps/v1" && owner.kind == "DaemonSet").then_some(&owner.name)
+    }
+
+    /// How long it stays on an unreachable node; `None` is for ever.
+    pub fn unreachable_toleration_s(&self) -> Option<u64> {
+        let taint = Taint { key: UNREACHABLE_TAINT.into(), effect: "NoExecute".into(), ..Taint::default() };
+        let mut matching = self.spec.tolerations.iter().filter(|toleration| toleration.tolerates(&taint)).peekable();
+        if matching.peek().is_none() {
+            return Some(0);
+        }
+        matching.filter_map(|toleration| toleration.toleration_seconds).min().map(|s| u64::try_from(s).unwrap_or(0))
+    }
+}
+
+impl PodSpec {
+    pub fn termination_grace_s(&self) -> u64 {
+        self.termination_grace_period_seconds.map_or(DEFAULT_GRACE_S, |seconds| u64::try_from(seconds).unwrap_or(0))
+    }
+
+    pub fn has_pre_stop(&self) -> bool {
+        self.containers.iter().any(|container| container.lifecycle.pre_stop.is_some())
+    }
+
+    /// The containers that run for the pod's whole life, sidecars included.
+    pub fn lasting_containers(&self) -> impl Iterator<Item = &Container> {
+        self.containers.iter().chain(self.init_containers.iter().filter(|container| container.is_sidecar()))
+    }
+
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
+    }
+
+    /// What the scheduler sets aside: the most that runs at any one time, plus the runtime's overhead.
+    pub fn requests(&self) -> Resources {
+        let mut lasting = Resources::default();
+        let mut peak = Resources::default();
+        for container in &self.init_containers {
+            // An init container runs beside the sidecars that started before it, and no others.
+            let mut during = lasting.clone();
+            during.add(&container.resources.requests);
+            peak.raise_to(&during);
+            if container.is_sidecar() {
+                lasting = during;
+            }
+        }
+        for container in &self.containers {
+            lasting.add(&container.resources.requests);
+        }
+        peak.raise_to(&lasting);
+        peak.replace_with(&self.resources.requests);
+        peak.add(&self.overhead);
+        peak
+    }
+}
+
+impl Container {
+    pub fn is_sidecar(&self) -> bool {
+        self.restart_policy == "Always"
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pod(spec: &str) -> Pod {
+        serde_yaml::from_str(&format!("{{metadata: {{labels: null}}, status: null, spec: {spec}}}")).unwrap()
+    }
+
+    #[test]
+    fn the_shortest_matching_toleration_decides() {
+        let stays = |tolerations| pod(&format!("{{tolerations: {tolerations}}}")).unreachable_toleration_s();
+        assert_eq!(stays("[]"), Some(0));
+        assert_eq!(stays("[{operator: Exists}]"), None);
+        assert_eq!(stays("[{operator: Exists, effect: NoSchedule}]"), Some(0));
+        let both =
+            "[{operator: Exists}, {key: node.kubernetes.io/unreachable, operator: Exists, tolerationSeconds: 30}]";
+        assert_eq!(stays(both), Some(30));
+    }
+
+    #[test]
+    fn init_containers_count_only_the_sidecars_before_them() {
+        let cpu = |init: [&str; 2]| {
+            let spec = format!(
+                "{{containers: [{{resources: {{requests: {{cpu: 1}}}}}}], initContainers: [{}]}}",
+                init.join(",")
+            );
+            pod(&spec).spec.requests().get("cpu")
+        };
+        let sidecar = "{restartPolicy: Always, resources: {requests: {cpu: 500m}}}";
+        let (large, small) = ("{resources: {requests: {cpu: 2}}}", "{resources: {requests: {cpu: 100m}}}");
+        assert_eq!([cpu([sidecar, large]), cpu([large, sidecar]), cpu([sidecar, small])], [2500, 2000, 1500]);
+    }
+
+    #[test]
+    fn requests_for_the_whole_pod_win_and_overhead_is_added() {
+        let spec =
+            "{containers: [{resources: {requests: {cpu: 1}}}], resources: {requests: {cpu: 3}}, overhead: {cpu: 250m}}";
+        assert_eq!(pod(spec).spec.requests().get("cpu"), 3250);
+    }
+}

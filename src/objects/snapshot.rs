@@ -1,0 +1,116 @@
+//! A cluster as it stood at one moment.
+
+use std::collections::BTreeMap;
+
+use super::{
+    Budget, Claim, ConfigMap, EndpointSlice, Endpoints, Event, Hpa, Node, Pod, Service, Timestamp, Volume, Workload,
+};
+
+#[derive(Debug, Clone, Default)]
+pub struct Snapshot {
+    pub taken_at: Timestamp,
+    pub nodes: Vec<Node>,
+    pub pods: Vec<Pod>,
+    /// Deployments, StatefulSets, ReplicaSets and DaemonSets, each with its `kind`.
+    pub workloads: Vec<Workload>,
+    pub budgets: Vec<Budget>,
+    pub services: Vec<Service>,
+    pub slices: Vec<EndpointSlice>,
+    pub endpoints: Vec<Endpoints>,
+    pub hpas: Vec<Hpa>,
+    pub claims: Vec<Claim>,
+    pub volumes: Vec<Volume>,
+    /// Only the autoscaler's, and those of failing probes.
+    pub events: Vec<Event>,
+    pub autoscaler_status: Option<ConfigMap>,
+    /// What could not be read, and why.
+    pub unread: BTreeMap<Resource, String>,
+    /// Why the pods of some namespaces are missing, so that the room left on a node is unknown.
+    pub partial: Option<String>,
+}
+
+impl Snapshot {
+    pub fn node(&self, name: &str) -> Option<&Node> {
+        self.nodes.iter().find(|node| node.name() == name)
+    }
+
+    pub fn service(&self, namespace: &str, name: &str) -> Option<&Service> {
+        self.services.iter().find(|service| service.metadata.namespace == namespace && service.metadata.name == name)
+    }
+
+    pub fn slices_of<'a>(&'a self, namespace: &str, service: &str) -> Vec<&'a EndpointSlice> {
+        let belongs =
+            |slice: &&EndpointSlice| slice.metadata.namespace == namespace && slice.service() == Some(service);
+        self.slices.iter().filter(belongs).collect()
+    }
+
+    pub fn has(&self, resource: Resource) -> bool {
+        !self.unread.contains_key(&resource)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Resource {
+    Nodes,
+    Pods,
+    Deployments,
+    StatefulSets,
+    ReplicaSets,
+    DaemonSets,
+    Budgets,
+    Services,
+    Slices,
+    Endpoints,
+    Hpas,
+    Claims,
+    Volumes,
+    Events,
+    AutoscalerStatus,
+}
+
+impl Resource {
+    /// Each with its API group and version, its name in paths and RBAC, and its kind.
+    const TABLE: [(Self, &str, &str, &str); 15] = [
+        (Self::Nodes, "v1", "nodes", "Node"),
+        (Self::Pods, "v1", "pods", "Pod"),
+        (Self::Deployments, "apps/v1", "deployments", "Deployment"),
+        (Self::StatefulSets, "apps/v1", "statefulsets", "StatefulSet"),
+        (Self::ReplicaSets, "apps/v1", "replicasets", "ReplicaSet"),
+        (Self::DaemonSets, "apps/v1", "daemonsets", "DaemonSet"),
+        (Self::Budgets, "policy/v1", "poddisruptionbudgets", "PodDisruptionBudget"),
+        (Self::Services, "v1", "services", "Service"),
+        (Self::Slices, "discovery.k8s.io/v1", "endpointslices", "EndpointSlice"),
+        (Self::Endpoints, "v1", "endpoints", "Endpoints"),
+        (Self::Hpas, "autoscaling/v2", "horizontalpodautoscalers", "HorizontalPodAutoscaler"),
+        (Self::Claims, "v1", "persistentvolumeclaims", "PersistentVolumeClaim"),
+        (Self::Volumes, "v1", "persistentvolumes", "PersistentVolume"),
+        (Self::Events, "v1", "events", "Event"),
+        (Self::AutoscalerStatus, "v1", "configmaps", "ConfigMap"),
+    ];
+
+    pub fn all() -> impl Iterator<Item = Self> {
+        Self::TABLE.into_iter().map(|(resource, ..)| resource)
+    }
+
+    pub fn api_version(self) -> &'static str {
+        Self::TABLE[self as usize].1
+    }
+
+    pub fn plural(self) -> &'static str {
+        Self::TABLE[self as usize].2
+    }
+
+    pub fn kind(self) -> &'static str {
+        Self::TABLE[self as usize].3
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_table_is_in_the_order_of_the_variants() {
+        assert!(Resource::all().enumerate().all(|(index, resource)| resource as usize == index));
+    }
+}

@@ -1,1 +1,15 @@
-//! Run folders on disk.
+//! Run folders: making one, filling it, and opening it again.
+
+mod folder;
+mod write;
+
+pub use folder::{check, create};
+pub use write::write_reports;
+
+/// Where runs go when no `--out` is given.
+pub const FOLDER: &str = "reports";
+pub const JOURNAL: &str = "journal.jsonl";
+pub const PLAYBOOK: &str = "playbook.yaml";
+pub const REPORT: &str = "report.md";
+pub const RESULT: &str = "result.json";
+pub const JUNIT: &str = "junit.xml";

@@ -1,0 +1,163 @@
+//! A report's content, apart from its format. Every string in it is text, never markup.
+
+mod html;
+mod markdown;
+
+pub use html::escape;
+
+use crate::text::count;
+
+pub struct Document {
+    pub(super) title: String,
+    pub(super) blocks: Vec<Block>,
+}
+
+impl Document {
+    pub fn markdown(&self) -> String {
+        markdown::render(self)
+    }
+
+    /// One file, charts and style included.
+    pub fn html(&self) -> String {
+        html::render(self)
+    }
+
+    /// The files that the Markdown refers to.
+    pub fn charts(&self) -> impl Iterator<Item = &Chart> {
+        self.blocks.iter().filter_map(|block| match block {
+            Block::Chart(chart) => Some(chart),
+            _ => None,
+        })
+    }
+}
+
+pub enum Block {
+    /// A verdict or a warning, which the eye should find first.
+    Banner(Tone, String, Text),
+    Section(String),
+    Subsection(String),
+    Paragraph(Text),
+    /// Small print.
+    Note(Text),
+    List(Vec<Text>),
+    Table(Table),
+    /// A language and the code.
+    Code(&'static str, String),
+    Chart(Chart),
+    /// Hidden until its title is clicked. It holds no chart.
+    Folded(String, Vec<Block>),
+}
+
+pub struct Chart {
+    pub file: String,
+    pub description: String,
+    pub svg: String,
+}
+
+#[derive(Clone)]
+pub struct Table {
+    pub columns: Vec<&'static str>,
+    pub rows: Vec<Vec<Text>>,
+}
+
+impl Table {
+    pub fn new(columns: &[&'static str], rows: impl IntoIterator<Item = Vec<Text>>) -> Self {
+        Self { columns: columns.to_vec(), rows: rows.into_iter().collect() }
+    }
+
+    /// The first rows, and the rest folded away. An empty table is nothing.
+    pub fn folded_after(mut self, most: usize, noun: &str) -> Vec<Block> {
+        let rest = self.rows.split_off(most.min(self.rows.len()));
+        let title = count(rest.len(), &format!("more {noun}"));
+        let rest = (!rest.is_empty()).then(|| Block::Folded(title, vec![Block::Table(Self::new(&self.columns, rest))]));
+        (!self.rows.is_empty()).then_some(Block::Table(self)).into_iter().chain(rest).collect()
+    }
+
+    /// Drops a column that would say the same in every row.
+    pub fn without(mut self, column: &str, drop: bool) -> Self {
+        if let Some(index) = self.columns.iter().position(|name| drop && *name == column) {
+            self.columns.remove(index);
+            for row in &mut self.rows {
+                row.remove(index);
+            }
+        }
+        self
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Tone {
+    Good,
+    Bad,
+    Doubt,
+    Neutral,
+}
+
+impl Tone {
+    /// Carries the tone where there is no colour.
+    fn sign(self) -> &'static str {
+        match self {
+            Self::Good => "✓",
+            Self::Bad => "✗",
+            Self::Doubt => "△",
+            Self::Neutral => "=",
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Text(Vec<Span>);
+
+#[derive(Clone)]
+enum Span {
+    Plain(String),
+    Strong(String),
+    Code(String),
+    Status(Tone, String),
+    /// A fraction of one.
+    Bar(f64),
+}
+
+impl Text {
+    pub fn strong(text: impl Into<String>) -> Self {
+        Self(vec![Span::Strong(text.into())])
+    }
+
+    pub fn code(text: impl Into<String>) -> Self {
+        Self(vec![Span::Code(text.into())])
+    }
+
+    pub fn status(tone: Tone, text: impl Into<String>) -> Self {
+        Self(vec![Span::Status(tone, text.into())])
+    }
+
+    pub fn bar(fraction: f64) -> Self {
+        Self(vec![Span::Bar(if fraction.is_finite() { fraction.clamp(0.0, 1.0) } else { 0.0 })])
+    }
+
+    /// Gameday's own advice, which sets commands and keys between backticks.
+    pub fn advice(text: &str) -> Self {
+        if !text.matches('`').count().is_multiple_of(2) || text.contains("``") {
+            return text.into();
+        }
+        let parts = text.split('`').map(str::to_owned).enumerate();
+        Self(parts.map(|(index, part)| if index % 2 == 0 { Span::Plain(part) } else { Span::Code(part) }).collect())
+    }
+
+    pub fn and(mut self, more: impl Into<Self>) -> Self {
+        self.0.extend(more.into().0);
+        self
+    }
+}
+
+impl<S: AsRef<str>> From<S> for Text {
+    fn from(text: S) -> Self {
+        Self(vec![Span::Plain(text.as_ref().to_owned())])
+    }
+}
+
+/// A table's row, from anything that is text.
+macro_rules! row {
+    ($($cell:expr),* $(,)?) => { vec![$($crate::report::document::Text::from($cell)),*] };
+}
+pub(super) use row;

@@ -1,0 +1,157 @@
+//! The one plain sentence that a report opens with.
+
+use super::words::{self, action, capitalised, clock, gap_length, objective_name, share};
+use crate::analysis::result::{Convergence, FaultResult, Gap, GapKind, RunResult, TargetResult, Unconverged};
+use crate::journal::{StopCause, Verdict};
+use crate::text::{clipped, count, seconds, thousands};
+
+pub fn headline(result: &RunResult) -> String {
+    let mut clauses = match (worst_gap(result), result.faults.first()) {
+        (Some((target, gap, fault)), _) => outage(result, target, gap, fault),
+        (None, Some(first)) => clean(result, first),
+        (None, None) => return words::sentence(&without_fault(result)),
+    };
+    clauses.extend(ending(result));
+    words::sentence(&capitalised(&clauses.join("; ")))
+}
+
+fn without_fault(result: &RunResult) -> String {
+    match &result.stopped {
+        Some(stop) if stop.cause == StopCause::Refused => format!("The drill was refused: {}", brief(&stop.detail)),
+        Some(stop) => format!("The run was stopped before any fault: {}", brief(&stop.detail)),
+        None if !result.complete => "The record ends before any fault began".into(),
+        None => "No step disrupted anything, so nothing was put to the test".into(),
+    }
+}
+
+/// Of the gaps in a window that missed an objective, or else of all, the one that cost most time.
+fn worst_gap(result: &RunResult) -> Option<(&TargetResult, &Gap, &FaultResult)> {
+    let rank = |target: &TargetResult, gap: &Gap| {
+        let mut misses = result.objectives.iter().filter(|objective| objective.met == Some(false));
+        let missed = misses.any(|miss| miss.target == target.name && Some(miss.fault) == gap.fault);
+        (missed, (gap.duration_s * 1e6 * gap.failed as f64 / gap.sent.max(1) as f64) as u64)
+    };
+    let gaps = result.targets.iter().flat_map(|target| target.gaps.iter().map(move |gap| (target, gap)));
+    gaps.filter_map(|(target, gap)| Some((target, gap, result.faults.get(gap.fault?)?)))
+        .max_by_key(|(target, gap, _)| rank(target, gap))
+}
+
+fn outage(result: &RunResult, target: &TargetResult, gap: &Gap, fault: &FaultResult) -> Vec<String> {
+    let convergence = target.convergence.iter().find(|convergence| Some(convergence.fault) == gap.fault);
+    let cause = format!("{} at {} UTC", action(result, fault), clock(result, fault.start_s));
+    let state = if gap.kind == GapKind::Total { "unavailable" } else { "partly unavailable" };
+    let (name, length) = (&target.name, gap_length(gap));
+    let mut effect = match convergence {
+        // With none of its endpoints touched, the order of events is all that is known.
+        Some(Convergence { affected: 0, .. }) => format!("after {cause}, {name} was {state} for {length}"),
+        _ => format!("{cause} made {name} {state} for {length}"),
+    };
+    let gaps = result.targets.iter().flat_map(|target| &target.gaps).filter(|gap| gap.fault.is_some()).count();
+    if gaps > 1 {
+        effect += &format!(", the worst of {}", count(gaps, "gap"));
+    }
+    let failures = match gap.sent {
+        1 => "1 test request failed".to_owned(),
+        sent => format!("{} test requests failed", share(gap.failed, sent)),
+    };
+    let mut clauses = vec![effect, failures + if gaps > 1 { " in it" } else { "" }];
+    clauses.extend(convergence.and_then(exposure));
+    clauses.extend(unrecovered(result).or_else(|| other_miss(result)));
+    if result.verdict == Verdict::Pass {
+        clauses.push("that is within the objectives".into());
+    }
+    clauses
+}
+
+fn exposure(convergence: &Convergence) -> Option<String> {
+    if convergence.nodes.is_empty() {
+        return None;
+    }
+    let replicas = match (convergence.affected, convergence.ready_before) {
+        (0, _) => "none of its replicas was".to_owned(),
+        (1, 1) => "its only replica was".to_owned(),
+        (2, 2) => "both replicas were".to_owned(),
+        (1, all) => format!("one of {} replicas was", number(all)),
+        (some, all) if some >= all => format!("all {} replicas were", number(some)),
+        (some, all) => format!("{} of {} replicas were", number(some), number(all)),
+    };
+    Some(format!("{replicas} on {}", words::nodes(&convergence.nodes)))
+}
+
+fn clean(result: &RunResult, first: &FaultResult) -> Vec<String> {
+    let (action, time) = (action(result, first), clock(result, first.start_s));
+    let cause = match result.faults.len() - 1 {
+        0 => format!("{action} at {time} UTC"),
+        more => format!("{action} at {time} UTC, and {} after it,", count(more, "more fault")),
+    };
+    let sent: u64 = result.targets.iter().flat_map(|target| &target.windows).map(|window| window.sent).sum();
+    let targets = match result.targets.as_slice() {
+        [only] => only.name.clone(),
+        all => count(all.len(), "target"),
+    };
+    let mut effect = match sent {
+        0 => format!("no test request to {targets} was measured after {}", cause.trim_end_matches(',')),
+        sent => format!("{cause} failed none of {} test requests to {targets}", thousands(sent)),
+    };
+    if let Some(miss) = unrecovered(result).or_else(|| other_miss(result)) {
+        effect += &format!(", but {miss}");
+        return vec![effect];
+    }
+    [effect].into_iter().chain(recovery(result)).collect()
+}
+
+fn recovery(result: &RunResult) -> Option<String> {
+    let affected = convergences(result).filter(|(_, convergence)| convergence.reason != Some(Unconverged::NotAffected));
+    let times: Vec<f64> = affected.map(|(_, convergence)| convergence.restored_s).collect::<Option<_>>()?;
+    let slowest = times.iter().copied().reduce(f64::max)?;
+    let qualifier = if times.len() > 1 { "at most " } else { "" };
+    Some(format!("endpoints were back at full strength after {qualifier}{}", seconds(slowest)))
+}
+
+fn unrecovered(result: &RunResult) -> Option<String> {
+    convergences(result).find_map(|(target, convergence)| {
+        let wanted = count(convergence.wanted, "ready endpoint");
+        if convergence.reason == Some(Unconverged::Never) {
+            Some(format!("{} did not get back to {wanted} while the fault lasted", target.name))
+        } else {
+            convergence.assisted.then(|| format!("{} got back to {wanted} only once the fault was undone", target.name))
+        }
+    })
+}
+
+/// A miss that the gap does not already tell of.
+fn other_miss(result: &RunResult) -> Option<String> {
+    let mut misses = result.objectives.iter().filter(|objective| objective.met == Some(false));
+    let about_gaps = ["no_failed_request", "max_gap", "min_availability"];
+    if misses.clone().any(|miss| about_gaps.contains(&miss.objective.as_str())) {
+        return None;
+    }
+    misses.next().map(|miss| {
+        let name = objective_name(miss).to_lowercase();
+        format!("{} missed its objective for {name} ({}; wanted {})", miss.target, miss.observed, miss.limit)
+    })
+}
+
+fn ending(result: &RunResult) -> Option<String> {
+    match &result.stopped {
+        _ if !result.complete => Some("the record ends before the run did".into()),
+        Some(stop) if stop.cause != StopCause::NotRecovered => {
+            Some(format!("the run was stopped early: {}", brief(&stop.detail)))
+        }
+        _ if result.verdict == Verdict::Inconclusive => Some("but this run cannot support a pass".into()),
+        _ => None,
+    }
+}
+
+fn convergences(result: &RunResult) -> impl Iterator<Item = (&TargetResult, &Convergence)> {
+    result.targets.iter().flat_map(|target| target.convergence.iter().map(move |convergence| (target, convergence)))
+}
+
+fn brief(detail: &str) -> String {
+    clipped(detail.lines().next().unwrap_or_default(), 240)
+}
+
+fn number(number: usize) -> String {
+    let words = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"];
+    words.get(number).map_or_else(|| thousands(number as u64), |word| (*word).to_owned())
+}

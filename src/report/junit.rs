@@ -1,0 +1,95 @@
+//! JUnit XML: a case for each objective, and three for the run itself, so that only a pass is green.
+
+use super::document::escape;
+use super::headline;
+use super::terminal::undo_script;
+use super::words::{fault_name, objective_line};
+use crate::analysis::result::{ObjectiveResult, RunResult};
+use crate::journal::{StopCause, Verdict};
+
+struct Case {
+    class: String,
+    name: String,
+    seconds: f64,
+    /// `failure`, `error` or `skipped`, and its message.
+    problem: Option<(&'static str, String)>,
+}
+
+pub fn junit(result: &RunResult) -> String {
+    let mut cases: Vec<_> = result.objectives.iter().map(|objective| objective_case(result, objective)).collect();
+    cases.extend(run_cases(result));
+    let total = |element| cases.iter().filter(|case| case.problem.as_ref().is_some_and(|p| p.0 == element)).count();
+    let totals = format!(
+        r#"tests="{}" failures="{}" errors="{}" time="{:.3}""#,
+        cases.len(),
+        total("failure"),
+        total("error"),
+        result.duration_s
+    );
+    format!(
+        r#"<?xml version="1.0" encoding="UTF-8"?>
+<testsuites name="gameday" {totals}>
+  <testsuite name="{name}" {totals} skipped="{skipped}" timestamp="{timestamp}">
+    <properties>
+      <property name="verdict" value="{verdict}"/>
+    </properties>
+{cases}    <system-out>{headline}</system-out>
+  </testsuite>
+</testsuites>
+"#,
+        name = escape(&result.playbook),
+        skipped = total("skipped"),
+        timestamp = result.started_at.format("%Y-%m-%dT%H:%M:%S"),
+        verdict = result.verdict.name(),
+        cases = cases.iter().map(Case::xml).collect::<String>(),
+        headline = escape(&headline(result)),
+    )
+}
+
+fn objective_case(result: &RunResult, objective: &ObjectiveResult) -> Case {
+    let element = match objective.met {
+        Some(true) => None,
+        Some(false) => Some("failure"),
+        None => Some("skipped"),
+    };
+    Case {
+        class: format!("{}.{}", result.playbook, objective.target),
+        // CI systems merge cases of one name, and a playbook can drain a node twice.
+        name: format!(
+            "{} in fault {}: {}",
+            objective.objective,
+            objective.fault.saturating_add(1),
+            fault_name(result, objective.fault)
+        ),
+        seconds: result.faults.get(objective.fault).map_or(0.0, |fault| fault.end_s - fault.start_s),
+        problem: element.map(|element| (element, objective_line(result, objective))),
+    }
+}
+
+fn run_cases(result: &RunResult) -> [Case; 3] {
+    let unfinished = match &result.stopped {
+        _ if !result.complete => Some("The journal ends before the run did.".to_owned()),
+        Some(stop) if stop.cause != StopCause::NotRecovered => Some(stop.detail.clone()),
+        _ => (result.verdict == Verdict::Aborted).then(|| headline(result)),
+    };
+    let doubted = (result.verdict == Verdict::Inconclusive).then(|| result.doubts.join(" "));
+    let left = (!result.restored).then(|| format!("Not undone:\n{}", undo_script(result).join("\n")));
+    [("ran to its end", unfinished), ("was conclusive", doubted), ("restored the cluster", left)].map(
+        |(name, message)| Case {
+            class: result.playbook.clone(),
+            name: format!("the drill {name}"),
+            seconds: 0.0,
+            problem: message.map(|message| ("error", message)),
+        },
+    )
+}
+
+impl Case {
+    fn xml(&self) -> String {
+        let (class, name) = (escape(&self.class), escape(&self.name));
+        let start = format!(r#"    <testcase classname="{class}" name="{name}" time="{:.3}""#, self.seconds);
+        let Some((element, message)) = &self.problem else { return format!("{start}/>\n") };
+        let message = escape(message);
+        format!("{start}>\n      <{element} message=\"{message}\">{message}</{element}>\n    </testcase>\n")
+    }
+}

@@ -1,0 +1,85 @@
+//! The first screen: the verdict, what needs attention now, and objectives against results.
+
+use crate::analysis::result::{ObjectiveResult, RunResult};
+use crate::journal::Verdict;
+use crate::report::document::{Block, Table, Text, Tone, row};
+use crate::report::headline;
+use crate::report::terminal::{undo_script, verdict_label};
+use crate::report::words::{date, exact_clock, fault_name, objective_name, sentence};
+use crate::text::seconds;
+
+const MOST_OBJECTIVES: usize = 12;
+
+pub fn tone(verdict: Verdict) -> Tone {
+    match verdict {
+        Verdict::Pass => Tone::Good,
+        Verdict::Fail => Tone::Bad,
+        Verdict::Aborted | Verdict::Inconclusive => Tone::Doubt,
+    }
+}
+
+pub fn verdict(result: &RunResult) -> Vec<Block> {
+    let mut blocks = vec![Block::Banner(tone(result.verdict), verdict_label(result), headline(result).into())];
+    if !result.complete {
+        let end = exact_clock(result, result.duration_s);
+        let text = format!("The journal ends at {end} UTC with no verdict: the runner died, or is still running.");
+        blocks.push(Block::Banner(Tone::Doubt, "Incomplete".into(), (text + " Nothing later is known.").into()));
+    }
+    if !result.restored {
+        let text = "When its record ended, the run had not undone all its changes. Run `gameday restore`, or by hand:";
+        blocks.push(Block::Banner(Tone::Bad, "Not restored".into(), Text::advice(text)));
+        blocks.push(Block::Code("sh", undo_script(result).join("\n")));
+    }
+    for (label, sentences) in [("Cannot be undone", &result.irreversible), ("In doubt", &result.doubts)] {
+        match sentences.as_slice() {
+            [] => {}
+            [only] => blocks.push(Block::Banner(Tone::Doubt, label.into(), only.into())),
+            [first, rest @ ..] => {
+                blocks.push(Block::Banner(Tone::Doubt, label.into(), first.into()));
+                blocks.push(Block::List(rest.iter().map(Text::from).collect()));
+            }
+        }
+    }
+    if let Some(hypothesis) = &result.hypothesis {
+        blocks.push(Block::Paragraph(Text::strong("Hypothesis:").and(" ").and(sentence(hypothesis))));
+    }
+    blocks.push(Block::Note(byline(result).into()));
+    blocks
+}
+
+fn byline(result: &RunResult) -> String {
+    let setting = &result.setting;
+    let mut line = format!("Run on {} for {}", date(result.started_at), seconds(result.duration_s));
+    for (word, value) in [("by", &setting.operator), ("against", &setting.context)] {
+        if !value.is_empty() {
+            line += &format!(" {word} {value}");
+        }
+    }
+    let put_back = result.restored && result.irreversible.is_empty() && !result.changes.is_empty();
+    line + if put_back { ". Every change was undone." } else { "." }
+}
+
+/// Misses come first, and what does not fit on a screen is folded away.
+pub fn objectives(result: &RunResult) -> Vec<Block> {
+    if result.objectives.is_empty() {
+        return Vec::new();
+    }
+    let mut objectives: Vec<_> = result.objectives.iter().collect();
+    objectives.sort_by_key(|objective| objective.met.map_or(1, |met| if met { 2 } else { 0 }));
+    let met = objectives.iter().filter(|objective| objective.met == Some(true)).count();
+    let rows = objectives.iter().map(|objective| objective_row(result, objective));
+    let table = Table::new(&["Objective", "Target", "Fault", "Wanted", "Observed", "Result"], rows);
+    let mut blocks = vec![Block::Section(format!("Objectives: {met} of {} met", objectives.len()))];
+    blocks.extend(table.folded_after(MOST_OBJECTIVES, "objective"));
+    blocks
+}
+
+fn objective_row(result: &RunResult, objective: &ObjectiveResult) -> Vec<Text> {
+    let status = match objective.met {
+        Some(true) => Text::status(Tone::Good, "met"),
+        Some(false) => Text::status(Tone::Bad, "missed"),
+        None => Text::status(Tone::Doubt, "not judged"),
+    };
+    let fault = fault_name(result, objective.fault);
+    row![objective_name(objective), &objective.target, fault, &objective.limit, &objective.observed, status]
+}

@@ -1,0 +1,141 @@
+//! How reports name times, faults and objectives.
+
+use chrono::{DateTime, TimeDelta, Utc};
+
+use crate::analysis::result::{Convergence, FaultResult, Gap, ObjectiveResult, Placement, RunResult, Unconverged};
+use crate::journal::StepKind;
+use crate::text::{clipped, seconds, some_of, thousands};
+
+/// A name as part of a file's name.
+pub fn slug(name: &str) -> String {
+    let words: Vec<_> = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    let slug: String = words.join("-").to_lowercase().chars().take(60).collect();
+    if slug.is_empty() { "unnamed".into() } else { slug }
+}
+
+pub fn moment(result: &RunResult, at_s: f64) -> DateTime<Utc> {
+    let offset = TimeDelta::microseconds((at_s * 1e6).round() as i64);
+    result.started_at.checked_add_signed(offset).unwrap_or(result.started_at)
+}
+
+/// `09:00:10`, in UTC.
+pub fn clock(result: &RunResult, at_s: f64) -> String {
+    moment(result, at_s).format("%H:%M:%S").to_string()
+}
+
+/// `09:00:10.052`, in UTC.
+pub fn exact_clock(result: &RunResult, at_s: f64) -> String {
+    moment(result, at_s).format("%H:%M:%S%.3f").to_string()
+}
+
+pub fn date(at: DateTime<Utc>) -> String {
+    at.format("%Y-%m-%d %H:%M:%S UTC").to_string()
+}
+
+/// A latency, which is often well under a millisecond.
+pub fn millis(ms: f64) -> String {
+    if ms < 9.95 { format!("{ms:.1} ms") } else { seconds(ms / 1e3) }
+}
+
+/// The length of a longest gap, where zero means that there was none.
+pub fn gap_or_none(gap_s: f64) -> String {
+    if gap_s > 0.0 { span(gap_s) } else { "none".into() }
+}
+
+/// A length of time that is never rounded to nothing.
+pub fn span(span_s: f64) -> String {
+    if span_s > 0.0 && span_s < 0.001 { format!("{:.2} ms", span_s * 1e3) } else { seconds(span_s) }
+}
+
+pub fn gap_length(gap: &Gap) -> String {
+    format!("{}{}", if gap.open { "at least " } else { "" }, span(gap.duration_s))
+}
+
+/// `1,275 of 1,283`.
+pub fn share(part: u64, whole: u64) -> String {
+    format!("{} of {}", thousands(part), thousands(whole))
+}
+
+pub fn nodes(names: &[String]) -> String {
+    match names {
+        [most @ .., last] if (1..=2).contains(&most.len()) => format!("{} and {last}", most.join(", ")),
+        _ => some_of(names, 3),
+    }
+}
+
+/// `n1: 2, n2: 1`, the fullest node first.
+pub fn placement(placement: &Placement) -> String {
+    let mut hosts: Vec<_> = placement.iter().filter(|(_, pods)| **pods > 0).collect();
+    hosts.sort_by_key(|(_, pods)| std::cmp::Reverse(**pods));
+    if hosts.is_empty() {
+        return "none".into();
+    }
+    some_of(hosts.iter().map(|(node, pods)| format!("{pods} on {node}")), 6)
+}
+
+/// `drain n1`, with its round if there are several.
+pub fn fault_name(result: &RunResult, fault: usize) -> String {
+    let Some(fault) = result.faults.get(fault) else { return "unknown fault".into() };
+    let name = format!("{} {}", fault.kind.name(), subject(result, fault));
+    if result.rounds.len() > 1 { format!("{name} (round {})", fault.round) } else { name }
+}
+
+/// `draining n1`.
+pub fn action(result: &RunResult, fault: &FaultResult) -> String {
+    let verb = match fault.kind {
+        StepKind::Drain => "draining",
+        StepKind::DeleteNode => "deleting node",
+        StepKind::Kill => "killing",
+        StepKind::Scale => "scaling",
+        _ => "running",
+    };
+    format!("{verb} {}", subject(result, fault))
+}
+
+fn subject(result: &RunResult, fault: &FaultResult) -> String {
+    match result.steps.get(fault.step) {
+        Some(step) if fault.nodes.is_empty() => clipped(&step.subject, 60),
+        _ => nodes(&fault.nodes),
+    }
+}
+
+pub fn objective_name(objective: &ObjectiveResult) -> &str {
+    match objective.objective.as_str() {
+        "no_failed_request" => "Failed requests",
+        "max_gap" => "Longest gap",
+        "min_availability" => "Availability",
+        "max_p99" => "p99 latency",
+        "endpoints_restored" => "Endpoints restored",
+        "max_convergence" => "Time to restore",
+        other => other,
+    }
+}
+
+/// `checkout, drain n1: Longest gap was 6.4 s (objective: at most 1 s)`.
+pub fn objective_line(result: &RunResult, objective: &ObjectiveResult) -> String {
+    let ObjectiveResult { target, observed, limit, .. } = objective;
+    let fault = fault_name(result, objective.fault);
+    format!("{target}, {fault}. {}: {observed} (objective: {limit})", objective_name(objective))
+}
+
+/// What stands in for a convergence time that there is none of.
+pub fn unconverged(convergence: &Convergence) -> &'static str {
+    match convergence.reason {
+        Some(Unconverged::NotAffected) => "not affected",
+        Some(Unconverged::Never) => "never",
+        Some(Unconverged::Undone) => "not before the fault was undone",
+        Some(Unconverged::Superseded) => "not before the next fault",
+        Some(Unconverged::WatchLost) => "unknown: the watch was lost",
+        None => "not seen",
+    }
+}
+
+pub fn capitalised(text: &str) -> String {
+    let mut chars = text.chars();
+    chars.next().map(|first| first.to_uppercase().chain(chars).collect()).unwrap_or_default()
+}
+
+/// Text that ends as a sentence does.
+pub fn sentence(text: &str) -> String {
+    format!("{}.", text.trim_end().trim_end_matches('.'))
+}

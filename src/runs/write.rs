@@ -1,0 +1,42 @@
+//! Writes reports and their charts.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::Context;
+
+use super::{JUNIT, REPORT, RESULT};
+use crate::analysis::result::RunResult;
+use crate::report::{self, Document};
+
+/// A file's name and content.
+type File = (String, String);
+
+/// Writes `result.json`, `junit.xml`, and `report.md` with its charts.
+pub fn write_reports(folder: &Path, result: &RunResult) -> anyhow::Result<()> {
+    run_files(result)?.iter().try_for_each(|file| write(folder, file))
+}
+
+/// The figures come first, in case the disk fills.
+fn run_files(result: &RunResult) -> anyhow::Result<Vec<File>> {
+    let mut files =
+        vec![(RESULT.into(), serde_json::to_string_pretty(result)? + "\n"), (JUNIT.into(), report::junit(result))];
+    files.extend(document_files(REPORT, &report::run(result)));
+    Ok(files)
+}
+
+fn document_files(name: &str, document: &Document) -> Vec<File> {
+    let charts = document.charts().map(|chart| (chart.file.clone(), chart.svg.clone()));
+    std::iter::once((name.to_owned(), document.markdown())).chain(charts).collect()
+}
+
+/// A file is whole or absent, so that `report` can supply what a dying run could not.
+fn write(folder: &Path, (name, content): &File) -> anyhow::Result<()> {
+    let path = folder.join(name);
+    let draft = folder.join(format!(".{name}.{}", std::process::id()));
+    let written = fs::write(&draft, content).and_then(|()| fs::rename(&draft, &path));
+    if written.is_err() {
+        let _ = fs::remove_file(&draft);
+    }
+    written.with_context(|| format!("cannot write {}", path.display()))
+}

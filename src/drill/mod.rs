@@ -1,1 +1,3 @@
 //! Carries out a plan, and puts the cluster back.
+
+pub mod notify;

@@ -4,5 +4,6 @@ use crate::exit::{Exit, Failure};
 pub struct Args {}
 
 pub fn run(_: Args) -> Result<Exit, Failure> {
-    Err(Failure::usage("`schema` is not built yet"))
+    super::print_json(&crate::playbook::schema())?;
+    Ok(Exit::Pass)
 }

@@ -1,0 +1,178 @@
+//! What in a playbook is secret, and how it is kept out of everything written.
+
+use anyhow::Result;
+use http::HeaderName;
+use url::Url;
+
+use super::checked::{CheckProbe, Playbook, Secret};
+use super::document::{Node, Value};
+
+const HIDDEN: &str = "REDACTED";
+
+/// Where a value stands, which decides how much of a literal is secret.
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Url,
+    /// Its path is the credential.
+    Webhook,
+    CredentialHeader,
+    Other,
+}
+
+impl Playbook {
+    /// Every string to scrub from anything written, longest first. Fails on a variable that is not set.
+    pub fn secret_values(&self) -> Result<Vec<String>> {
+        let mut values = self.literal_secrets();
+        for (place, secret) in self.values() {
+            if let Secret::Env(_) = secret {
+                let value = secret.reveal()?;
+                values.extend(credentials_in(place, &value));
+                values.push(value);
+            }
+        }
+        Ok(longest_first(values))
+    }
+
+    /// The credentials that are written in the playbook itself, longest first.
+    pub fn literal_secrets(&self) -> Vec<String> {
+        let literals = self.values().into_iter().flat_map(|(place, secret)| match secret {
+            Secret::Literal(text) => credentials_in(place, text),
+            Secret::Env(_) => Vec::new(),
+        });
+        let paths = self.targets.iter().flat_map(|target| query_credentials(&target.path));
+        longest_first(literals.chain(paths).collect())
+    }
+
+    /// The environment variables that it reads.
+    pub fn variables(&self) -> std::collections::BTreeSet<&str> {
+        let names = self.values().into_iter().filter_map(|(_, secret)| match secret {
+            Secret::Env(name) => Some(name.as_str()),
+            Secret::Literal(_) => None,
+        });
+        names.collect()
+    }
+
+    fn values(&self) -> Vec<(Place, &Secret)> {
+        let mut values: Vec<_> = self.control.iter().map(|url| (Place::Url, url)).collect();
+        let mut headers: Vec<&(HeaderName, Secret)> = Vec::new();
+        for target in &self.targets {
+            values.extend(target.url.iter().map(|url| (Place::Url, url)));
+            values.extend(target.body.iter().map(|body| (Place::Other, body)));
+            headers.extend(&target.headers);
+        }
+        if let Some(CheckProbe::Url { url, headers: own, .. }) = self.abort.check.as_ref().map(|check| &check.probe) {
+            values.push((Place::Url, url));
+            headers.extend(own);
+        }
+        for webhook in &self.notify {
+            values.push((Place::Webhook, &webhook.url));
+            headers.extend(&webhook.headers);
+        }
+        let place = |name: &HeaderName| if names_a_credential(name.as_str()) { Place::CredentialHeader } else { Place::Other };
+        values.extend(headers.into_iter().map(|(name, value)| (place(name), value)));
+        values
+    }
+}
+
+fn longest_first(mut values: Vec<String>) -> Vec<String> {
+    values.retain(|value| !value.is_empty() && !value.contains(HIDDEN));
+    values.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
+    values.dedup();
+    values
+}
+
+fn names_a_credential(name: &str) -> bool {
+    let name = name.to_lowercase();
+    let parts = ["authorization", "cookie", "token", "secret", "passw", "apikey", "signature", "credential", "session"];
+    let words = ["auth", "key", "sig", "jwt", "pwd"];
+    parts.iter().any(|part| name.contains(part)) || name.split(['-', '_', '.']).any(|word| words.contains(&word))
+}
+
+fn credentials_in(place: Place, text: &str) -> Vec<String> {
+    match place {
+        Place::Url => url_credentials(text),
+        Place::Webhook => {
+            let path = Url::parse(text).map(|url| url.path().to_owned()).ok().filter(|path| path.len() >= 16);
+            url_credentials(text).into_iter().chain(path).chain([text.to_owned()]).collect()
+        }
+        // The token of `Bearer token`, and each cookie's value, may turn up alone.
+        Place::CredentialHeader => {
+            let parts = text.split([' ', ';']).map(|part| part.trim_end_matches('=').rsplit('=').next().unwrap_or(part));
+            parts.filter(|part| part.len() >= 8).chain([text]).map(Into::into).collect()
+        }
+        Place::Other => Vec::new(),
+    }
+}
+
+fn url_credentials(text: &str) -> Vec<String> {
+    let mut found = query_credentials(text);
+    if let Ok(url) = Url::parse(text) {
+        // With no password, the user name is the token.
+        let encoded = url.password().unwrap_or(url.username());
+        found.extend([encoded.to_owned(), decoded(encoded)]);
+    }
+    found
+}
+
+/// Short values under harmless names are left: scrubbing the `1` of `?page=1` would garble everything.
+fn query_credentials(text: &str) -> Vec<String> {
+    let query = text.split('#').next().and_then(|text| text.split_once('?')).map_or("", |(_, query)| query);
+    let pairs = query.split('&').map(|pair| pair.split_once('=').unwrap_or(("", pair)));
+    let secret = pairs.filter(|(name, value)| names_a_credential(name) || value.len() >= 16);
+    secret.flat_map(|(_, value)| [value.to_owned(), decoded(value)]).collect()
+}
+
+fn decoded(text: &str) -> String {
+    percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned()
+}
+
+/// A URL, or a path, without its user, password, query values and fragment.
+pub fn redact_url(text: &str) -> String {
+    let address = match Url::parse(text) {
+        Ok(mut url) if url.has_host() => {
+            let _ = (url.set_username(""), url.set_password(None));
+            url.into()
+        }
+        _ if text.starts_with('/') => text.to_owned(),
+        // No part of it is known to be safe.
+        _ => return HIDDEN.to_owned(),
+    };
+    let address = address.split('#').next().unwrap_or_default();
+    let Some((base, query)) = address.split_once('?') else { return address.to_owned() };
+    let hide = |pair: &str| pair.split_once('=').map_or(HIDDEN.to_owned(), |(name, _)| format!("{name}={HIDDEN}"));
+    format!("{base}?{}", query.split('&').map(hide).collect::<Vec<_>>().join("&"))
+}
+
+/// The tree with no secret in it, and still a valid playbook.
+pub fn redact(mut root: Node, playbook: &Playbook) -> Node {
+    hide(&mut root, &mut Vec::new(), &playbook.literal_secrets());
+    root
+}
+
+fn hide(node: &mut Node, keys: &mut Vec<String>, secrets: &[String]) {
+    match &mut node.value {
+        Value::Nothing => {}
+        Value::List(items) => items.iter_mut().for_each(|item| hide(item, keys, secrets)),
+        Value::Map(entries) => {
+            for entry in entries {
+                keys.push(entry.key.clone());
+                hide(&mut entry.value, keys, secrets);
+                keys.pop();
+            }
+        }
+        Value::Text(text) => {
+            *text = match keys.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+                ["notify", "url"] => {
+                    Url::parse(text).map_or(HIDDEN.into(), |url| format!("{}/{HIDDEN}", url.origin().ascii_serialization()))
+                }
+                [.., "headers", name] if names_a_credential(name) => HIDDEN.to_owned(),
+                ["control"] | ["targets", "url" | "path"] | ["abort", "check", "url"] => redact_url(text.trim()),
+                // An alias or a paste may have put the same secret in free text.
+                [.., "command" | "undo" | "body" | "body_contains" | "hypothesis"] | [.., "headers", _] => {
+                    secrets.iter().fold(text.clone(), |text, secret| text.replace(secret, HIDDEN))
+                }
+                _ => return,
+            }
+        }
+    }
+}

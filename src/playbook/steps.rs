@@ -1,0 +1,146 @@
+//! Checks steps: their nodes and their commands.
+
+use std::collections::HashSet;
+
+use super::check::span_or;
+use super::checked::*;
+use super::decode::Either;
+use super::mistake::{Mistake, Under, forbid, suggestion};
+use super::written;
+
+const PLACEHOLDERS: [&str; 5] = ["node", "zone", "provider_id", "instance", "internal_ip"];
+const DEFAULT_TIMEOUT_S: u64 = 300;
+
+pub fn step(written: written::Step, targets: &[Target], recovery: &Recovery) -> Result<Step, Mistake> {
+    use written::Step as Written;
+    let select = |nodes| selection(nodes, targets).under("nodes");
+    Ok(match written {
+        Written::Cordon { nodes } => Step::Cordon(select(nodes).under("cordon")?),
+        Written::Uncordon { nodes } => Step::Uncordon(nodes.map(select).transpose().under("uncordon")?),
+        Written::Drain { nodes, parallel, timeout, force, delete_emptydir_data, grace_period, pod_selector } => {
+            let pod_selector = pod_selector.map(selector).transpose().under("pod_selector").under("drain")?;
+            let empty = pod_selector.as_deref() == Some("");
+            forbid(empty, "pod_selector", "is empty; remove it to evict every pod").under("drain")?;
+            let grace_period = grace_period.map(|span| span.0);
+            Step::Drain {
+                nodes: select(nodes).under("drain")?,
+                parallel,
+                timeout: span_or(timeout, DEFAULT_TIMEOUT_S),
+                options: DrainOptions { force, delete_emptydir_data, grace_period, pod_selector },
+            }
+        }
+        Written::DeleteNode { nodes, parallel } => Step::DeleteNode { nodes: select(nodes).under("delete_node")?, parallel },
+        Written::Kill { nodes, command, undo, timeout, ready_timeout, hold, parallel } => Step::Kill {
+            nodes: select(nodes).under("kill")?,
+            parallel,
+            action: Action {
+                command: node_command(command).under("command").under("kill")?,
+                undo: Some(node_command(undo).under("undo").under("kill")?),
+                timeout: span_or(timeout, DEFAULT_TIMEOUT_S),
+                ready_timeout: span_or(ready_timeout, DEFAULT_TIMEOUT_S),
+            },
+            hold: hold.map(|span| span.0),
+        },
+        Written::Scale { workload, replicas, allow_hpa } => {
+            Step::Scale { workload: workload.0, replicas: replicas.0 as u32, allow_hpa }
+        }
+        Written::Exec { command, undo, timeout } => Step::Exec(Action {
+            command: plain_command(command).under("command").under("exec")?,
+            undo: undo.map(plain_command).transpose().under("undo").under("exec")?,
+            timeout: span_or(timeout, DEFAULT_TIMEOUT_S),
+            ready_timeout: span_or(None, DEFAULT_TIMEOUT_S),
+        }),
+        Written::Wait(Either::Short(span)) => Step::Wait(span.0),
+        Written::Wait(Either::Keyed(written::WaitUntil { until: written::Until::Recovered, timeout })) => {
+            Step::WaitRecovered { timeout: timeout.map_or(recovery.timeout, |span| span.0) }
+        }
+    })
+}
+
+fn selection(written: written::Nodes, targets: &[Target]) -> Result<Selection, Mistake> {
+    let names: Vec<_> = match written {
+        Either::Keyed(written) => return criteria(written, targets).map(Selection::Matching),
+        Either::Short(names) => names.into_vec().into_iter().map(|name| name.0).collect(),
+    };
+    let mut seen = HashSet::new();
+    match names.iter().position(|name| !seen.insert(name)) {
+        Some(index) => Err(Mistake::new(format!("`{}` is listed twice", names[index])).under(index)),
+        None if names.is_empty() => Err(Mistake::new("is empty; name a node, or select by `labels`, `zone` or `hosting`")),
+        None => Ok(Selection::Named(names)),
+    }
+}
+
+fn criteria(written: written::Criteria, targets: &[Target]) -> Result<Criteria, Mistake> {
+    forbid(written.seed.is_some() && !written.random, "seed", "applies only with `random: true`")?;
+    let count = written.count.map_or(Some(1), |count| count.0);
+    let labels = written.labels.map(selector).transpose().under("labels")?;
+    // Saying nothing at all is an empty selector too; asking for a few random nodes is not.
+    let deliberate = written.zone.is_some() || written.hosting.is_some() || (written.random && count.is_some());
+    Ok(Criteria {
+        labels: labels.or((!deliberate).then(String::new)),
+        zone: written.zone.map(|zone| zone.0),
+        hosting: written.hosting.map(|name| hosted(&name.0, targets)).transpose().under("hosting")?,
+        count,
+        random: written.random,
+        seed: written.seed.map(|seed| seed.0),
+    })
+}
+
+fn hosted(name: &str, targets: &[Target]) -> Result<usize, Mistake> {
+    let names: Vec<_> = targets.iter().map(|target| target.name.as_str()).collect();
+    match names.iter().position(|known| *known == name) {
+        Some(index) if targets[index].service.is_some() => Ok(index),
+        Some(_) => Err(Mistake::new(format!("the target `{name}` needs a `service`, to find its pods by"))),
+        None => Err(Mistake::new(format!("no target is named `{name}`; {}", suggestion(name, &names)))),
+    }
+}
+
+fn selector(written: written::Labels) -> Result<String, Mistake> {
+    let plain = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
+    match written {
+        Either::Short(selector) => Ok(selector.trim().to_owned()),
+        Either::Keyed(labels) => {
+            for (key, value) in &labels {
+                forbid(key.is_empty() || !plain(key) || !plain(value), key, "expected a label, as `key: value`")?;
+            }
+            Ok(labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(","))
+        }
+    }
+}
+
+fn node_command(command: Vec<String>) -> Result<Vec<String>, Mistake> {
+    checked_command(command, |name| {
+        let known = PLACEHOLDERS.contains(&name);
+        (!known).then(|| format!("unknown placeholder `{{{name}}}`; {}", suggestion(name, &PLACEHOLDERS)))
+    })
+}
+
+pub fn plain_command(command: Vec<String>) -> Result<Vec<String>, Mistake> {
+    checked_command(command, |name| {
+        PLACEHOLDERS.contains(&name).then(|| format!("`{{{name}}}` is filled in only in a `kill` step"))
+    })
+}
+
+fn checked_command(command: Vec<String>, objection: fn(&str) -> Option<String>) -> Result<Vec<String>, Mistake> {
+    if command.first().is_none_or(|program| program.trim().is_empty()) {
+        return Err(Mistake::new("is empty; expected a program and its arguments"));
+    }
+    if matches!(&command[..], [only] if only.split('/').next().is_some_and(|start| start.contains(' '))) {
+        return Err(Mistake::new("there is no shell; give each argument its own item, as in [kubectl, get, nodes]"));
+    }
+    for (index, argument) in command.iter().enumerate() {
+        if let Some(message) = placeholders(argument).find_map(objection) {
+            return Err(Mistake::new(message).under(index));
+        }
+    }
+    Ok(command)
+}
+
+/// The words in braces. A shell's `${x}`, a template's `{{x}}` and JSON are left alone.
+fn placeholders(argument: &str) -> impl Iterator<Item = &str> {
+    argument.match_indices('{').filter_map(|(start, _)| {
+        let (name, _) = argument[start + 1..].split_once(|c: char| !c.is_ascii_alphabetic() && c != '_' && c != '-')?;
+        let closed = argument[start + 1 + name.len()..].starts_with('}');
+        (closed && !name.is_empty() && !argument[..start].ends_with(['$', '{', '%'])).then_some(name)
+    })
+}

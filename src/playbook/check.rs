@@ -53,7 +53,11 @@ pub fn span_or(span: Option<Span>, default_s: u64) -> Duration {
     span.map_or(Duration::from_secs(default_s), |span| span.0)
 }
 
-fn targets(written: Vec<written::Target>, shared: &written::Objectives, files: &Files<'_>) -> Result<Vec<Target>, Mistake> {
+fn targets(
+    written: Vec<written::Target>,
+    shared: &written::Objectives,
+    files: &Files<'_>,
+) -> Result<Vec<Target>, Mistake> {
     if written.is_empty() || written.len() > MAX_TARGETS {
         return Err(Mistake::new(format!("expected 1 to {MAX_TARGETS} targets, found {}", written.len())));
     }
@@ -67,15 +71,24 @@ fn targets(written: Vec<written::Target>, shared: &written::Objectives, files: &
         total += target.rate;
         through_api += if target.via_api_proxy { target.rate } else { 0.0 };
         let taken = targets[..index].iter().any(|earlier| earlier.name == target.name);
-        forbid(taken, "name", format!("another target is named `{}`; give each its own name", target.name)).under(index)?;
-        forbid(total > MAX_RATE, "rate", format!("all targets together may send {MAX_RATE} requests a second")).under(index)?;
-        let cap = format!("`via: api-proxy` loads the API server, and is capped at {API_PROXY_RATE} requests a second in all");
+        forbid(taken, "name", format!("another target is named `{}`; give each its own name", target.name))
+            .under(index)?;
+        forbid(total > MAX_RATE, "rate", format!("all targets together may send {MAX_RATE} requests a second"))
+            .under(index)?;
+        let cap = format!(
+            "`via: api-proxy` loads the API server, and is capped at {API_PROXY_RATE} requests a second in all"
+        );
         forbid(through_api > API_PROXY_RATE + 1e-6, "rate", cap).under(index)?;
     }
     Ok(targets)
 }
 
-fn target(written: written::Target, default_rate: f64, shared: &written::Objectives, files: &Files<'_>) -> Result<Target, Mistake> {
+fn target(
+    written: written::Target,
+    default_rate: f64,
+    shared: &written::Objectives,
+    files: &Files<'_>,
+) -> Result<Target, Mistake> {
     route(&written)?;
     let service = written.service.map(|service| service.0);
     let name = written.name.map(|name| name.0).or_else(|| service.as_ref().map(|service| service.name.clone()));
@@ -86,7 +99,8 @@ fn target(written: written::Target, default_rate: f64, shared: &written::Objecti
     forbid(timeout > Duration::from_mins(5), "timeout", "expected at most 5m for one request")?;
     let headers = headers(written.headers).under("headers")?;
     forbid(
-        written.via.is_some() && headers.iter().any(|(name, _)| name == AUTHORIZATION || name.as_str().starts_with("impersonate-")),
+        written.via.is_some()
+            && headers.iter().any(|(name, _)| name == AUTHORIZATION || name.as_str().starts_with("impersonate-")),
         "headers",
         "the API server would take Authorization and Impersonate headers for its own; use a `url` or --in-cluster",
     )?;
@@ -130,7 +144,11 @@ fn route(target: &written::Target) -> Result<(), Mistake> {
     forbid(has_url && target.path.is_some(), "path", "is not used with `url`; put the path in the URL")?;
     forbid(has_url && target.scheme.is_some(), "scheme", "is not used with `url`, which has its own")?;
     forbid(has_url && target.via.is_some(), "via", "goes to the `service`; remove either `via` or `url`")?;
-    forbid(target.via.is_some() && target.tls.is_some(), "tls", "is not used with `via`: the API server makes the connection")?;
+    forbid(
+        target.via.is_some() && target.tls.is_some(),
+        "tls",
+        "is not used with `via`: the API server makes the connection",
+    )?;
     let plain = !has_url && target.scheme != Some(written::Scheme::Https);
     forbid(plain && target.tls.is_some(), "tls", "needs `scheme: https` or an https `url`")
 }
@@ -187,7 +205,9 @@ fn tls(written: written::Tls, files: &Files<'_>) -> Result<Tls, Mistake> {
         let Some(name) = name else { return Ok(None) };
         forbid(name.contains("-----BEGIN"), key, "expected a file's name, not its content")?;
         let path = files.folder.join(name);
-        (files.readable)(&path).map_err(|error| Mistake::new(format!("cannot read {}: {error}", path.display()))).under(key)?;
+        (files.readable)(&path)
+            .map_err(|error| Mistake::new(format!("cannot read {}: {error}", path.display())))
+            .under(key)?;
         Ok(Some(path))
     };
     if written.cert.is_some() != written.key.is_some() {
@@ -221,7 +241,8 @@ fn baseline(written: Option<Either<Span, written::Baseline>>) -> Baseline {
 
 fn recovery(written: written::Recovery) -> Result<Recovery, Mistake> {
     let (settle, timeout) = (span_or(written.settle, 10), span_or(written.timeout, 600));
-    let message = format!("must be longer than `settle` ({}), or nothing could recover", humantime::format_duration(settle));
+    let message =
+        format!("must be longer than `settle` ({}), or nothing could recover", humantime::format_duration(settle));
     forbid(timeout <= settle, "timeout", message)?;
     Ok(Recovery { settle, timeout, allow_assisted: written.allow_assisted })
 }
@@ -232,7 +253,11 @@ fn abort(written: written::Abort) -> Result<Abort, Mistake> {
         Either::Keyed(rate) => rate,
     });
     let error_rate = error_rate.map(|rate| ErrorRate { above: rate.above.0, over: span_or(rate.over, 10) });
-    forbid(error_rate.is_some_and(|rate| rate.above >= 1.0), "error_rate", "can never be above 100%; give a lower share")?;
+    forbid(
+        error_rate.is_some_and(|rate| rate.above >= 1.0),
+        "error_rate",
+        "can never be above 100%; give a lower share",
+    )?;
     Ok(Abort {
         gap: written.gap.map(|span| span.0),
         error_rate,

@@ -113,7 +113,8 @@ fn line(text: &str) -> Result<String, String> {
 /// Whether Kubernetes allows this name. One that it does is also safe in an API path.
 pub fn is_object_name(name: &str) -> bool {
     let edge = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    let label = |label: &str| label.starts_with(edge) && label.ends_with(edge) && label.chars().all(|c| edge(c) || c == '-');
+    let label =
+        |label: &str| label.starts_with(edge) && label.ends_with(edge) && label.chars().all(|c| edge(c) || c == '-');
     name.len() <= 253 && name.split('.').all(label)
 }
 
@@ -122,7 +123,8 @@ fn node_name(text: &str) -> Result<String, String> {
 }
 
 fn variable(text: &str) -> Result<String, String> {
-    let valid = text.starts_with(|c: char| !c.is_ascii_digit()) && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let valid =
+        text.starts_with(|c: char| !c.is_ascii_digit()) && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     valid.then(|| text.to_owned()).ok_or("expected a variable's name, such as SHOP_TOKEN, with no `$`".into())
 }
 
@@ -135,7 +137,8 @@ impl std::str::FromStr for ServiceRef {
         }
         let (rest, port) = text.split_once(':').map_or((text, None), |(rest, port)| (rest, Some(port)));
         let (namespace, name) = rest.split_once('/').map_or((None, rest), |(namespace, name)| (Some(namespace), name));
-        if ![namespace, Some(name), port].into_iter().flatten().all(|part| is_object_name(part) && !part.contains('.')) {
+        if ![namespace, Some(name), port].into_iter().flatten().all(|part| is_object_name(part) && !part.contains('.'))
+        {
             return Err(expected("[namespace/]name[:port], such as shop/checkout", text));
         }
         Ok(Self { namespace: namespace.map(Into::into), name: name.into(), port: port.map(Into::into) })

@@ -68,7 +68,8 @@ impl Playbook {
             values.push((Place::Webhook, &webhook.url));
             headers.extend(&webhook.headers);
         }
-        let place = |name: &HeaderName| if names_a_credential(name.as_str()) { Place::CredentialHeader } else { Place::Other };
+        let place =
+            |name: &HeaderName| if names_a_credential(name.as_str()) { Place::CredentialHeader } else { Place::Other };
         values.extend(headers.into_iter().map(|(name, value)| (place(name), value)));
         values
     }
@@ -97,7 +98,8 @@ fn credentials_in(place: Place, text: &str) -> Vec<String> {
         }
         // The token of `Bearer token`, and each cookie's value, may turn up alone.
         Place::CredentialHeader => {
-            let parts = text.split([' ', ';']).map(|part| part.trim_end_matches('=').rsplit('=').next().unwrap_or(part));
+            let parts =
+                text.split([' ', ';']).map(|part| part.trim_end_matches('=').rsplit('=').next().unwrap_or(part));
             parts.filter(|part| part.len() >= 8).chain([text]).map(Into::into).collect()
         }
         Place::Other => Vec::new(),
@@ -162,9 +164,8 @@ fn hide(node: &mut Node, keys: &mut Vec<String>, secrets: &[String]) {
         }
         Value::Text(text) => {
             *text = match keys.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-                ["notify", "url"] => {
-                    Url::parse(text).map_or(HIDDEN.into(), |url| format!("{}/{HIDDEN}", url.origin().ascii_serialization()))
-                }
+                ["notify", "url"] => Url::parse(text)
+                    .map_or(HIDDEN.into(), |url| format!("{}/{HIDDEN}", url.origin().ascii_serialization())),
                 [.., "headers", name] if names_a_credential(name) => HIDDEN.to_owned(),
                 ["control"] | ["targets", "url" | "path"] | ["abort", "check", "url"] => redact_url(text.trim()),
                 // An alias or a paste may have put the same secret in free text.

@@ -7,6 +7,7 @@ use super::checked::*;
 use super::decode::Either;
 use super::mistake::{Mistake, Under, forbid, suggestion};
 use super::written;
+use crate::objects::Selector;
 
 const PLACEHOLDERS: [&str; 5] = ["node", "zone", "provider_id", "instance", "internal_ip"];
 const DEFAULT_TIMEOUT_S: u64 = 300;
@@ -29,7 +30,9 @@ pub fn step(written: written::Step, targets: &[Target], recovery: &Recovery) -> 
                 options: DrainOptions { force, delete_emptydir_data, grace_period, pod_selector },
             }
         }
-        Written::DeleteNode { nodes, parallel } => Step::DeleteNode { nodes: select(nodes).under("delete_node")?, parallel },
+        Written::DeleteNode { nodes, parallel } => {
+            Step::DeleteNode { nodes: select(nodes).under("delete_node")?, parallel }
+        }
         Written::Kill { nodes, command, undo, timeout, ready_timeout, hold, parallel } => Step::Kill {
             nodes: select(nodes).under("kill")?,
             parallel,
@@ -65,7 +68,9 @@ fn selection(written: written::Nodes, targets: &[Target]) -> Result<Selection, M
     let mut seen = HashSet::new();
     match names.iter().position(|name| !seen.insert(name)) {
         Some(index) => Err(Mistake::new(format!("`{}` is listed twice", names[index])).under(index)),
-        None if names.is_empty() => Err(Mistake::new("is empty; name a node, or select by `labels`, `zone` or `hosting`")),
+        None if names.is_empty() => {
+            Err(Mistake::new("is empty; name a node, or select by `labels`, `zone` or `hosting`"))
+        }
         None => Ok(Selection::Named(names)),
     }
 }
@@ -98,7 +103,10 @@ fn hosted(name: &str, targets: &[Target]) -> Result<usize, Mistake> {
 fn selector(written: written::Labels) -> Result<String, Mistake> {
     let plain = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
     match written {
-        Either::Short(selector) => Ok(selector.trim().to_owned()),
+        Either::Short(selector) => {
+            selector.parse::<Selector>().map_err(Mistake::new)?;
+            Ok(selector.trim().to_owned())
+        }
         Either::Keyed(labels) => {
             for (key, value) in &labels {
                 forbid(key.is_empty() || !plain(key) || !plain(value), key, "expected a label, as `key: value`")?;

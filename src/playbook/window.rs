@@ -50,7 +50,8 @@ impl Window {
 
 impl fmt::Display for Window {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (days, from, to) = (crate::text::some_of(&self.days, 7), self.from.format("%H:%M"), self.to.format("%H:%M"));
+        let (days, from, to) =
+            (crate::text::some_of(&self.days, 7), self.from.format("%H:%M"), self.to.format("%H:%M"));
         write!(f, "{days}, {from} to {to} in {}", self.timezone)
     }
 }
@@ -81,11 +82,20 @@ mod tests {
 
     #[test]
     fn it_follows_the_clock_through_daylight_saving() {
-        assert_eq!(window(&[Mon], "10:00", "16:00").next_opening(utc("2027-03-26T12:00")), Some(utc("2027-03-29T08:00")));
+        assert_eq!(
+            window(&[Mon], "10:00", "16:00").next_opening(utc("2027-03-26T12:00")),
+            Some(utc("2027-03-29T08:00"))
+        );
         // 02:30 is skipped on 28 March, and comes twice on 31 October.
-        assert_eq!(window(&[Sun], "02:30", "04:00").next_opening(utc("2027-03-27T12:00")), Some(utc("2027-03-28T01:00")));
+        assert_eq!(
+            window(&[Sun], "02:30", "04:00").next_opening(utc("2027-03-27T12:00")),
+            Some(utc("2027-03-28T01:00"))
+        );
         assert_eq!(window(&[Sun], "01:00", "02:30").closes_at(utc("2027-03-28T00:10")), Some(utc("2027-03-28T01:00")));
-        assert_eq!(window(&[Sun], "02:10", "02:50").next_opening(utc("2027-03-27T12:00")), Some(utc("2027-04-04T00:10")));
+        assert_eq!(
+            window(&[Sun], "02:10", "02:50").next_opening(utc("2027-03-27T12:00")),
+            Some(utc("2027-04-04T00:10"))
+        );
         assert_eq!(window(&[Sun], "01:00", "02:30").closes_at(utc("2027-10-30T23:10")), Some(utc("2027-10-31T00:30")));
         assert_eq!(window(&[Sun], "01:00", "04:00").closes_at(utc("2027-10-30T23:10")), Some(utc("2027-10-31T03:00")));
     }

@@ -1,0 +1,21 @@
+# yaml-language-server: $schema=playbook.schema.json
+# Stops a GKE node's VM. Not run against GKE: try it on a test cluster first.
+# The instance group may recreate the VM before the undo does.
+version: 1
+name: gke-node-death
+hypothesis: When a node dies, checkout fails for under a minute and is whole again within 8.
+targets:
+  - service: checkout
+    url: https://shop.example.com/cart
+steps:
+  - kill:
+      nodes: {hosting: checkout}
+      command: [gcloud, compute, instances, stop, "{instance}", --zone, "{zone}", --quiet]
+      undo: [gcloud, compute, instances, start, "{instance}", --zone, "{zone}", --quiet]
+      timeout: 5m
+recovery: {settle: 10s, timeout: 10m}
+objectives:
+  max_gap: 1m # by default, Kubernetes takes about 50 s to notice
+  max_convergence: 8m # and waits 5 more minutes before it replaces the pods
+abort:
+  gap: 3m

@@ -1,0 +1,146 @@
+//! Finds the gaps in a stream of outcomes.
+//!
+//! Unmeasured slots never lengthen a gap or join two: that could invent an outage. What they
+//! could hide is worked out apart, by `longest_possible`.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::analysis::result::{Gap, GapKind};
+use crate::journal::Pace;
+use crate::journal::requests::{Class, Outcome, Run};
+use crate::time::Time;
+
+#[derive(Debug, Clone, Default)]
+pub struct Gaps {
+    spans: Vec<Span>,
+    /// The slot after the last one seen.
+    followed: u64,
+    /// Successes since the last failure.
+    quiet: u64,
+}
+
+#[derive(Debug, Clone, Default)]
+struct Span {
+    first_failure: u64,
+    last_failure: u64,
+    start: Time,
+    end: Time,
+    ok: u64,
+    /// The most successes between two of its failures.
+    longest_quiet: u64,
+    errors: BTreeMap<Class, u64>,
+}
+
+impl Gaps {
+    pub fn followed(&self) -> u64 {
+        self.followed
+    }
+
+    pub fn follow(&mut self, pace: &Pace, runs: impl Iterator<Item = Run>) {
+        for run in runs {
+            match run.outcome {
+                Outcome::Failed(class) => self.fail(pace, &run, class),
+                Outcome::Ok => self.succeed(pace, &run),
+                Outcome::Unmeasured(_) => {}
+            }
+            self.followed = run.end;
+        }
+    }
+
+    /// Forgets what depends on `slot` or later ones, so that they are followed again.
+    pub fn rewind(&mut self, slot: u64) {
+        if slot < self.followed {
+            let earlier = self.spans.partition_point(|span| span.first_failure < slot);
+            self.followed = self.spans[..earlier].last().map_or(slot, |span| span.first_failure);
+            self.spans.truncate(earlier.saturating_sub(1));
+            self.quiet = 0;
+        }
+    }
+
+    pub fn list(&self, pace: &Pace) -> Vec<Gap> {
+        let mut gaps: Vec<_> = self.spans.iter().map(Span::describe).collect();
+        if let (Some(gap), Some(span)) = (gaps.last_mut(), self.spans.last()) {
+            // A partial gap is not over just because the last request or two got through.
+            let could_go_on = merges(pace, span.last_failure, self.followed) && self.quiet <= span.longest_quiet;
+            gap.open = self.quiet == 0 || could_go_on;
+        }
+        gaps
+    }
+
+    fn fail(&mut self, pace: &Pace, run: &Run, class: Class) {
+        let mut span = match self.spans.pop_if(|span| merges(pace, span.last_failure, run.start)) {
+            Some(span) => Span { ok: span.ok + self.quiet, longest_quiet: span.longest_quiet.max(self.quiet), ..span },
+            None => Span { first_failure: run.start, start: first_sent(pace, run), ..Span::default() },
+        };
+        span.last_failure = run.end - 1;
+        // It lasts until the next slot, and for one slot at least even if the two were sent together.
+        let slot = pace.due(span.first_failure + 1) - pace.due(span.first_failure);
+        span.end = pace.due(run.end).max(span.start + slot);
+        *span.errors.entry(class).or_default() += run.count();
+        self.spans.push(span);
+        self.quiet = 0;
+    }
+
+    fn succeed(&mut self, pace: &Pace, run: &Run) {
+        if let Some(span) = self.spans.last_mut().filter(|span| span.last_failure + 1 == run.start) {
+            span.end = span.end.max(first_sent(pace, run));
+        }
+        self.quiet += run.count();
+    }
+}
+
+impl Span {
+    fn describe(&self) -> Gap {
+        let failed: u64 = self.errors.values().sum();
+        let sent = failed + self.ok;
+        Gap {
+            step: None,
+            fault: None,
+            start_s: self.start.seconds(),
+            duration_s: (self.end - self.start).as_micros() as f64 / 1e6,
+            kind: if failed * 10 >= sent * 9 { GapKind::Total } else { GapKind::Partial },
+            open: false,
+            sent,
+            failed,
+            errors: named(&self.errors),
+        }
+    }
+}
+
+/// Takes the failed and the unmeasured runs, in order.
+pub fn longest_possible(pace: &Pace, doubtful: impl Iterator<Item = Run>) -> Duration {
+    let failed = |run: &Run| matches!(run.outcome, Outcome::Failed(_));
+    let (mut longest, mut start) = (Duration::ZERO, 0);
+    let (mut previous_end, mut last_failure) = (None, None);
+    for run in doubtful {
+        let near_gap = last_failure.is_some_and(|slot| merges(pace, slot, run.start));
+        let joins = |end: u64| end == run.start || near_gap || (failed(&run) && merges(pace, end - 1, run.start));
+        if !previous_end.is_some_and(joins) {
+            start = run.start;
+        }
+        longest = longest.max(pace.due(run.end) - pace.due(start));
+        previous_end = Some(run.end);
+        if failed(&run) {
+            last_failure = Some(run.end - 1);
+        }
+    }
+    longest
+}
+
+/// Whether failures in these two slots would share a gap. Neighbours always do.
+fn merges(pace: &Pace, earlier: u64, later: u64) -> bool {
+    later == earlier + 1 || pace.due(later) - pace.due(earlier) < pace.gap_merge
+}
+
+fn first_sent(pace: &Pace, run: &Run) -> Time {
+    pace.due(run.start) + Duration::from_millis(run.delay_ms.into())
+}
+
+pub fn last_sent(pace: &Pace, run: &Run) -> Time {
+    first_sent(pace, run).max(pace.due(run.end - 1))
+}
+
+pub fn named(errors: &BTreeMap<Class, u64>) -> BTreeMap<String, u64> {
+    errors.iter().map(|(class, count)| (class.name().to_owned(), *count)).collect()
+}

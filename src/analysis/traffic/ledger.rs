@@ -1,0 +1,111 @@
+//! Every slot's outcome, kept as runs so that a healthy hour costs as little as a healthy second.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use crate::journal::requests::{Blindness, MOST_SLOTS, Outcome, Run};
+
+#[derive(Debug, Clone, Default)]
+pub struct Ledger {
+    /// From slot 0, with no hole.
+    settled: Vec<Run>,
+    /// Runs beyond a slot that is still in flight, by their start. They do not overlap.
+    ahead: BTreeMap<u64, Run>,
+    /// In order, and not touching. They are laid over the runs when those are read.
+    masks: Vec<Range<u64>>,
+    issued: u64,
+}
+
+impl Ledger {
+    /// The first slot with no outcome.
+    pub fn settled(&self) -> u64 {
+        self.settled.last().map_or(0, |run| run.end)
+    }
+
+    pub fn issued(&self) -> u64 {
+        self.issued
+    }
+
+    pub fn add(&mut self, issued: u64, runs: Vec<Run>) {
+        if issued <= MOST_SLOTS {
+            self.issued = self.issued.max(issued);
+        }
+        for run in runs {
+            self.issued = self.issued.max(run.end);
+            self.fill(run);
+        }
+    }
+
+    pub fn finish(&mut self) {
+        let outcome = Outcome::Unmeasured(Blindness::Unfinished);
+        self.fill(Run { start: 0, end: self.issued, outcome, delay_ms: 0 });
+    }
+
+    /// Gives the run's outcome to those of its slots that have none.
+    fn fill(&mut self, run: Run) {
+        let mut from = run.start.max(self.settled());
+        if let Some((_, before)) = self.ahead.range(..from).next_back() {
+            from = from.max(before.end);
+        }
+        while from < run.end {
+            let taken = self.ahead.range(from..run.end).next().map_or(run.end..run.end, |(_, run)| run.start..run.end);
+            match run.within(&(from..taken.start)) {
+                Some(free) if free.start == self.settled() => Run::append(&mut self.settled, free),
+                Some(free) => _ = self.ahead.insert(free.start, free),
+                None => {}
+            }
+            from = taken.end;
+        }
+        while let Some(next) = self.ahead.remove(&self.settled()) {
+            Run::append(&mut self.settled, next);
+        }
+    }
+
+    /// Returns whether any slot is newly masked.
+    pub fn mask(&mut self, slots: Range<u64>) -> bool {
+        let first = self.masks.partition_point(|mask| mask.end < slots.start);
+        let last = self.masks.partition_point(|mask| mask.start <= slots.end);
+        let touched = &self.masks[first..last];
+        let joined = touched.iter().fold(slots, |all, mask| all.start.min(mask.start)..all.end.max(mask.end));
+        if joined.is_empty() || touched.first() == Some(&joined) {
+            return false;
+        }
+        self.masks.splice(first..last, [joined]);
+        true
+    }
+
+    /// Whether any of these slots is masked.
+    pub fn is_masked(&self, slots: Range<u64>) -> bool {
+        !self.masks_over(&slots).is_empty()
+    }
+
+    /// The outcomes known in a range, in order, masks applied.
+    pub fn runs(&self, slots: Range<u64>) -> impl DoubleEndedIterator<Item = Run> {
+        let first = self.settled.partition_point(|run| run.end <= slots.start);
+        let last = self.settled.partition_point(|run| run.start < slots.end).max(first);
+        let straddling = self.ahead.range(..slots.start).next_back().map_or(slots.start, |(start, _)| *start);
+        let ahead = self.ahead.range(straddling..slots.end.max(straddling)).map(|(_, run)| run);
+        let runs = self.settled[first..last].iter().chain(ahead).filter_map(move |run| run.within(&slots));
+        runs.flat_map(|run| self.split(run))
+    }
+
+    /// Cuts a run at the masks' edges: even pieces lie between masks, and odd ones under them.
+    fn split(&self, run: Run) -> impl DoubleEndedIterator<Item = Run> {
+        let masks = self.masks_over(&(run.start..run.end));
+        let masked = Run { outcome: Outcome::Unmeasured(Blindness::Control), ..run };
+        (0..=2 * masks.len()).filter_map(move |piece| {
+            let index = piece / 2;
+            if piece % 2 == 1 {
+                return masked.within(&masks[index]);
+            }
+            let start = masks[..index].last().map_or(run.start, |mask| mask.end);
+            run.within(&(start..masks.get(index).map_or(run.end, |mask| mask.start)))
+        })
+    }
+
+    fn masks_over(&self, slots: &Range<u64>) -> &[Range<u64>] {
+        let first = self.masks.partition_point(|mask| mask.end <= slots.start);
+        let last = self.masks.partition_point(|mask| mask.start < slots.end);
+        &self.masks[first..last.max(first)]
+    }
+}

@@ -1,0 +1,89 @@
+//! The ways in which a slot can end.
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Ok,
+    Failed(Class),
+    /// Neither up nor down.
+    Unmeasured(Blindness),
+}
+
+/// How a request failed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Class {
+    Refused,
+    Reset,
+    Timeout,
+    Unreachable,
+    Dns,
+    Tls,
+    Status,
+    Body,
+}
+
+/// Why a slot says nothing about the target.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Blindness {
+    Late,
+    Ports,
+    Descriptors,
+    Relay,
+    Control,
+    Unfinished,
+}
+
+const LETTERS: [(char, Outcome); 15] = [
+    ('o', Outcome::Ok),
+    ('r', Outcome::Failed(Class::Refused)),
+    ('x', Outcome::Failed(Class::Reset)),
+    ('t', Outcome::Failed(Class::Timeout)),
+    ('u', Outcome::Failed(Class::Unreachable)),
+    ('d', Outcome::Failed(Class::Dns)),
+    ('c', Outcome::Failed(Class::Tls)),
+    ('s', Outcome::Failed(Class::Status)),
+    ('b', Outcome::Failed(Class::Body)),
+    ('L', Outcome::Unmeasured(Blindness::Late)),
+    ('P', Outcome::Unmeasured(Blindness::Ports)),
+    ('D', Outcome::Unmeasured(Blindness::Descriptors)),
+    ('R', Outcome::Unmeasured(Blindness::Relay)),
+    ('C', Outcome::Unmeasured(Blindness::Control)),
+    ('U', Outcome::Unmeasured(Blindness::Unfinished)),
+];
+
+impl Outcome {
+    pub(super) fn letter(self) -> char {
+        LETTERS.iter().find(|(_, outcome)| *outcome == self).map_or('_', |(letter, _)| *letter)
+    }
+
+    pub(super) fn from_letter(letter: char) -> Option<Self> {
+        LETTERS.iter().find(|(known, _)| *known == letter).map(|(_, outcome)| *outcome)
+    }
+}
+
+impl Class {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Refused => "refused",
+            Self::Reset => "reset",
+            Self::Timeout => "timeout",
+            Self::Unreachable => "unreachable",
+            Self::Dns => "dns",
+            Self::Tls => "tls",
+            Self::Status => "status",
+            Self::Body => "body",
+        }
+    }
+}
+
+impl Blindness {
+    pub fn cause(self) -> &'static str {
+        match self {
+            Self::Late => "this machine was late",
+            Self::Ports => "this machine was out of source ports",
+            Self::Descriptors => "this machine was out of descriptors or buffers",
+            Self::Relay => "the API server did not relay the requests",
+            Self::Control => "the control URL was down",
+            Self::Unfinished => "the run ended before the answers were recorded",
+        }
+    }
+}

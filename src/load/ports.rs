@@ -1,0 +1,210 @@
+//! Hands out source ports in turn, and rests those that got no answer.
+//!
+//! When a dead node swallows a SYN, conntrack ties that source port to the dead pod for 120 s. A
+//! later connection from the same port goes there again, long after the endpoint is gone, and
+//! would look like an outage. The turn and the resting ports of each destination live in a small
+//! file, so that they hold across targets, across processes and from one drill to the next.
+
+use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use parking_lot::Mutex;
+
+/// The range that firewalls expect clients to use.
+const FIRST_PORT: u16 = 32_768;
+const PORTS: usize = 32_768;
+/// Ports are taken from the shared table this many at a time.
+const BLOCK: usize = 64;
+const REST_S: u32 = 150;
+/// Beyond this the rest is called off, since no ports would mean no measurement at all.
+const MOST_RESTING: usize = PORTS / 4 * 3;
+/// The table has a word for each port, the second at which its rest ends, and then this one.
+const TURN: usize = PORTS;
+const WORD: usize = size_of::<u32>();
+
+pub struct Ports(Mutex<State>);
+
+struct State {
+    table: Table,
+    /// What is left of the current block, last first.
+    block: Vec<u16>,
+}
+
+impl Ports {
+    pub fn towards(destination: &impl Hash) -> Self {
+        let table = shared_file(destination).map_or_else(|_| Table::private(), Table::Shared);
+        Self(Mutex::new(State { table, block: Vec::new() }))
+    }
+
+    pub fn next(&self) -> u16 {
+        let mut state = self.0.lock();
+        for _ in 0..PORTS / BLOCK {
+            if let Some(port) = state.block.pop() {
+                return port;
+            }
+            state.block = state.table.take_block(now_s());
+        }
+        fastrand::u16(FIRST_PORT..)
+    }
+
+    pub fn rest(&self, port: u16) {
+        self.0.lock().table.write(usize::from(port - FIRST_PORT), &[now_s() + REST_S]);
+    }
+}
+
+enum Table {
+    /// Not locked, so that a stopped process holds up no other. A race shares one block at worst.
+    Shared(File),
+    /// Where no file can be written.
+    Private(Vec<u32>),
+}
+
+impl Table {
+    fn private() -> Self {
+        Self::Private(vec![0; PORTS + 1])
+    }
+
+    fn take_block(&mut self, now_s: u32) -> Vec<u16> {
+        // With no turn on record the clock gives one, a lap in 128 s, ahead of any slower earlier run.
+        let turn = match self.read(TURN, 1)[0] {
+            0 => now_s.wrapping_mul(256),
+            turn => turn,
+        };
+        self.write(TURN, &[turn.wrapping_add(BLOCK as u32)]);
+        let first = turn as usize % PORTS / BLOCK * BLOCK;
+
+        let resting = |until: &u32| (1..=REST_S).contains(&until.saturating_sub(now_s));
+        if first.is_multiple_of(16 * BLOCK) && self.read(0, PORTS).into_iter().filter(resting).count() > MOST_RESTING {
+            self.write(0, &vec![0; PORTS]);
+        }
+        let rests = self.read(first, BLOCK);
+        (0..BLOCK)
+            .rev()
+            .filter(|index| !resting(&rests[*index]))
+            .map(|index| FIRST_PORT + (first + index) as u16)
+            .collect()
+    }
+
+    fn read(&self, first: usize, count: usize) -> Vec<u32> {
+        match self {
+            Self::Private(words) => words[first..first + count].to_vec(),
+            Self::Shared(file) => {
+                let mut bytes = vec![0; count * WORD];
+                let _ = file.read_exact_at(&mut bytes, (first * WORD) as u64);
+                bytes.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).collect()
+            }
+        }
+    }
+
+    fn write(&mut self, first: usize, words: &[u32]) {
+        match self {
+            Self::Private(all) => all[first..first + words.len()].copy_from_slice(words),
+            Self::Shared(file) => {
+                let bytes: Vec<_> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+                if file.write_all_at(&bytes, (first * WORD) as u64).is_err() {
+                    *self = Self::Private(self.read(0, PORTS + 1));
+                    self.write(first, words);
+                }
+            }
+        }
+    }
+}
+
+fn shared_file(destination: &impl Hash) -> io::Result<File> {
+    let folder = private_folder()?;
+    for entry in fs::read_dir(&folder)?.flatten() {
+        let idle = entry.metadata().and_then(|file| file.modified()).ok().and_then(|at| at.elapsed().ok());
+        if idle.is_some_and(|idle| idle > Duration::from_secs(3600)) {
+            let _ = fs::remove_file(entry.path());
+        }
+    }
+    let mut hasher = DefaultHasher::new();
+    destination.hash(&mut hasher);
+    let path = folder.join(format!("{:016x}", hasher.finish()));
+    File::options().read(true).write(true).create(true).truncate(false).open(path)
+}
+
+fn private_folder() -> io::Result<PathBuf> {
+    // In memory where possible, so that a busy disk cannot delay a request.
+    let memory = Path::new("/dev/shm");
+    let parent = if memory.is_dir() { memory.to_owned() } else { std::env::temp_dir() };
+    let user = rustix::process::geteuid().as_raw();
+    let folder = parent.join(format!("gameday-ports-{user}"));
+    let _ = fs::DirBuilder::new().mode(0o700).create(&folder);
+    let found = fs::symlink_metadata(&folder)?;
+    if found.is_dir() && found.uid() == user && found.mode() & 0o022 == 0 {
+        Ok(folder)
+    } else {
+        Err(io::ErrorKind::PermissionDenied.into())
+    }
+}
+
+fn now_s() -> u32 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs() as u32)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    fn sharing(file: &File) -> Ports {
+        Ports(Mutex::new(State { table: Table::Shared(file.try_clone().unwrap()), block: Vec::new() }))
+    }
+
+    fn draw(ports: &Ports, count: usize) -> BTreeSet<u16> {
+        (0..count).map(|_| ports.next()).collect()
+    }
+
+    #[test]
+    fn no_port_comes_twice_in_a_lap_even_between_processes() {
+        let file = tempfile::tempfile().unwrap();
+        let (one, other) = (sharing(&file), sharing(&file));
+        let drawn: BTreeSet<_> = (0..PORTS / 2).flat_map(|_| [one.next(), other.next()]).collect();
+        assert_eq!(drawn.len(), PORTS);
+    }
+
+    #[test]
+    fn the_next_drill_skips_the_ports_that_got_no_answer() {
+        let file = tempfile::tempfile().unwrap();
+        let earlier = sharing(&file);
+        let swallowed = draw(&earlier, 5_000);
+        swallowed.iter().for_each(|port| earlier.rest(*port));
+        let drawn = draw(&sharing(&file), 2 * PORTS);
+        assert!(drawn.is_disjoint(&swallowed));
+        assert_eq!(drawn.len(), PORTS - swallowed.len());
+    }
+
+    #[test]
+    fn a_rest_ends() {
+        let mut table = Table::private();
+        table.write(0, &[1_000 + REST_S; BLOCK]);
+        for (now_s, free) in [(1_000 + REST_S - 1, 0), (1_000 + REST_S, BLOCK)] {
+            table.write(TURN, &[PORTS as u32]);
+            assert_eq!(table.take_block(now_s).len(), free);
+        }
+    }
+
+    #[test]
+    fn a_target_that_never_answers_does_not_use_up_the_ports() {
+        let ports = Ports(Mutex::new(State { table: Table::private(), block: Vec::new() }));
+        let mut previous = ports.next();
+        for _ in 0..2 * PORTS {
+            ports.rest(previous);
+            let port = ports.next();
+            assert_eq!(port, previous.checked_add(1).unwrap_or(FIRST_PORT));
+            previous = port;
+        }
+    }
+
+    #[test]
+    fn a_file_that_cannot_be_written_is_left_behind() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        assert_eq!(draw(&sharing(&File::open(file.path()).unwrap()), 1_000).len(), 1_000);
+    }
+}

@@ -1,0 +1,95 @@
+//! A request with its secrets filled in, built once and copied for each slot.
+
+use anyhow::{Context, anyhow, ensure};
+use bytes::Bytes;
+use http::header::{ACCEPT, AUTHORIZATION, HOST, USER_AGENT};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri};
+use url::{Host, Position, Url};
+
+use crate::playbook::Secret;
+
+const AGENT: &str = concat!("gameday/", env!("CARGO_PKG_VERSION"));
+
+/// Has no `Debug`, since any part of it may be secret.
+#[derive(Clone)]
+pub struct Template {
+    pub method: Method,
+    /// Its credentials have moved to a header.
+    pub url: Url,
+    pub uri: Uri,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+}
+
+impl Template {
+    pub fn new(method: Method, url: &str, headers: &[(HeaderName, Secret)], body: Bytes) -> anyhow::Result<Self> {
+        let mut url = Url::parse(url).context("the URL is not valid")?;
+        ensure!(matches!(url.scheme(), "http" | "https"), "the URL must start with http:// or https://");
+        url.set_fragment(None);
+
+        // Only the builder is used here: it turns a URL's credentials into basic authentication.
+        let builder = super::reused::client(super::tls::unused()).build()?.request(method.clone(), url);
+        let built = builder.build().map_err(reqwest::Error::without_url).context("the URL is not valid")?;
+        let url = built.url().clone();
+
+        let mut map = HeaderMap::new();
+        for (name, secret) in headers {
+            let text = secret.reveal().with_context(|| format!("header {name}"))?;
+            let mut value = HeaderValue::from_str(text.trim())
+                .map_err(|_| anyhow!("header {name} holds a line break or another control character"))?;
+            value.set_sensitive(true);
+            map.append(name, value);
+        }
+        if let Some(credentials) = built.headers().get(AUTHORIZATION) {
+            map.entry(AUTHORIZATION).or_insert(credentials.clone());
+        }
+        map.entry(USER_AGENT).or_insert(HeaderValue::from_static(AGENT));
+        map.entry(ACCEPT).or_insert(HeaderValue::from_static("*/*"));
+        // Servers answer 411 to these methods without a length, which hyper leaves out for an empty body.
+        if body.is_empty() && matches!(method, Method::POST | Method::PUT | Method::PATCH) {
+            map.entry(http::header::CONTENT_LENGTH).or_insert(HeaderValue::from_static("0"));
+        }
+        let uri = url.as_str().parse().context("the URL is not valid")?;
+        Ok(Self { method, url, uri, headers: map, body })
+    }
+
+    pub fn is_https(&self) -> bool {
+        self.url.scheme() == "https"
+    }
+
+    pub fn host(&self) -> Host {
+        self.url.host().map_or(Host::Domain(String::new()), |host| host.to_owned())
+    }
+
+    pub fn port(&self) -> u16 {
+        self.url.port_or_known_default().unwrap_or(80)
+    }
+
+    /// The name in the user's own Host header, without its port.
+    pub fn host_override(&self) -> Option<String> {
+        let authority: http::uri::Authority = self.headers.get(HOST)?.to_str().ok()?.parse().ok()?;
+        Some(authority.host().to_owned())
+    }
+
+    /// Sets the Host header from the URL, unless the user set it.
+    pub fn with_host_header(mut self) -> anyhow::Result<Self> {
+        let authority = HeaderValue::from_str(&self.url[Position::BeforeHost..Position::AfterPort])?;
+        self.headers.entry(HOST).or_insert(authority);
+        Ok(self)
+    }
+
+    pub fn to_http(&self) -> http::Request<Bytes> {
+        let mut request = http::Request::new(self.body.clone());
+        *request.method_mut() = self.method.clone();
+        *request.uri_mut() = self.uri.clone();
+        *request.headers_mut() = self.headers.clone();
+        request
+    }
+
+    pub fn to_reqwest(&self) -> reqwest::Request {
+        let mut request = reqwest::Request::new(self.method.clone(), self.url.clone());
+        *request.headers_mut() = self.headers.clone();
+        *request.body_mut() = (!self.body.is_empty()).then(|| self.body.clone().into());
+        request
+    }
+}

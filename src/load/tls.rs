@@ -1,0 +1,138 @@
+//! A target's TLS settings, read from its files.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow, ensure};
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls_platform_verifier::BuilderVerifierExt;
+use url::Host;
+
+use super::request::Template;
+use crate::playbook::Tls;
+
+pub struct Secure {
+    pub config: ClientConfig,
+    pub name: ServerName<'static>,
+}
+
+impl Secure {
+    /// `None` for plain HTTP.
+    pub fn new(tls: &Tls, template: &Template) -> anyhow::Result<Option<Self>> {
+        template.is_https().then(|| Ok(Self { config: config(tls)?, name: server_name(tls, template)? })).transpose()
+    }
+}
+
+fn config(tls: &Tls) -> anyhow::Result<ClientConfig> {
+    let builder = builder();
+    let builder = if tls.insecure {
+        let algorithms = builder.crypto_provider().signature_verification_algorithms;
+        builder.dangerous().with_custom_certificate_verifier(Arc::new(AnyCertificate(algorithms)))
+    } else if let Some(path) = &tls.ca {
+        let mut roots = RootCertStore::empty();
+        for certificate in certificates(path)? {
+            roots.add(certificate).with_context(|| format!("{} holds a broken certificate", path.display()))?;
+        }
+        builder.with_root_certificates(roots)
+    } else {
+        builder.with_platform_verifier().context("cannot load this machine's CA certificates; name a CA file")?
+    };
+    let mut config = match &tls.identity {
+        None => builder.with_no_client_auth(),
+        Some((certificate, key)) => builder
+            .with_client_auth_cert(certificates(certificate)?, private_key(key)?)
+            .with_context(|| format!("cannot use the key {} with {}", key.display(), certificate.display()))?,
+    };
+    config.alpn_protocols = vec![b"http/1.1".to_vec()];
+    Ok(config)
+}
+
+#[allow(deprecated, reason = "the provider is the one that `crypto` chooses for the whole process")]
+fn builder() -> rustls::ConfigBuilder<ClientConfig, rustls::WantsVerifier> {
+    crate::crypto::install();
+    ClientConfig::builder()
+}
+
+/// For plain HTTP, which must work on a machine with no CA certificates.
+pub fn unused() -> ClientConfig {
+    builder().with_root_certificates(RootCertStore::empty()).with_no_client_auth()
+}
+
+/// The name that the server is asked for and must prove. For a bare address, a Host header gives it.
+fn server_name(tls: &Tls, template: &Template) -> anyhow::Result<ServerName<'static>> {
+    let dns_name = |name: String| ServerName::try_from(name).ok().filter(|name| matches!(name, ServerName::DnsName(_)));
+    if let Some(name) = &tls.server_name {
+        return dns_name(name.clone()).with_context(|| format!("the TLS server name {name:?} is not a DNS name"));
+    }
+    let overridden = template.host_override().and_then(dns_name);
+    match template.host() {
+        Host::Domain(name) => dns_name(name).context("the URL's host cannot be a TLS server name; set one"),
+        Host::Ipv4(address) => Ok(overridden.unwrap_or(address.into())),
+        Host::Ipv6(address) => Ok(overridden.unwrap_or(address.into())),
+    }
+}
+
+fn certificates(path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
+    let parsed: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&read(path)?).collect();
+    parsed.ok().filter(|all| !all.is_empty()).with_context(|| format!("{} holds no PEM certificate", path.display()))
+}
+
+fn private_key(path: &Path) -> anyhow::Result<PrivateKeyDer<'static>> {
+    // The parser's own errors quote the file.
+    PrivateKeyDer::from_pem_slice(&read(path)?)
+        .map_err(|_| anyhow!("{} holds no unencrypted PEM private key", path.display()))
+}
+
+fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
+    use std::io::Read;
+    const MOST_BYTES: u64 = 4 << 20;
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes))
+        .with_context(|| format!("cannot read {}", path.display()))?;
+    ensure!(bytes.len() as u64 <= MOST_BYTES, "{} is over {} MiB", path.display(), MOST_BYTES >> 20);
+    Ok(bytes)
+}
+
+/// What `insecure` asks for: the handshake must be sound, but the certificate can be anyone's.
+#[derive(Debug)]
+struct AnyCertificate(WebPkiSupportedAlgorithms);
+
+impl ServerCertVerifier for AnyCertificate {
+    fn verify_server_cert(
+        &self,
+        _: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        _: &ServerName<'_>,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls12_signature(message, certificate, signature, &self.0)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls13_signature(message, certificate, signature, &self.0)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.0.supported_schemes()
+    }
+}

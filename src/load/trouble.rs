@@ -1,0 +1,116 @@
+//! Sorts errors into the target's failures and this machine's own.
+
+use std::error::Error;
+use std::{fmt, io};
+
+use rustix::io::Errno;
+
+use super::resolver::Unresolved;
+use crate::journal::requests::{Blindness, Class, Outcome};
+use crate::text::clipped;
+
+/// Why a request did not succeed. The cause holds no URL or header.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Trouble {
+    pub outcome: Outcome,
+    pub cause: String,
+}
+
+impl Trouble {
+    pub(super) fn failed(class: Class, cause: impl Into<String>) -> Self {
+        Self { outcome: Outcome::Failed(class), cause: cause.into() }
+    }
+
+    pub(super) fn unmeasured(why: Blindness, cause: impl Into<String>) -> Self {
+        Self { outcome: Outcome::Unmeasured(why), cause: cause.into() }
+    }
+
+    /// `None` if the trouble was not the target's.
+    pub fn class(&self) -> Option<Class> {
+        match self.outcome {
+            Outcome::Failed(class) => Some(class),
+            _ => None,
+        }
+    }
+
+    /// The innermost error that is recognised decides, since the outer ones only name the phase.
+    fn classify(error: &(dyn Error + 'static)) -> Self {
+        let chain: Vec<_> = std::iter::successors(Some(error), |error| inner(*error)).collect();
+        let outcome = chain.iter().rev().find_map(|error| recognise(*error));
+        let cause = chain.last().map(ToString::to_string).unwrap_or_default();
+        let cause = cause.split(" (os error").next().unwrap_or_default();
+        Self { outcome: outcome.unwrap_or(Outcome::Failed(Class::Reset)), cause: clipped(cause, 300) }
+    }
+}
+
+/// `io::Error::source` skips the error that it wraps.
+fn inner<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 'static)> {
+    match error.downcast_ref::<io::Error>() {
+        Some(error) => error.get_ref().map(|wrapped| wrapped as _),
+        None => error.source(),
+    }
+}
+
+fn recognise(error: &(dyn Error + 'static)) -> Option<Outcome> {
+    if error.is::<Unresolved>() {
+        Some(Outcome::Failed(Class::Dns))
+    } else if error.is::<rustls::Error>() {
+        Some(Outcome::Failed(Class::Tls))
+    } else if let Some(error) = error.downcast_ref::<hyper::Error>() {
+        error.is_parse().then_some(Outcome::Failed(Class::Body))
+    } else {
+        recognise_io(error.downcast_ref()?)
+    }
+}
+
+fn recognise_io(error: &io::Error) -> Option<Outcome> {
+    use io::ErrorKind as Kind;
+    if matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE | Errno::NOBUFS | Errno::NOMEM)) {
+        return Some(Outcome::Unmeasured(Blindness::Descriptors));
+    }
+    let class = match error.kind() {
+        Kind::AddrInUse | Kind::AddrNotAvailable => return Some(Outcome::Unmeasured(Blindness::Ports)),
+        Kind::ConnectionRefused => Class::Refused,
+        Kind::TimedOut => Class::Timeout,
+        // Cilium and firewalls deny the connect call itself when a Service has no backend.
+        Kind::HostUnreachable | Kind::NetworkUnreachable | Kind::NetworkDown | Kind::PermissionDenied => {
+            Class::Unreachable
+        }
+        // How hyper reports broken chunks.
+        Kind::InvalidData | Kind::InvalidInput => Class::Body,
+        _ => return None,
+    };
+    Some(Outcome::Failed(class))
+}
+
+impl From<io::Error> for Trouble {
+    fn from(error: io::Error) -> Self {
+        Self::classify(&error)
+    }
+}
+
+impl From<hyper::Error> for Trouble {
+    fn from(error: hyper::Error) -> Self {
+        Self::classify(&error)
+    }
+}
+
+impl From<reqwest::Error> for Trouble {
+    fn from(error: reqwest::Error) -> Self {
+        let timed_out = error.is_timeout();
+        let trouble = Self::classify(&error.without_url());
+        if timed_out { Self::failed(Class::Timeout, trouble.cause) } else { trouble }
+    }
+}
+
+impl From<std::convert::Infallible> for Trouble {
+    fn from(never: std::convert::Infallible) -> Self {
+        match never {}
+    }
+}
+
+impl fmt::Display for Trouble {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.cause, self.class().map_or("unmeasured", Class::name))
+    }
+}

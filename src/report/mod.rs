@@ -2,6 +2,7 @@
 //!
 //! Each report is built as a [`Document`], which alone knows how to escape text.
 
+mod chart;
 mod document;
 mod headline;
 mod junit;

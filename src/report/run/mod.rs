@@ -1,17 +1,62 @@
-//! The report of one run.
+//! The report of one run. What was observed comes first, and apart from what is inferred.
 
+mod causes;
+mod method;
+mod observed;
 mod opening;
+mod recovery;
+mod rounds;
+mod timeline;
 
-use super::document::Document;
+pub(super) use opening::tone;
+
+use super::chart::{self, Scale};
+use super::document::{Block, Document};
+use super::words::slug;
 use crate::analysis::result::RunResult;
 
 pub fn run(result: &RunResult) -> Document {
-    summary(result)
+    let sections = [
+        opening::verdict(result),
+        opening::objectives(result),
+        observed::resolution(result),
+        charts(result),
+        rounds::section(result),
+        observed::section(result),
+        recovery::section(result),
+        causes::section(result),
+        timeline::section(result),
+        method::section(result),
+    ];
+    document(result, sections)
 }
 
 /// Short and free of charts, for a CI job's summary or a chat message.
 pub fn summary(result: &RunResult) -> Document {
-    let mut blocks = opening::verdict(result);
-    blocks.extend(opening::objectives(result));
-    Document { title: format!("Game day: {}", result.playbook), blocks }
+    let sections = [
+        opening::verdict(result),
+        opening::objectives(result),
+        observed::resolution(result),
+        rounds::spread(result),
+        causes::in_brief(result),
+    ];
+    document(result, sections)
+}
+
+fn document(result: &RunResult, sections: impl IntoIterator<Item = Vec<Block>>) -> Document {
+    Document { title: format!("Game day: {}", result.playbook), blocks: sections.into_iter().flatten().collect() }
+}
+
+fn charts(result: &RunResult) -> Vec<Block> {
+    let charts = result.targets.iter().enumerate().filter_map(|(index, target)| {
+        let name = format!("chart-{}-{}", index + 1, slug(&target.name));
+        let title = format!("{}, at {} requests a second", target.name, target.rate);
+        chart::target(name, &title, result, target, &Scale::of(&[(result, target)]))
+    });
+    charts.map(Block::Chart).collect()
+}
+
+/// Blocks under a heading, or nothing if there are none.
+fn headed(heading: Block, blocks: Vec<Block>) -> Vec<Block> {
+    if blocks.is_empty() { blocks } else { std::iter::once(heading).chain(blocks).collect() }
 }

@@ -1,0 +1,10 @@
+//! SVG charts. Each carries its own background, so it is legible on any page, and marks failure by
+//! hatching or shape as well as by colour.
+
+mod axis;
+mod canvas;
+mod target;
+mod trend;
+
+pub use target::{Scale, target};
+pub use trend::{TrendPoint, trend};

@@ -1,0 +1,257 @@
+//! One target through a run: requests, ready endpoints and latency on one time axis.
+
+use super::axis::{Axis, ceiling};
+use super::canvas::{
+    Anchor, Canvas, FAILED, FAINT, LEFT, LINE, Lane, MARGIN, OK, Paint, RIGHT, TEXT, across, rectangle, text_width,
+    upright,
+};
+use crate::analysis::result::{Bucket, GapKind, Latency, RunResult, TargetResult};
+use crate::report::document::Chart;
+use crate::report::words::{self, clock, gap_length};
+use crate::text::{clipped, count, seconds, thousands};
+
+const STEP_LANES: [f64; 2] = [68.0, 52.0];
+const PLOT_TOP: f64 = 76.0;
+/// Above each panel, for its name and legend.
+const CAPTION: f64 = 32.0;
+/// So that one failed request shows, however long the run.
+const LEAST_MARK: f64 = 3.0;
+
+/// The ranges that charts are drawn to.
+pub struct Scale {
+    /// Times count from each run's first fault, so that two runs line up.
+    aligned: bool,
+    from_s: f64,
+    to_s: f64,
+    ready: usize,
+    latency_ms: f64,
+}
+
+impl Scale {
+    /// Fits all of these.
+    pub fn of(runs: &[(&RunResult, &TargetResult)]) -> Self {
+        let mut scale = Self { aligned: runs.len() > 1, from_s: 0.0, to_s: 1.0, ready: 1, latency_ms: 1.0 };
+        for (result, target) in runs {
+            let origin = scale.origin(result);
+            scale.from_s = scale.from_s.min(-origin);
+            scale.to_s = scale.to_s.max(result.duration_s - origin);
+            scale.ready = target.series.ready.iter().map(|(_, ready)| *ready).fold(scale.ready, usize::max);
+            let latencies = target.series.buckets.iter().filter_map(|bucket| bucket.latency_ms);
+            scale.latency_ms = latencies.map(|latency| ceiling(latency.p99)).fold(scale.latency_ms, f64::max);
+        }
+        scale
+    }
+
+    fn origin(&self, result: &RunResult) -> f64 {
+        result.faults.first().filter(|_| self.aligned).map_or(0.0, |fault| fault.start_s)
+    }
+}
+
+/// `None` for a run opened without its journal.
+pub fn target(name: String, title: &str, result: &RunResult, target: &TargetResult, scale: &Scale) -> Option<Chart> {
+    if target.series.buckets.is_empty() {
+        return None;
+    }
+    let origin = scale.origin(result);
+    let time = Axis { from: scale.from_s + origin, to: scale.to_s + origin, start: LEFT, end: RIGHT };
+    let mut drawing =
+        Drawing { canvas: Canvas::new(name), result, target, scale, time, bottom: PLOT_TOP, panels: Vec::new() };
+    drawing.canvas.title(&clipped(title, 95));
+    drawing.requests();
+    if !target.series.ready.is_empty() {
+        drawing.endpoints();
+    }
+    drawing.latency();
+    drawing.steps();
+    drawing.time_axis();
+    let gaps = count(target.gaps.len(), "gap");
+    Some(drawing.canvas.finish(drawing.bottom + 50.0, format!("{title}: a chart over time, with {gaps}")))
+}
+
+struct Drawing<'a> {
+    canvas: Canvas,
+    result: &'a RunResult,
+    target: &'a TargetResult,
+    scale: &'a Scale,
+    time: Axis,
+    /// Of the last panel so far.
+    bottom: f64,
+    /// The top and bottom of each.
+    panels: Vec<(f64, f64)>,
+}
+
+impl Drawing<'_> {
+    /// Begins a panel whose values run from zero to `most`, with the gaps shaded.
+    fn panel(&mut self, name: &str, height: f64, most: f64, legend: &[(Paint, &str)]) -> Axis {
+        let top = self.bottom + CAPTION;
+        self.bottom = top + height;
+        self.panels.push((top, self.bottom));
+        self.canvas.strong((MARGIN, top - 12.0), Anchor::Start, TEXT, name);
+        self.canvas.legend(top - 12.0, legend);
+        let gaps = self.target.gaps.iter().map(|gap| self.mark(gap.start_s, gap.start_s + gap.duration_s));
+        let shade: String = gaps.map(|span| rectangle(span, (top, self.bottom))).collect();
+        self.canvas.shape(&shade, Paint::Wash(FAILED));
+        Axis { from: 0.0, to: most, start: self.bottom, end: top }
+    }
+
+    fn mark(&self, start_s: f64, end_s: f64) -> (f64, f64) {
+        let left = self.time.at(start_s).min(RIGHT - LEAST_MARK);
+        (left, self.time.at(end_s).max(left + LEAST_MARK))
+    }
+
+    fn requests(&mut self) {
+        let mut legend = vec![(Paint::Solid(OK), "succeeded"), (Paint::Hatched, "failed")];
+        legend.extend((self.target.unmeasured > 0).then_some((Paint::Dotted, "unmeasured")));
+        let share = self.panel("Requests", 96.0, 1.0, &legend);
+        self.canvas.level(share.start, "0%");
+        self.canvas.level(share.end, "100%");
+        let (mut measured, mut failed, mut unmeasured) = (Columns::default(), Columns::default(), Columns::default());
+        for (bucket, end_s) in self.filled_buckets() {
+            let slots = bucket.ok as f64 + bucket.failed as f64 + bucket.unmeasured as f64;
+            let height = |part: u64| (share.start - share.at(part as f64 / slots)).max(2.0 * LEAST_MARK);
+            measured.add((self.time.at(bucket.start_s), self.time.at(end_s)), (share.end, share.start));
+            let span = self.mark(bucket.start_s, end_s);
+            if bucket.unmeasured > 0 {
+                unmeasured.add(span, (share.end, share.end + height(bucket.unmeasured)));
+            }
+            if bucket.failed > 0 {
+                failed.add(span, (share.start - height(bucket.failed), share.start));
+            }
+        }
+        self.canvas.shape(&measured.path(), Paint::Solid(OK));
+        self.canvas.shape(&unmeasured.path(), Paint::Dotted);
+        self.canvas.shape(&failed.path(), Paint::Hatched);
+        self.name_gaps();
+    }
+
+    /// Buckets with the time that each is drawn to: at a low rate, across the empty ones up to the next request.
+    fn filled_buckets(&self) -> Vec<(Bucket, f64)> {
+        let mut filled: Vec<(Bucket, f64)> = Vec::new();
+        for bucket in &self.target.series.buckets {
+            if bucket.ok > 0 || bucket.failed > 0 || bucket.unmeasured > 0 {
+                filled.push((bucket.clone(), bucket.end_s));
+            } else if let Some((last, end_s)) = filled.last_mut()
+                && bucket.start_s - last.end_s <= 1.0 / self.target.rate
+            {
+                *end_s = bucket.end_s;
+            }
+        }
+        filled
+    }
+
+    /// Brackets each gap under the requests, and names those that there is room for, the longest first.
+    fn name_gaps(&mut self) {
+        let mut gaps: Vec<_> = self.target.gaps.iter().collect();
+        gaps.sort_by(|a, b| b.duration_s.total_cmp(&a.duration_s));
+        let (mut lane, mut brackets) = (Lane::default(), String::new());
+        for gap in &gaps {
+            let (left, right) = self.mark(gap.start_s, gap.start_s + gap.duration_s);
+            brackets += &rectangle((left, right), (self.bottom + 3.0, self.bottom + 7.0));
+            let label = format!("{} {}gap", gap_length(gap), if gap.kind == GapKind::Total { "" } else { "partial " });
+            let half = text_width(&label) / 2.0;
+            if let Some(x) = lane.place((left + right) / 2.0 - half, &label) {
+                self.canvas.strong((x + half, self.bottom + 21.0), Anchor::Middle, FAILED, &label);
+            }
+        }
+        self.canvas.shape(&brackets, Paint::Solid(FAILED));
+        self.bottom += 16.0;
+    }
+
+    fn endpoints(&mut self) {
+        let level = self.panel("Ready endpoints", 56.0, self.scale.ready as f64, &[]);
+        let ready = &self.target.series.ready;
+        self.canvas.level(level.start, "0");
+        self.canvas.level(level.end, &thousands(self.scale.ready as u64));
+        let fewest = ready.iter().map(|(_, ready)| *ready).min().unwrap_or(0);
+        let y = level.at(fewest as f64);
+        if (level.end + 12.0..level.start - 12.0).contains(&y) {
+            self.canvas.level(y, &thousands(fewest as u64));
+        }
+        let mut path = String::new();
+        for (at_s, ready) in ready {
+            let (x, y) = (self.time.at(*at_s), level.at(*ready as f64));
+            path += &if path.is_empty() { format!("M{x:.1} {y:.1}") } else { format!("H{x:.1}V{y:.1}") };
+        }
+        self.canvas.shape(&format!("{path}H{:.1}", self.time.at(self.result.duration_s)), Paint::Bold(LINE));
+    }
+
+    fn latency(&mut self) {
+        let (p50, p99) = (Paint::Bold(LINE), Paint::Line(FAINT));
+        let most = self.scale.latency_ms;
+        let level = self.panel("Latency of successes", 56.0, most, &[(p50, "p50"), (p99, "p99")]);
+        self.canvas.level(level.start, "0");
+        self.canvas.level(level.end, &seconds(most / 1e3));
+        self.canvas.shape(&self.latency_line(&level, |latency| latency.p99), p99);
+        self.canvas.shape(&self.latency_line(&level, |latency| latency.p50), p50);
+    }
+
+    /// The line breaks where nothing succeeded.
+    fn latency_line(&self, level: &Axis, figure: fn(Latency) -> f64) -> String {
+        let (mut path, mut joined) = (String::new(), false);
+        for (bucket, end_s) in self.filled_buckets() {
+            if let Some(latency) = bucket.latency_ms {
+                let (x, y) = (self.time.at((bucket.start_s + end_s) / 2.0), level.at(figure(latency)));
+                path += &if joined { format!("L{x:.1} {y:.1}") } else { format!("M{x:.1} {y:.1}h.1") };
+            }
+            joined = bucket.latency_ms.is_some();
+        }
+        path
+    }
+
+    /// Each step is a bar for as long as it took, and a line down through the panels from its start.
+    fn steps(&mut self) {
+        let steps = self.result.steps.iter().map(|step| {
+            let label = format!("{} {}", step.kind.name(), words::nodes(&step.nodes));
+            (step.start_s, step.end_s, clipped(label.trim_end(), 40))
+        });
+        let undoings = self.result.faults.iter().filter_map(|fault| fault.undone_s);
+        let (mut lanes, mut bars, mut lines) = (<[Lane; 2]>::default(), String::new(), String::new());
+        for (start_s, end_s, label) in steps.chain(undoings.map(|at_s| (at_s, at_s, "undo".into()))) {
+            let (left, right) = self.mark(start_s, end_s);
+            bars += &rectangle((left, right), (PLOT_TOP - 2.0, PLOT_TOP + 3.0));
+            lines.extend(self.panels.iter().map(|(top, bottom)| upright(left, top - 6.0, *bottom)));
+            let mut places = lanes.iter_mut().zip(STEP_LANES);
+            if let Some(at) = places.find_map(|(lane, y)| Some((lane.place(left, &label)?, y))) {
+                self.canvas.text(at, Anchor::Start, TEXT, &label);
+            }
+        }
+        self.canvas.shape(&bars, Paint::Solid(TEXT));
+        self.canvas.shape(&lines, Paint::Dashed(TEXT));
+    }
+
+    fn time_axis(&mut self) {
+        let origin = self.scale.origin(self.result);
+        let time_of_day = (self.result.started_at.timestamp_micros() as f64 / 1e6).rem_euclid(86_400.0);
+        let mut marks = across(LEFT, RIGHT, self.bottom);
+        for tick in self.time.time_ticks(if self.scale.aligned { -origin } else { time_of_day }) {
+            let label = match (tick - origin).round() {
+                _ if !self.scale.aligned => clock(self.result, tick + 0.001),
+                0.0 => "0".into(),
+                after => format!("{}{}", if after < 0.0 { "−" } else { "+" }, seconds(after.abs())),
+            };
+            let x = self.time.at(tick);
+            marks += &upright(x, self.bottom, self.bottom + 5.0);
+            self.canvas.text((x, self.bottom + 19.0), Anchor::Middle, FAINT, &label);
+        }
+        self.canvas.shape(&marks, Paint::Line(FAINT));
+        let unit = if self.scale.aligned { "time from the first fault" } else { "UTC" };
+        self.canvas.text(((LEFT + RIGHT) / 2.0, self.bottom + 38.0), Anchor::Middle, FAINT, unit);
+    }
+}
+
+/// Rectangles from left to right, of which neighbours of one height become one.
+#[derive(Default)]
+struct Columns(Vec<((f64, f64), (f64, f64))>);
+
+impl Columns {
+    fn add(&mut self, span: (f64, f64), height: (f64, f64)) {
+        match self.0.last_mut() {
+            Some((last, last_height)) if *last_height == height && span.0 <= last.1 + 0.05 => last.1 = span.1,
+            _ => self.0.push((span, height)),
+        }
+    }
+
+    fn path(&self) -> String {
+        self.0.iter().map(|(span, height)| rectangle(*span, *height)).collect()
+    }
+}

@@ -1,0 +1,83 @@
+//! What is inferred rather than observed: findings with their fixes, and advice on tuning.
+
+use super::headed;
+use crate::analysis::result::RunResult;
+use crate::finding::{Finding, Severity};
+use crate::journal::Verdict;
+use crate::report::document::{Block, Text};
+use crate::report::words::sentence;
+use crate::text::{count, some_of};
+
+const MOST_FINDINGS: usize = 6;
+
+pub fn section(result: &RunResult) -> Vec<Block> {
+    let findings = by_severity(result);
+    let shown = findings.iter().take(MOST_FINDINGS).take_while(|finding| finding.severity > Severity::Info).count();
+    let (main, lesser) = findings.split_at(shown);
+    let mut blocks: Vec<_> = main.iter().flat_map(|each| finding(each)).collect();
+    blocks.extend(headed(Block::Subsection("Tuning".into()), advice(result)));
+    if !lesser.is_empty() {
+        let content = lesser.iter().flat_map(|each| finding(each)).collect();
+        blocks.push(Block::Folded(count(lesser.len(), "lesser finding"), content));
+    }
+    if !result.not_checked.is_empty() {
+        let list = Block::List(result.not_checked.iter().map(Text::from).collect());
+        blocks.push(Block::Folded(format!("Not checked: {}", count(result.not_checked.len(), "item")), vec![list]));
+    }
+    if !blocks.is_empty() {
+        let note = "Everything above was measured. This section is inference from those figures and from the \
+            cluster's configuration: to prove a fix, apply it, run the drill again, and use `gameday compare`.";
+        blocks.insert(0, Block::Note(Text::advice(note)));
+    }
+    headed(Block::Section(title(result).into()), blocks)
+}
+
+/// The gravest findings, a line each.
+pub fn in_brief(result: &RunResult) -> Vec<Block> {
+    let grave = by_severity(result).into_iter().filter(|finding| finding.severity >= Severity::Medium).take(3);
+    let line = |finding: &Finding| Text::code(&finding.rule).and(format!(" {}: {}", finding.object, finding.message));
+    let lines: Vec<_> = grave.map(line).collect();
+    if lines.is_empty() { Vec::new() } else { vec![Block::Section(title(result).into()), Block::List(lines)] }
+}
+
+fn title(result: &RunResult) -> &'static str {
+    if result.verdict == Verdict::Fail { "Likely causes and fixes" } else { "Risks and advice" }
+}
+
+fn by_severity(result: &RunResult) -> Vec<&Finding> {
+    let mut findings: Vec<_> = result.findings.iter().collect();
+    findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+    findings
+}
+
+fn finding(finding: &Finding) -> Vec<Block> {
+    let mut blocks = vec![
+        Block::Subsection(format!("{}: {} ({})", finding.object, finding.rule, finding.severity.name())),
+        Block::Paragraph(Text::advice(&finding.message)),
+    ];
+    if !finding.names.iter().all(|name| finding.message.contains(name)) {
+        let names = Block::Paragraph(some_of(&finding.names, 500).into());
+        blocks.push(Block::Folded(count(finding.names.len(), "name"), vec![names]));
+    }
+    if !finding.fix.is_empty() {
+        blocks.push(Block::Paragraph(Text::strong("Fix:").and(" ").and(Text::advice(&sentence(&finding.fix)))));
+    }
+    blocks.extend(finding.fix_yaml.clone().map(|yaml| Block::Code("yaml", yaml)));
+    blocks
+}
+
+/// From each target's slowest recovery, since the others would repeat it with other figures.
+fn advice(result: &RunResult) -> Vec<Block> {
+    let mut advice: Vec<&String> = Vec::new();
+    for target in &result.targets {
+        let breakdowns = target.convergence.iter().filter_map(|convergence| convergence.breakdown.as_ref());
+        let slowest = breakdowns.max_by(|a, b| super::recovery::whole(a).total_cmp(&super::recovery::whole(b)));
+        for line in slowest.iter().flat_map(|breakdown| &breakdown.advice) {
+            if !advice.contains(&line) {
+                advice.push(line);
+            }
+        }
+    }
+    let lines: Vec<_> = advice.into_iter().map(|line| Text::advice(line)).collect();
+    if lines.is_empty() { Vec::new() } else { vec![Block::List(lines)] }
+}

@@ -1,0 +1,120 @@
+//! What the requests saw: gaps, totals, latency, and who served them.
+
+use std::collections::BTreeMap;
+
+use super::headed;
+use crate::analysis::result::{Backends, Gap, GapKind, RunResult, TargetResult};
+use crate::report::document::{Block, Table, Text, row};
+use crate::report::words::{clock, exact_clock, fault_name, gap_length, millis, share, span};
+use crate::text::{count, percent, some_of, thousands};
+
+const MOST_GAPS: usize = 10;
+const MOST_FOLDED_GAPS: usize = 200;
+
+pub fn section(result: &RunResult) -> Vec<Block> {
+    let mut blocks = gaps(result);
+    blocks.extend(totals(result));
+    let served = result.targets.iter().filter_map(|target| Some(backends(result, target, target.backends.as_ref()?)));
+    blocks.extend(headed(Block::Subsection("Who got the traffic".into()), served.collect()));
+    headed(Block::Section("What the requests saw".into()), blocks)
+}
+
+/// For each target that saw no failure, how short a gap could have slipped by.
+pub fn resolution(result: &RunResult) -> Vec<Block> {
+    let clean = result.targets.iter().filter(|target| target.failed == 0 && target.sent > 0);
+    let notes = clean.filter(|_| !result.faults.is_empty()).map(|target| {
+        let slot = 1.0 / target.rate;
+        let mut note = format!(
+            "No request to {} failed. At {} requests a second, a gap shorter than {} could have been missed",
+            target.name,
+            target.rate,
+            span(slot)
+        );
+        if let Some(blind) = target.blind.iter().max_by(|a, b| a.duration_s.total_cmp(&b.duration_s)) {
+            let (length, time) = (span(blind.duration_s + slot), clock(result, blind.start_s));
+            note += &format!(", or one of up to {length} at {time} UTC, when {}", blind.cause);
+        }
+        Block::Note((note + ".").into())
+    });
+    notes.collect()
+}
+
+fn gaps(result: &RunResult) -> Vec<Block> {
+    let all = result.targets.iter().flat_map(|target| target.gaps.iter().map(move |gap| (target, gap)));
+    let mut gaps: Vec<_> = all.collect();
+    if gaps.is_empty() {
+        return Vec::new();
+    }
+    let mut note = "A gap runs from a failed request to the first success after its last failure. \
+        It is total if at least 90% of its requests failed."
+        .to_owned();
+    if gaps.len() > MOST_GAPS {
+        gaps.sort_by(|(_, a), (_, b)| b.duration_s.total_cmp(&a.duration_s));
+        note += &format!(" The longest come first; result.json lists all {}.", thousands(gaps.len() as u64));
+    } else {
+        gaps.sort_by(|(_, a), (_, b)| a.start_s.total_cmp(&b.start_s));
+    }
+    let rows = gaps.iter().take(MOST_GAPS + MOST_FOLDED_GAPS).map(|(target, gap)| gap_row(result, target, gap));
+    let table = Table::new(&["Target", "Gap", "Kind", "Began (UTC)", "After", "Requests failed", "How"], rows);
+    let mut blocks = table.folded_after(MOST_GAPS, "gap");
+    blocks.push(Block::Note(note.into()));
+    blocks
+}
+
+fn gap_row(result: &RunResult, target: &TargetResult, gap: &Gap) -> Vec<Text> {
+    let kind = if gap.kind == GapKind::Total { "total" } else { "partial" };
+    row![
+        &target.name,
+        Text::strong(gap_length(gap)),
+        format!("{kind}{}", if gap.open { ", still open at the end" } else { "" }),
+        exact_clock(result, gap.start_s),
+        gap.fault.map_or("no fault yet".into(), |fault| fault_name(result, fault)),
+        share(gap.failed, gap.sent),
+        errors(&gap.errors),
+    ]
+}
+
+fn errors(errors: &BTreeMap<String, u64>) -> String {
+    some_of(most_first(errors).map(|(class, times)| format!("{} {class}", thousands(times))), 8)
+}
+
+fn most_first(counts: &BTreeMap<String, u64>) -> impl Iterator<Item = (&str, u64)> {
+    let mut counts: Vec<_> = counts.iter().map(|(name, count)| (name.as_str(), *count)).collect();
+    counts.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+    counts.into_iter()
+}
+
+fn totals(result: &RunResult) -> Vec<Block> {
+    let rows = result.targets.iter().map(|target| {
+        let latency = target.latency_ms.map(|latency| [latency.p50, latency.p99, latency.max].map(millis));
+        let [p50, p99, max] = latency.unwrap_or_else(|| ["none"; 3].map(String::from));
+        let availability = target.availability.map_or("not measured".into(), percent);
+        let [sent, failed, unmeasured] = [target.sent, target.failed, target.unmeasured].map(thousands);
+        row![&target.name, sent, failed, unmeasured, availability, p50, p99, max]
+    });
+    let columns = ["Whole run", "Sent", "Failed", "Unmeasured", "Availability", "Latency p50", "p99", "Slowest"];
+    let note = "These totals include the baseline; objectives are judged in each fault's own window.";
+    vec![Block::Table(Table::new(&columns, rows)), Block::Note(note.into())]
+}
+
+fn backends(result: &RunResult, target: &TargetResult, backends: &Backends) -> Block {
+    let serving = match backends.ready {
+        Some(ready) => format!("{} of {}", thousands(backends.serving as u64), count(ready, "ready backend")),
+        None => count(backends.serving, "backend"),
+    };
+    let evenness = match backends.even {
+        Some(true) => "which is even for a sample of this size",
+        Some(false) => "which is more uneven than chance explains",
+        None => "but the sample is too small to judge",
+    };
+    let served = most_first(&backends.served).map(|(name, served)| format!("{name} {}", thousands(served)));
+    Block::Paragraph(Text::strong(&target.name).and(format!(
+        ": from {} to {} UTC, {serving} served {} requests. The busiest took {:.2} times an even share, {evenness}. \
+         Over the whole run: {}.",
+        clock(result, backends.start_s),
+        clock(result, backends.end_s),
+        thousands(backends.sample),
+        backends.busiest_ratio,
+        some_of(served, 6),
+    )))
+}

@@ -1,0 +1,152 @@
+//! What the cluster did: convergence, placement, where the time went, and the plan's prediction.
+
+use super::headed;
+use crate::analysis::result::{Breakdown, Convergence, RunResult, TargetResult, Unconverged};
+use crate::journal::Expected;
+use crate::report::document::{Block, Table, Text, Tone, row};
+use crate::report::words::{capitalised, fault_name, placement, sentence, span, unconverged};
+use crate::text::{count, some_of, thousands};
+
+const MOST_ROWS: usize = 12;
+
+pub fn section(result: &RunResult) -> Vec<Block> {
+    let subsection = |title: &str, blocks| headed(Block::Subsection(title.into()), blocks);
+    let parts = [
+        convergence(result),
+        subsection("Why it did not recover, in the cluster's words", obstacles(result)),
+        subsection("Where the time went", time_spent(result)),
+        subsection("Placement", placements(result)),
+        subsection("The plan's prediction", predictions(result)),
+    ];
+    headed(Block::Section("What the cluster did".into()), parts.into_iter().flatten().collect())
+}
+
+/// Every target's convergences, in the order of the faults.
+fn convergences(result: &RunResult) -> Vec<(&TargetResult, &Convergence)> {
+    let all = result.targets.iter().flat_map(|target| target.convergence.iter().map(move |each| (target, each)));
+    let mut all: Vec<_> = all.collect();
+    all.sort_by_key(|(_, convergence)| convergence.fault);
+    all
+}
+
+fn convergence(result: &RunResult) -> Vec<Block> {
+    let rows = convergences(result).into_iter().map(|(target, convergence)| {
+        let Convergence { affected, ready_before, ready_min, wanted, .. } = *convergence;
+        let [affected, before, fewest, wanted] = [affected, ready_before, ready_min, wanted].map(|n| thousands(n as u64));
+        let withdrawn = convergence.withdrawn_s.map_or(unconverged(convergence).into(), span);
+        let restored = match convergence.restored_s {
+            Some(after) if convergence.assisted => format!("{}, only once the fault was undone", span(after)),
+            Some(after) => span(after),
+            None => unconverged(convergence).into(),
+        };
+        let fault = fault_name(result, convergence.fault);
+        row![&target.name, fault, before, affected, fewest, wanted, withdrawn, Text::strong(restored)]
+    });
+    let columns =
+        ["Target", "Fault", "Ready before", "Affected", "Fewest ready", "Wanted", "Withdrawn after", "Restored after"];
+    let mut blocks = Table::new(&columns, rows).folded_after(MOST_ROWS, "row");
+    if !blocks.is_empty() {
+        let note = "Counts are of the Service's endpoints, and times run from the fault's start. Withdrawn: no affected \
+            endpoint was ready any more. Restored: the wanted number were ready, and stayed so.";
+        blocks.push(Block::Note(note.into()));
+    }
+    blocks
+}
+
+fn obstacles(result: &RunResult) -> Vec<Block> {
+    let stuck = convergences(result).into_iter().filter(|(_, convergence)| !convergence.obstacles.is_empty());
+    let blocks = stuck.flat_map(|(target, convergence)| {
+        [label(result, target, convergence), Block::List(convergence.obstacles.iter().map(Text::from).collect())]
+    });
+    blocks.collect()
+}
+
+fn label(result: &RunResult, target: &TargetResult, convergence: &Convergence) -> Block {
+    Block::Paragraph(Text::strong(&target.name).and(format!(", after {}:", fault_name(result, convergence.fault))))
+}
+
+/// Each target's slowest recovery is shown, and its others are folded away.
+fn time_spent(result: &RunResult) -> Vec<Block> {
+    let (mut blocks, mut folded, mut others) = (Vec::new(), Vec::new(), 0);
+    for target in &result.targets {
+        let mut all: Vec<_> =
+            target.convergence.iter().filter_map(|each| Some((each, each.breakdown.as_ref()?))).collect();
+        all.sort_by(|(_, a), (_, b)| whole(b).total_cmp(&whole(a)));
+        for (rank, (convergence, breakdown)) in all.into_iter().enumerate() {
+            let into = if rank == 0 { &mut blocks } else { &mut folded };
+            into.push(label(result, target, convergence));
+            into.extend(phases(breakdown));
+            others += rank.min(1);
+        }
+    }
+    if others > 0 {
+        blocks.push(Block::Folded(count(others, "quicker breakdown"), folded));
+    }
+    let waits = result.faults.iter().enumerate().flat_map(|(index, fault)| {
+        let name = fault_name(result, index);
+        let waits = fault.budget_waits.iter();
+        waits.map(move |wait| row![&name, &wait.budget, span(wait.seconds), some_of(&wait.pods, 3)])
+    });
+    blocks.extend(Table::new(&["Fault", "Waited for budget", "For", "To evict"], waits).folded_after(MOST_ROWS, "wait"));
+    blocks
+}
+
+pub fn whole(breakdown: &Breakdown) -> f64 {
+    breakdown.phases.iter().map(|phase| phase.seconds).sum()
+}
+
+fn phases(breakdown: &Breakdown) -> Vec<Block> {
+    let longest = breakdown.phases.iter().map(|phase| phase.seconds).fold(0.0, f64::max);
+    let rows = breakdown.phases.iter().map(|phase| {
+        let style = |text: String| if phase.name == breakdown.longest { Text::strong(text) } else { text.into() };
+        let (name, took) = (style(capitalised(&phase.name)), style(span(phase.seconds)));
+        row![name, took, Text::bar(phase.seconds / longest), Text::advice(&phase.governed_by)]
+    });
+    let total = row!["In all", span(whole(breakdown)), "", ""];
+    let mut blocks = vec![Block::Table(Table::new(&["Phase", "Took", "", "Governed by"], rows.chain([total])))];
+    let milestones = breakdown.milestones.iter().map(|milestone| {
+        let sign = if milestone.after_s < 0.0 { "−" } else { "+" };
+        format!("{} {sign}{}", milestone.name, span(milestone.after_s.abs()))
+    });
+    if !breakdown.milestones.is_empty() {
+        blocks.push(Block::Note(format!("From the fault's start: {}.", milestones.collect::<Vec<_>>().join("; ")).into()));
+    }
+    blocks
+}
+
+fn placements(result: &RunResult) -> Vec<Block> {
+    let watched = result.targets.iter().filter(|target| !target.convergence.is_empty());
+    let rows = watched.flat_map(|target| {
+        let before = target.convergence.iter().map(|convergence| {
+            let when = format!("before {}", fault_name(result, convergence.fault));
+            row![&target.name, when, placement(&convergence.placement_before)]
+        });
+        before.chain([row![&target.name, "at the end", placement(&target.placement_after)]])
+    });
+    Table::new(&["Target", "When", "Ready endpoints"], rows).folded_after(MOST_ROWS, "placement")
+}
+
+fn predictions(result: &RunResult) -> Vec<Block> {
+    let rows = convergences(result).into_iter().filter_map(|(target, convergence)| {
+        let prediction = convergence.prediction.as_ref()?;
+        let happened = match prediction.happened {
+            Some(happened) if happened == prediction.expected => Text::status(Tone::Neutral, "as predicted"),
+            Some(happened) => Text::status(Tone::Doubt, outcome(happened)),
+            None => "the run ended too soon to tell".into(),
+        };
+        let dull = convergence.reason == Some(Unconverged::NotAffected) && prediction.expected == Expected::Unaffected;
+        let predicted = Text::strong(outcome(prediction.expected)).and(": ").and(sentence(&prediction.text));
+        (!dull).then(|| row![&target.name, fault_name(result, convergence.fault), predicted, happened])
+    });
+    Table::new(&["Target", "Fault", "Predicted", "Happened"], rows).folded_after(MOST_ROWS, "prediction")
+}
+
+fn outcome(expected: Expected) -> &'static str {
+    match expected {
+        Expected::Unaffected => "not affected",
+        Expected::Drains => "some endpoints stay ready",
+        Expected::Blocked => "blocked by a budget",
+        Expected::Stranded => "a replacement is stranded",
+        Expected::Outage => "no endpoint left",
+    }
+}

@@ -2,6 +2,7 @@
 
 mod api;
 mod connect;
+pub mod snapshot;
 
 pub use api::{ApiError, Cluster, Page, Query, path_with};
 pub use connect::Access;

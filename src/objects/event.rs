@@ -2,6 +2,20 @@
 
 use super::{Labels, Meta, ObjectRef, Timestamp};
 
+/// The ConfigMap in `kube-system` in which Cluster Autoscaler reports.
+pub const AUTOSCALER_STATUS: &str = "cluster-autoscaler-status";
+
+/// The reasons of the events by which Cluster Autoscaler says that it added no node.
+pub const SCALE_UP_FAILURES: [&str; 7] = [
+    "FailedToScaleUpGroup",
+    "ScaleUpFailed",
+    "ScaleUpTimedOut",
+    "MaxNodesTotalReached",
+    "ClusterUnhealthy",
+    "FailedScaleUp",
+    "NotTriggerScaleUp",
+];
+
 mirror! {
     /// A core `v1` Event.
     pub struct Event {
@@ -29,6 +43,11 @@ mirror! {
 impl Event {
     pub fn is_warning(&self) -> bool {
         self.r#type == "Warning"
+    }
+
+    /// Whether a snapshot keeps it.
+    pub fn is_evidence(&self) -> bool {
+        self.reason == "Unhealthy" || SCALE_UP_FAILURES.contains(&self.reason.as_str())
     }
 
     pub fn last_seen(&self) -> Option<Timestamp> {

@@ -92,7 +92,7 @@ macro_rules! has_metadata {
 has_metadata!(Node, Pod, Service, EndpointSlice, Endpoints, Budget, Workload, Hpa, Event, ConfigMap, Claim, Volume);
 
 /// An object's annotations, less kubectl's copy of the whole manifest, which is large and may hold secrets.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Annotations(pub Labels);
 
 impl Deref for Annotations {
@@ -112,7 +112,7 @@ impl<'de> Deserialize<'de> for Annotations {
 }
 
 /// A port's number or name, or a count or percentage.
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Deserialize)]
 #[serde(untagged, expecting = "a number or a string")]
 pub enum IntOrString {
     Int(i64),

@@ -7,7 +7,7 @@
 macro_rules! mirror {
     ($($(#[$doc:meta])* pub struct $name:ident { $($(#[$note:meta])* pub $field:ident: $type:ty,)* })*) => {$(
         $(#[$doc])*
-        #[derive(Debug, Clone, Default, PartialEq, serde::Deserialize)]
+        #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, serde::Deserialize)]
         #[serde(default, rename_all = "camelCase", expecting = "a Kubernetes object")]
         pub struct $name {
             $($(#[$note])* #[serde(deserialize_with = "crate::objects::null_as_default")] pub $field: $type,)*

@@ -6,7 +6,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
 /// Amounts by resource name, in thousandths: millicores, or thousandths of a byte. Arithmetic saturates.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Resources(Vec<(String, i64)>);
 
 impl Resources {

@@ -25,8 +25,10 @@ pub struct Snapshot {
     pub autoscaler_status: Option<ConfigMap>,
     /// What could not be read, and why.
     pub unread: BTreeMap<Resource, String>,
-    /// Why the pods of some namespaces are missing, so that the room left on a node is unknown.
-    pub partial: Option<String>,
+    /// What could be read in one namespace alone, and why.
+    pub partial: BTreeMap<Resource, String>,
+    /// It was read from a file, where a kind may be absent because the cluster has none.
+    pub saved: bool,
 }
 
 impl Snapshot {

@@ -74,6 +74,16 @@ pub fn clipped(text: &str, most: usize) -> String {
     }
 }
 
+/// An argument list as it would be typed into a shell.
+pub fn shell(words: &[impl AsRef<str>]) -> String {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "-_./:=@,+%".contains(c);
+    let quoted = words.iter().map(AsRef::as_ref).map(|word| match word {
+        _ if !word.is_empty() && word.chars().all(plain) => word.to_owned(),
+        _ => format!("'{}'", word.replace('\'', r"'\''")),
+    });
+    quoted.collect::<Vec<_>>().join(" ")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -84,6 +94,7 @@ mod tests {
         assert_eq!([0.02, 0.9999, 6.415, 340.0].map(seconds), ["20 ms", "1 s", "6.4 s", "5 min 40 s"]);
         assert_eq!([1.0, 0.999, 0.999_999_9, 0.0].map(percent), ["100%", "99.9%", "99.999%", "0%"]);
         assert_eq!(some_of(1..=5, 2), "1, 2 and 3 more");
+        assert_eq!(shell(&["a", "--b=1", "", "it's $X"]), r"a --b=1 '' 'it'\''s $X'");
         assert_eq!(clipped("ééé", 2), "éé…");
     }
 

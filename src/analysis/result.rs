@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use crate::exit::Exit;
 use crate::finding::Finding;
 use crate::journal::{
-    CommandRun, Expected, NodeState, Probe, Setting, StepKind, StepOutcome, Stop, Verdict, WorkloadConfig,
+    CommandRun, Expected, NodeState, Probe, Setting, StepKind, StepOutcome, Stop, StopCause, Verdict, WorkloadConfig,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -53,6 +53,7 @@ impl RunResult {
     pub fn exit(&self) -> Exit {
         match self.verdict {
             _ if !self.restored => Exit::NotRestored,
+            _ if self.stopped.as_ref().is_some_and(|stop| stop.cause == StopCause::Refused) => Exit::Refused,
             Verdict::Pass => Exit::Pass,
             Verdict::Fail => Exit::Fail,
             Verdict::Aborted => Exit::Aborted,
@@ -88,6 +89,8 @@ pub struct FaultResult {
     pub round: u32,
     pub kind: StepKind,
     pub nodes: Vec<String>,
+    /// Whatever else defines the fault, such as its command; never a node's name.
+    pub options: String,
     pub start_s: f64,
     pub end_s: f64,
     /// When the run began to undo it.

@@ -46,10 +46,11 @@ pub enum Record {
     NodeGone {
         name: String,
     },
-    /// A node's kubelet renewed its Lease.
+    /// A node's kubelet renewed its Lease, `age` before this record.
     Heartbeat {
         node: String,
         lease_s: u32,
+        age: Duration,
     },
     Event(ClusterEvent),
     /// A target's endpoints have not been seen since `since`.
@@ -101,10 +102,17 @@ pub enum Record {
         id: usize,
         early: bool,
     },
+    /// `by_hand` is the command that finishes a failed undo.
     Undone {
         id: usize,
         ok: bool,
         detail: Option<String>,
+        by_hand: Option<String>,
+    },
+    /// The runner has begun a wait that lasts at most `limit`.
+    Waiting {
+        what: String,
+        limit: Duration,
     },
     /// The runner's wait for recovery ran out.
     RecoveryTimedOut,
@@ -178,6 +186,9 @@ pub struct Probe {
     pub connections: Connections,
     pub source_ports: SourcePorts,
     pub timeout_s: f64,
+    pub gap_merge_s: f64,
+    /// What counts as a success, in words.
+    pub expect: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -312,8 +323,12 @@ pub struct FaultStart {
     pub step: usize,
     pub kind: StepKind,
     pub nodes: Vec<String>,
+    /// Whatever else defines the fault, such as its command; never a node's name.
+    pub options: String,
     /// The pods that it takes away, DaemonSet and mirror pods aside.
     pub displaced: usize,
+    /// The UIDs of pods on its nodes that a drain leaves alone.
+    pub spared: Vec<String>,
     /// For `scale`: the ready endpoints now wanted, by target.
     pub wanted: Vec<(usize, u32)>,
     pub predictions: Vec<Prediction>,
@@ -427,6 +442,20 @@ impl Verdict {
             Self::Fail => "fail",
             Self::Aborted => "aborted",
             Self::Inconclusive => "inconclusive",
+        }
+    }
+}
+
+impl Change {
+    pub fn describe(&self) -> String {
+        match self {
+            Self::Cordon { node, .. } => format!("cordoned {node}"),
+            Self::Kill { node, .. } => format!("killed {node}"),
+            Self::Scale { resource, namespace, name, from, to } => {
+                format!("scaled {} {namespace}/{name} from {from} to {to}", resource.trim_end_matches('s'))
+            }
+            Self::Exec { .. } => "ran a command that has an undo".to_owned(),
+            Self::DeleteNode { node } => format!("deleted Node {node}"),
         }
     }
 }

@@ -1,0 +1,140 @@
+//! The history of one target's ready endpoints.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::result::Placement;
+use crate::journal::Endpoint;
+use crate::time::Time;
+
+#[derive(Default)]
+pub struct EndpointLog {
+    /// The endpoints that are ready now, by id.
+    ready: BTreeMap<String, Endpoint>,
+    /// Every time that one became ready or stopped being so.
+    pub flips: Vec<Flip>,
+    /// One entry for each change of either count; empty until the first listing.
+    pub levels: Vec<Level>,
+    desired: Option<usize>,
+    /// The stretches in which the watch was down; the last may end at `Time::MAX`.
+    lost: Vec<(Time, Time)>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Flip {
+    pub at: Time,
+    pub id: String,
+    pub name: String,
+    pub ready: bool,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Level {
+    pub at: Time,
+    pub ready: usize,
+    /// What the workloads ask for, if that is known.
+    pub desired: Option<usize>,
+}
+
+impl EndpointLog {
+    /// Applies a change, and returns the flips that it caused. The first listing causes none.
+    pub fn update(&mut self, at: Time, changed: &[Endpoint], removed: &[String]) -> &[Flip] {
+        let before = self.flips.len();
+        let mut flips = Vec::new();
+        for id in removed {
+            flips.extend(self.ready.remove(id).map(|gone| (gone, false)));
+        }
+        for endpoint in changed {
+            let was = match endpoint.ready {
+                true => self.ready.insert(endpoint.id.clone(), endpoint.clone()),
+                false => self.ready.remove(&endpoint.id),
+            };
+            if was.is_some() != endpoint.ready {
+                flips.push((endpoint.clone(), endpoint.ready));
+            }
+        }
+        if !self.levels.is_empty() {
+            self.flips.extend(flips.into_iter().map(|(Endpoint { id, name, .. }, ready)| Flip { at, id, name, ready }));
+        }
+        self.mark_level(at);
+        &self.flips[before..]
+    }
+
+    pub fn set_desired(&mut self, at: Time, replicas: usize) {
+        self.desired = Some(replicas);
+        if !self.levels.is_empty() {
+            self.mark_level(at);
+        }
+    }
+
+    fn mark_level(&mut self, at: Time) {
+        let (ready, desired) = (self.ready.len(), self.desired);
+        if self.levels.last().is_none_or(|last| (last.ready, last.desired) != (ready, desired)) {
+            self.levels.push(Level { at, ready, desired });
+        }
+    }
+
+    pub fn lose_watch(&mut self, since: Time) {
+        if !self.watch_is_lost() {
+            self.lost.push((since, Time::MAX));
+        }
+    }
+
+    pub fn resume_watch(&mut self, at: Time) {
+        if let Some((_, until)) = self.lost.last_mut() {
+            *until = at.min(*until);
+        }
+    }
+
+    pub fn watch_is_lost(&self) -> bool {
+        self.lost.last().is_some_and(|&(_, until)| until == Time::MAX)
+    }
+
+    pub fn watch_was_lost(&self, from: Time, to: Time) -> bool {
+        self.lost.iter().any(|&(since, until)| since <= to && until > from)
+    }
+
+    /// `None` for a target whose endpoints are not watched.
+    pub fn ready_now(&self) -> Option<usize> {
+        self.levels.last().map(|level| level.ready)
+    }
+
+    pub fn ready_endpoints(&self) -> impl Iterator<Item = &Endpoint> {
+        self.ready.values()
+    }
+
+    pub fn placement(&self) -> Placement {
+        let mut placement = Placement::new();
+        for endpoint in self.ready.values() {
+            *placement.entry(endpoint.node.clone().unwrap_or("(no node)".into())).or_default() += 1;
+        }
+        placement
+    }
+
+    /// The level in force at `from`, dated `from`, and all later ones.
+    pub fn levels_from(&self, from: Time) -> impl Iterator<Item = Level> {
+        let first = self.levels.partition_point(|level| level.at <= from).saturating_sub(1);
+        self.levels[first..].iter().map(move |level| Level { at: level.at.max(from), ..*level })
+    }
+
+    pub fn fewest_ready(&self, from: Time, to: Time) -> Option<usize> {
+        self.levels_from(from).take_while(|level| level.at <= to.max(from)).map(|level| level.ready).min()
+    }
+
+    pub fn flips_in(&self, from: Time, to: Time) -> &[Flip] {
+        let later = &self.flips[self.flips.partition_point(|flip| flip.at < from)..];
+        &later[..later.partition_point(|flip| flip.at <= to)]
+    }
+
+    /// The first moment at or after `from` from which `enough` held for `settle`, as far as `now` shows.
+    pub fn first_held(&self, from: Time, settle: Duration, now: Time, enough: impl Fn(Level) -> bool) -> Option<Time> {
+        let mut since: Option<Time> = None;
+        for level in self.levels_from(from) {
+            if since.is_some_and(|since| since + settle <= level.at) {
+                return since;
+            }
+            since = if enough(level) { since.or(Some(level.at)) } else { None };
+        }
+        since.filter(|&since| since + settle <= now)
+    }
+}

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use chrono::{DateTime, Utc};
 use http::{Method, Request, Response, header};
 use kube::client::Body;
 use serde::Deserialize;
@@ -19,7 +20,8 @@ use crate::text;
 const ANSWER_DEADLINE: Duration = Duration::from_secs(10);
 const BODY_DEADLINE: Duration = Duration::from_secs(60);
 /// How long a read goes on being retried.
-const READ_PATIENCE: Duration = Duration::from_secs(6);
+pub(super) const READ_PATIENCE: Duration = Duration::from_secs(6);
+const OWN_REFUSAL: u16 = 0;
 const PAGE_SIZE: &str = "500";
 
 #[derive(Clone)]
@@ -60,15 +62,7 @@ impl Cluster {
 
     /// Reads one object, retrying for a few seconds through the server's passing troubles.
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
-        let deadline = Instant::now() + READ_PATIENCE;
-        let mut pause = Duration::from_millis(100);
-        loop {
-            match self.call(Method::GET, path, None).await {
-                Err(error) if error.is_transient() && Instant::now() + pause < deadline => sleep(pause).await,
-                answer => return answer,
-            }
-            pause *= 2;
-        }
+        patiently(READ_PATIENCE, || self.call(Method::GET, path, None)).await
     }
 
     /// As `get`, with `None` for an object that does not exist.
@@ -114,13 +108,23 @@ impl Cluster {
         path: &str,
         body: Option<&Value>,
     ) -> Result<T, ApiError> {
+        self.call_dated(method, path, body).await.map(|(answer, _)| answer)
+    }
+
+    /// As `call`, with the time by the server's clock.
+    pub(super) async fn call_dated<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<&Value>,
+    ) -> Result<(T, Option<DateTime<Utc>>), ApiError> {
         let what = describe(&method, path);
         let response = self.open(method, path, body).await?;
-        let bytes = read_body(response, &what).await?;
-        serde_json::from_slice(&bytes).map_err(|error| ApiError {
-            code: Some(200),
-            ..ApiError::unanswered(&what, format!("the answer is not what Kubernetes sends: {error}"))
-        })
+        let date = response.headers().get(header::DATE).and_then(|date| date.to_str().ok());
+        let date = date.and_then(|date| DateTime::parse_from_rfc2822(date).ok()).map(|date| date.to_utc());
+        let answer = serde_json::from_slice(&read_body(response, &what).await?)
+            .map_err(|error| ApiError::refusal(&what, format!("the answer is not what Kubernetes sends: {error}")))?;
+        Ok((answer, date))
     }
 
     /// Sends a request and returns its body unread, for watches and logs. Any status but 2xx is an error.
@@ -133,7 +137,7 @@ impl Cluster {
             .header(header::USER_AGENT, concat!("gameday/", env!("CARGO_PKG_VERSION")))
             .header(header::CONTENT_TYPE, kind)
             .body(body.map_or_else(Body::empty, |json| json.to_string().into_bytes().into()))
-            .map_err(|error| ApiError { code: Some(400), ..ApiError::unanswered(&what, error) })?;
+            .map_err(|error| ApiError::refusal(&what, error))?;
         let response = self.send(request).await?;
         let code = response.status().as_u16();
         if response.status().is_success() {
@@ -181,6 +185,24 @@ impl Cluster {
     }
 }
 
+/// Repeats an attempt through passing troubles and conflicts, so it must read afresh whatever it writes over.
+pub async fn patiently<T, F>(patience: Duration, mut attempt: impl FnMut() -> F) -> Result<T, ApiError>
+where
+    F: Future<Output = Result<T, ApiError>>,
+{
+    let deadline = Instant::now() + patience;
+    let mut pause = Duration::from_millis(25);
+    loop {
+        match attempt().await {
+            Err(error) if (error.is_transient() || error.code == Some(409)) && Instant::now() + pause < deadline => {
+                sleep(pause).await;
+            }
+            answer => return answer,
+        }
+        pause = (pause * 2).min(Duration::from_secs(1));
+    }
+}
+
 async fn read_body(response: Response<Body>, what: &str) -> Result<Bytes, ApiError> {
     match timeout(BODY_DEADLINE, response.into_body().collect_bytes()).await {
         Ok(read) => read.map_err(|error| ApiError::unanswered(what, error)),
@@ -222,6 +244,11 @@ impl ApiError {
         }
     }
 
+    /// Something that gameday itself will not do, and that no retry can change.
+    pub(super) fn refusal(request: &str, message: impl fmt::Display) -> Self {
+        Self { code: Some(OWN_REFUSAL), ..Self::unanswered(request, message) }
+    }
+
     pub(super) fn from_answer(request: &str, code: u16, body: &[u8]) -> Self {
         let status: Value = serde_json::from_slice(body).unwrap_or_default();
         let plain = String::from_utf8_lossy(body);
@@ -246,8 +273,8 @@ impl fmt::Display for ApiError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.code {
             Some(401) => write!(f, "{}: the credentials were rejected (HTTP 401); log in again", self.request),
+            None | Some(OWN_REFUSAL) => write!(f, "{}: {}", self.request, self.message),
             Some(code) => write!(f, "{}: {} (HTTP {code})", self.request, self.message),
-            None => write!(f, "{}: {}", self.request, self.message),
         }
     }
 }

@@ -127,5 +127,11 @@ async fn post(webhook: &Webhook, body: &Value) -> Result<(), String> {
     for (name, value) in &webhook.headers {
         request = request.header(name, reveal(value)?);
     }
-    request.body(body.to_string()).send().await.and_then(reqwest::Response::error_for_status).map(drop).map_err(describe)
+    request
+        .body(body.to_string())
+        .send()
+        .await
+        .and_then(reqwest::Response::error_for_status)
+        .map(drop)
+        .map_err(describe)
 }

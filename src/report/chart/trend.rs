@@ -1,7 +1,9 @@
 //! A playbook's runs in order: the longest gap and the slowest recovery of each.
 
 use super::axis::{Axis, ceiling};
-use super::canvas::{Anchor, Canvas, FAILED, FAINT, LEFT, LINE, Lane, MARGIN, Paint, RIGHT, TEXT, rectangle, text_width};
+use super::canvas::{
+    Anchor, Canvas, FAILED, FAINT, LEFT, LINE, Lane, MARGIN, Paint, RIGHT, TEXT, rectangle, text_width,
+};
 use crate::report::document::Chart;
 use crate::report::words::span;
 use crate::text::{clipped, count};
@@ -21,7 +23,8 @@ pub struct TrendPoint {
 pub fn trend(name: String, title: &str, points: &[TrendPoint]) -> Chart {
     let mut canvas = Canvas::new(name);
     canvas.title(&clipped(title, 95));
-    let legend = [(Paint::Solid(LINE), "run"), (Paint::Hatched, "▲ regression"), (Paint::Dotted, "unfinished or in doubt")];
+    let legend =
+        [(Paint::Solid(LINE), "run"), (Paint::Hatched, "▲ regression"), (Paint::Dotted, "unfinished or in doubt")];
     canvas.legend(TOPS[0] - 26.0, &legend);
     let slot = (RIGHT - LEFT) / points.len().max(1) as f64;
     let half = (slot * 0.35).min(22.0);

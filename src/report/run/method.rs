@@ -14,8 +14,18 @@ pub fn section(result: &RunResult) -> Vec<Block> {
     let place = if setting.in_cluster { "from a pod in the cluster" } else { "from outside the cluster" };
     let context = if setting.context.is_empty() { String::new() } else { format!("{}, at ", setting.context) };
     let mut rows = vec![
-        row!["Run", Text::code(&setting.run).and(format!(", started {} by {}, {place}", date(result.started_at), setting.operator))],
-        row!["Cluster", Text::from(context).and(Text::code(&setting.server)).and(", UID ").and(Text::code(&setting.cluster_uid))],
+        row![
+            "Run",
+            Text::code(&setting.run).and(format!(
+                ", started {} by {}, {place}",
+                date(result.started_at),
+                setting.operator
+            ))
+        ],
+        row![
+            "Cluster",
+            Text::from(context).and(Text::code(&setting.server)).and(", UID ").and(Text::code(&setting.cluster_uid))
+        ],
         row!["Versions", format!("Kubernetes {}, gameday {}", setting.kubernetes, setting.gameday)],
     ];
     rows.extend(setting.seed.map(|seed| row!["Random seed", seed.to_string()]));
@@ -30,7 +40,8 @@ pub fn section(result: &RunResult) -> Vec<Block> {
     if !result.nodes.is_empty() {
         rows.push(row!["Nodes at the end", some_of(result.nodes.iter().map(node), MOST_NAMED)]);
     }
-    let mut blocks = vec![Block::Section("How it was measured".into()), Block::Table(Table::new(&["What", "How"], rows))];
+    let mut blocks =
+        vec![Block::Section("How it was measured".into()), Block::Table(Table::new(&["What", "How"], rows))];
     if !setting.command.is_empty() {
         blocks.extend([Block::Paragraph("To repeat it:".into()), Block::Code("sh", setting.command.clone())]);
     }
@@ -46,10 +57,13 @@ fn probe(target: &TargetResult) -> Option<Text> {
     };
     let connections = match (probe.connections, probe.source_ports) {
         (Connections::Reused, _) => "kept-alive connections",
-        (Connections::Fresh, SourcePorts::InTurn) => "a new connection for each request, from source ports used in turn",
+        (Connections::Fresh, SourcePorts::InTurn) => {
+            "a new connection for each request, from source ports used in turn"
+        }
         (Connections::Fresh, SourcePorts::Kernel) => "a new connection for each request, from ports the kernel chose",
     };
-    let watched = target.service.as_ref().map_or("no endpoints".into(), |service| format!("the endpoints of {service}"));
+    let watched =
+        target.service.as_ref().map_or("no endpoints".into(), |service| format!("the endpoints of {service}"));
     let how = format!(" {route}; {connections}; timeout {}; {watched} were watched", span(probe.timeout_s));
     Some(Text::code(format!("{} {}", probe.method, probe.url)).and(how))
 }
@@ -66,8 +80,9 @@ fn unmeasured(result: &RunResult, target: &TargetResult) -> String {
     }
     let mut blind: Vec<_> = target.blind.iter().collect();
     blind.sort_by(|a, b| b.duration_s.total_cmp(&a.duration_s));
-    let stretches =
-        blind.iter().map(|blind| format!("{} at {} ({})", span(blind.duration_s), clock(result, blind.start_s), blind.cause));
+    let stretches = blind
+        .iter()
+        .map(|blind| format!("{} at {} ({})", span(blind.duration_s), clock(result, blind.start_s), blind.cause));
     format!(
         "{} ({} of the requests due), counted as neither up nor down: {}",
         span(target.unmeasured as f64 / target.rate),

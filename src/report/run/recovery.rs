@@ -32,7 +32,8 @@ fn convergences(result: &RunResult) -> Vec<(&TargetResult, &Convergence)> {
 fn convergence(result: &RunResult) -> Vec<Block> {
     let rows = convergences(result).into_iter().map(|(target, convergence)| {
         let Convergence { affected, ready_before, ready_min, wanted, .. } = *convergence;
-        let [affected, before, fewest, wanted] = [affected, ready_before, ready_min, wanted].map(|n| thousands(n as u64));
+        let [affected, before, fewest, wanted] =
+            [affected, ready_before, ready_min, wanted].map(|n| thousands(n as u64));
         let withdrawn = convergence.withdrawn_s.map_or(unconverged(convergence).into(), span);
         let restored = match convergence.restored_s {
             Some(after) if convergence.assisted => format!("{}, only once the fault was undone", span(after)),
@@ -87,7 +88,8 @@ fn time_spent(result: &RunResult) -> Vec<Block> {
         let waits = fault.budget_waits.iter();
         waits.map(move |wait| row![&name, &wait.budget, span(wait.seconds), some_of(&wait.pods, 3)])
     });
-    blocks.extend(Table::new(&["Fault", "Waited for budget", "For", "To evict"], waits).folded_after(MOST_ROWS, "wait"));
+    blocks
+        .extend(Table::new(&["Fault", "Waited for budget", "For", "To evict"], waits).folded_after(MOST_ROWS, "wait"));
     blocks
 }
 
@@ -109,7 +111,9 @@ fn phases(breakdown: &Breakdown) -> Vec<Block> {
         format!("{} {sign}{}", milestone.name, span(milestone.after_s.abs()))
     });
     if !breakdown.milestones.is_empty() {
-        blocks.push(Block::Note(format!("From the fault's start: {}.", milestones.collect::<Vec<_>>().join("; ")).into()));
+        blocks.push(Block::Note(
+            format!("From the fault's start: {}.", milestones.collect::<Vec<_>>().join("; ")).into(),
+        ));
     }
     blocks
 }

@@ -14,7 +14,15 @@ pub fn section(result: &RunResult) -> Vec<Block> {
     let rows = result.rounds.iter().map(|round| {
         let (gap, failed) = (gap_or_none(round.longest_gap_s), thousands(round.failed));
         let restored = round.restored_s.map_or(unrestored(result, round).unwrap_or("not affected").into(), span);
-        row![round.round.to_string(), nodes(&round.nodes), placed(result, round), gap, failed, restored, met(result, round)]
+        row![
+            round.round.to_string(),
+            nodes(&round.nodes),
+            placed(result, round),
+            gap,
+            failed,
+            restored,
+            met(result, round)
+        ]
     });
     let columns = ["Round", "Nodes", "Endpoints before", "Longest gap", "Failed", "Restored after", "Objectives"];
     let mut blocks = vec![Block::Section("Rounds".into())];
@@ -39,7 +47,11 @@ pub fn spread(result: &RunResult) -> Vec<Block> {
     let rows = [
         figure("Longest gap", rounds.iter().map(|round| round.longest_gap_s), gap_or_none),
         figure("Failed requests", rounds.iter().map(|round| round.failed as f64), |failed| thousands(failed as u64)),
-        figure("Restored after", recoveries, |after| if after < f64::MAX { span(after) } else { "not restored".into() }),
+        figure(
+            "Restored after",
+            recoveries,
+            |after| if after < f64::MAX { span(after) } else { "not restored".into() },
+        ),
     ];
     let table = Table::new(&["Of a round", "Worst", "Median"], rows.into_iter().flatten());
     std::iter::once(Block::Paragraph(text.into())).chain(table.folded_after(3, "figure")).collect()

@@ -6,9 +6,11 @@
 mod backends;
 mod breakdown;
 mod causes;
+pub mod compare;
 mod conclusion;
 mod convergence;
 mod endpoints;
+pub mod history;
 mod intake;
 mod live;
 mod lives;

@@ -5,6 +5,7 @@ mod audit;
 mod compare;
 mod completions;
 mod fetch;
+mod format;
 mod history;
 mod init;
 mod plan;

@@ -3,13 +3,16 @@
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use http::Method;
+use http::header::CONTENT_TYPE;
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout_at};
 
 use crate::analysis::result::RunResult;
 use crate::journal::{Header, Setting, Stop};
-use crate::playbook::{Secret, Webhook};
+use crate::load::request_once;
+use crate::playbook::{Expect, Secret, Webhook};
 use crate::report::{headline, terminal};
 use crate::text::{clipped, printable};
 
@@ -117,21 +120,83 @@ fn slack(text: &str) -> Value {
 }
 
 async fn post(webhook: &Webhook, body: &Value) -> Result<(), String> {
-    let reveal = |secret: &Secret| match secret {
-        Secret::Literal(value) => Ok(value.clone()),
-        Secret::Env(name) => std::env::var(name).map_err(|_| format!("{name} is not set")),
-    };
-    let describe = |error: reqwest::Error| error.without_url().to_string();
-    let client = reqwest::Client::builder().timeout(POST_TIMEOUT).build().map_err(describe)?;
-    let mut request = client.post(reveal(&webhook.url)?).header("content-type", "application/json");
-    for (name, value) in &webhook.headers {
-        request = request.header(name, reveal(value)?);
+    let url = webhook.url.reveal().map_err(|error| error.to_string())?;
+    let mut headers = webhook.headers.clone();
+    if headers.iter().all(|(name, _)| name != CONTENT_TYPE) {
+        headers.push((CONTENT_TYPE, Secret::Literal("application/json".into())));
     }
-    request
-        .body(body.to_string())
-        .send()
-        .await
-        .and_then(reqwest::Response::error_for_status)
-        .map(drop)
-        .map_err(describe)
+    request_once(Method::POST, &url, &headers, Some(body.to_string()), &Expect::default(), POST_TIMEOUT).await
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader, Read, Write};
+    use std::net::TcpListener;
+
+    use super::*;
+    use crate::report::examples;
+
+    fn notifier(listener: &TcpListener, slack: bool, playbook: &str) -> Notifier {
+        crate::crypto::install();
+        let url = Secret::Literal(format!("http://{}/hooks/s3cret", listener.local_addr().unwrap()));
+        Notifier {
+            webhooks: vec![Webhook { url, slack, headers: Vec::new() }],
+            posts: Mutex::new(vec![None]),
+            playbook: playbook.into(),
+            setting: examples::outage().setting,
+        }
+    }
+
+    /// Answers so many posts with a status, and returns their bodies.
+    fn serve(listener: TcpListener, posts: usize, status: u16) -> std::thread::JoinHandle<Vec<Value>> {
+        let answer = move |_| {
+            let mut stream = BufReader::new(listener.accept().unwrap().0);
+            let head: Vec<_> =
+                stream.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
+            assert!(head.contains(&"content-type: application/json".to_owned()), "{head:?}");
+            let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")).unwrap();
+            let mut body = vec![0; length.parse().unwrap()];
+            stream.read_exact(&mut body).unwrap();
+            write!(stream.get_mut(), "HTTP/1.1 {status} X\r\ncontent-length: 0\r\n\r\n").unwrap();
+            serde_json::from_slice(&body).unwrap()
+        };
+        std::thread::spawn(move || (0..posts).map(answer).collect())
+    }
+
+    #[tokio::test]
+    async fn events_arrive_in_order_and_a_refusal_is_a_warning_without_the_url() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let (notifier, result) = (notifier(&listener, false, "drill"), examples::aborted());
+        let server = serve(listener, 3, 500);
+        notifier.started();
+        notifier.aborted(result.stopped.as_ref().unwrap());
+        let warnings = notifier.ended(&result).await;
+        let posts = server.join().unwrap();
+        assert_eq!(posts.iter().map(|post| &post["event"]).collect::<Vec<_>>(), ["started", "aborted", "ended"]);
+        assert_eq!((&posts[1]["cause"], &posts[2]["exit_code"]), (&json!("signal"), &json!(4)));
+        assert_eq!(warnings.len(), 3);
+        assert!(warnings.iter().all(|warning| warning.contains("500") && !warning.contains("s3cret")), "{warnings:?}");
+    }
+
+    #[tokio::test]
+    async fn a_name_cannot_page_a_slack_channel() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let notifier = notifier(&listener, true, "<!channel> & co");
+        let server = serve(listener, 1, 200);
+        assert_eq!(notifier.ended(&examples::clean()).await, [""; 0]);
+        let post = server.join().unwrap().remove(0);
+        assert!(
+            post["text"].as_str().unwrap().starts_with("Game day &lt;!channel&gt; &amp; co on staging ended. PASS")
+        );
+        assert_eq!(post["mrkdwn"], false);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_silent_webhook_holds_up_the_end_for_seconds_only() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let (notifier, began) = (notifier(&listener, false, "drill"), Instant::now());
+        (0..3).for_each(|_| notifier.started());
+        assert_eq!(notifier.ended(&examples::clean()).await.len(), 1);
+        assert_eq!(began.elapsed().as_secs(), END_TIMEOUT.as_secs());
+    }
 }

@@ -127,7 +127,7 @@ fn other_miss(result: &RunResult) -> Option<String> {
         return None;
     }
     misses.next().map(|miss| {
-        let name = objective_name(miss).to_lowercase();
+        let name = objective_name(&miss.objective).to_lowercase();
         format!("{} missed its objective for {name} ({}; wanted {})", miss.target, miss.observed, miss.limit)
     })
 }

@@ -3,15 +3,23 @@
 //! Each report is built as a [`Document`], which alone knows how to escape text.
 
 mod chart;
+mod comparison;
 mod document;
+#[cfg(test)]
+pub mod examples;
 mod headline;
+mod history;
 mod junit;
 mod run;
 mod terminal;
+#[cfg(test)]
+mod tests;
 mod words;
 
+pub use comparison::{comparison, comparison_headline};
 pub use document::Document;
 pub use headline::headline;
+pub use history::history;
 pub use junit::junit;
 pub use run::{run, summary};
 pub use terminal::terminal;

@@ -2,6 +2,7 @@
 
 use chrono::{DateTime, TimeDelta, Utc};
 
+use crate::analysis::compare::{Figure, Measure, Reading};
 use crate::analysis::result::{Convergence, FaultResult, Gap, ObjectiveResult, Placement, RunResult, Unconverged};
 use crate::journal::StepKind;
 use crate::text::{clipped, seconds, some_of, thousands};
@@ -99,14 +100,13 @@ fn subject(result: &RunResult, fault: &FaultResult) -> String {
     }
 }
 
-pub fn objective_name(objective: &ObjectiveResult) -> &str {
-    match objective.objective.as_str() {
+pub fn objective_name(objective: &str) -> &str {
+    match objective {
         "no_failed_request" => "Failed requests",
         "max_gap" => "Longest gap",
         "min_availability" => "Availability",
         "max_p99" => "p99 latency",
-        "endpoints_restored" => "Endpoints restored",
-        "max_convergence" => "Time to restore",
+        "endpoints_restored" | "max_convergence" => "Endpoint recovery",
         other => other,
     }
 }
@@ -115,7 +115,7 @@ pub fn objective_name(objective: &ObjectiveResult) -> &str {
 pub fn objective_line(result: &RunResult, objective: &ObjectiveResult) -> String {
     let ObjectiveResult { target, observed, limit, .. } = objective;
     let fault = fault_name(result, objective.fault);
-    format!("{target}, {fault}. {}: {observed} (objective: {limit})", objective_name(objective))
+    format!("{target}, {fault}. {}: {observed} (objective: {limit})", objective_name(&objective.objective))
 }
 
 /// What stands in for a convergence time that there is none of.
@@ -128,6 +128,47 @@ pub fn unconverged(convergence: &Convergence) -> &'static str {
         Some(Unconverged::WatchLost) => "unknown: the watch was lost",
         None => "not seen",
     }
+}
+
+pub fn measure_name(measure: Measure) -> &'static str {
+    match measure {
+        Measure::Gap => "longest gap",
+        Measure::Failed => "failed requests",
+        Measure::Restored => "time to restore",
+        Measure::P99 => "p99 latency",
+    }
+}
+
+pub fn amount(measure: Measure, value: f64) -> String {
+    match measure {
+        Measure::Gap => gap_or_none(value),
+        Measure::Failed => thousands(value as u64),
+        Measure::Restored => span(value),
+        Measure::P99 => millis(value),
+    }
+}
+
+pub fn reading(measure: Measure, reading: Option<Reading>) -> String {
+    match reading {
+        None => "no figure".into(),
+        Some(Reading { value, at_least: false }) => amount(measure, value),
+        Some(Reading { value, .. }) if measure == Measure::Restored => format!("not within {}", span(value)),
+        Some(Reading { value, .. }) => format!("at least {}", amount(measure, value)),
+    }
+}
+
+/// `the longest gap of checkout went from 6.4 s to none`, `its failed requests from 1,275 to 0`.
+pub fn movements(figures: &[&Figure]) -> Vec<String> {
+    let clause = |(index, figure): (usize, &&Figure)| {
+        let [before, after] = [figure.before, figure.after].map(|each| reading(figure.measure, each));
+        match measure_name(figure.measure) {
+            name if index > 0 && figures[index - 1].target == figure.target => {
+                format!("its {name} from {before} to {after}")
+            }
+            name => format!("the {name} of {} went from {before} to {after}", figure.target),
+        }
+    };
+    figures.iter().enumerate().map(clause).collect()
 }
 
 pub fn capitalised(text: &str) -> String {

@@ -1,10 +1,12 @@
 //! Run folders: making one, filling it, and opening it again.
 
 mod folder;
+mod open;
 mod write;
 
 pub use folder::{check, create};
-pub use write::write_reports;
+pub use open::{find, open};
+pub use write::{write_document, write_missing, write_reports};
 
 /// Where runs go when no `--out` is given.
 pub const FOLDER: &str = "reports";

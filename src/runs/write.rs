@@ -1,10 +1,12 @@
 //! Writes reports and their charts.
 
 use std::fs;
-use std::path::Path;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
+use super::open::has_interim_reports;
 use super::{JUNIT, REPORT, RESULT};
 use crate::analysis::result::RunResult;
 use crate::report::{self, Document};
@@ -15,6 +17,23 @@ type File = (String, String);
 /// Writes `result.json`, `junit.xml`, and `report.md` with its charts.
 pub fn write_reports(folder: &Path, result: &RunResult) -> anyhow::Result<()> {
     run_files(result)?.iter().try_for_each(|file| write(folder, file))
+}
+
+/// Writes the files that are not there, and returns their paths. What a finished run wrote is never replaced.
+pub fn write_missing(folder: &Path, result: &RunResult) -> anyhow::Result<Vec<PathBuf>> {
+    let interim = has_interim_reports(folder);
+    let is_missing = |(name, content): &File| match fs::read(folder.join(name)) {
+        Ok(present) => interim && present != content.as_bytes(),
+        Err(error) => error.kind() == ErrorKind::NotFound,
+    };
+    let missing = run_files(result)?.into_iter().filter(is_missing);
+    missing.map(|file| write(folder, &file).map(|()| folder.join(file.0))).collect()
+}
+
+/// Writes a document as Markdown, with its charts beside it.
+pub fn write_document(folder: &Path, name: &str, document: &Document) -> anyhow::Result<()> {
+    fs::create_dir_all(folder).with_context(|| format!("cannot make the folder {}", folder.display()))?;
+    document_files(name, document).iter().try_for_each(|file| write(folder, file))
 }
 
 /// The figures come first, in case the disk fills.

@@ -2,6 +2,7 @@
 
 mod html;
 mod markdown;
+mod terminal;
 
 pub use html::escape;
 
@@ -20,6 +21,15 @@ impl Document {
     /// One file, charts and style included.
     pub fn html(&self) -> String {
         html::render(self)
+    }
+
+    pub fn terminal(&self) -> String {
+        terminal::render(self)
+    }
+
+    pub fn without_charts(mut self) -> Self {
+        self.blocks.retain(|block| !matches!(block, Block::Chart(_)));
+        self
     }
 
     /// The files that the Markdown refers to.
@@ -46,6 +56,13 @@ pub enum Block {
     Chart(Chart),
     /// Hidden until its title is clicked. It holds no chart.
     Folded(String, Vec<Block>),
+}
+
+impl Block {
+    /// This heading over some blocks, or nothing if there are none.
+    pub fn over(self, blocks: Vec<Self>) -> Vec<Self> {
+        if blocks.is_empty() { blocks } else { std::iter::once(self).chain(blocks).collect() }
+    }
 }
 
 pub struct Chart {

@@ -1,6 +1,5 @@
 //! What is inferred rather than observed: findings with their fixes, and advice on tuning.
 
-use super::headed;
 use crate::analysis::result::RunResult;
 use crate::finding::{Finding, Severity};
 use crate::journal::Verdict;
@@ -15,7 +14,7 @@ pub fn section(result: &RunResult) -> Vec<Block> {
     let shown = findings.iter().take(MOST_FINDINGS).take_while(|finding| finding.severity > Severity::Info).count();
     let (main, lesser) = findings.split_at(shown);
     let mut blocks: Vec<_> = main.iter().flat_map(|each| finding(each)).collect();
-    blocks.extend(headed(Block::Subsection("Tuning".into()), advice(result)));
+    blocks.extend(Block::Subsection("Tuning".into()).over(advice(result)));
     if !lesser.is_empty() {
         let content = lesser.iter().flat_map(|each| finding(each)).collect();
         blocks.push(Block::Folded(count(lesser.len(), "lesser finding"), content));
@@ -29,7 +28,7 @@ pub fn section(result: &RunResult) -> Vec<Block> {
             cluster's configuration: to prove a fix, apply it, run the drill again, and use `gameday compare`.";
         blocks.insert(0, Block::Note(Text::advice(note)));
     }
-    headed(Block::Section(title(result).into()), blocks)
+    Block::Section(title(result).into()).over(blocks)
 }
 
 /// The gravest findings, a line each.

@@ -55,8 +55,3 @@ fn charts(result: &RunResult) -> Vec<Block> {
     });
     charts.map(Block::Chart).collect()
 }
-
-/// Blocks under a heading, or nothing if there are none.
-fn headed(heading: Block, blocks: Vec<Block>) -> Vec<Block> {
-    if blocks.is_empty() { blocks } else { std::iter::once(heading).chain(blocks).collect() }
-}

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use super::headed;
 use crate::analysis::result::{Backends, Gap, GapKind, RunResult, TargetResult};
 use crate::report::document::{Block, Table, Text, row};
 use crate::report::words::{clock, exact_clock, fault_name, gap_length, millis, share, span};
@@ -15,8 +14,8 @@ pub fn section(result: &RunResult) -> Vec<Block> {
     let mut blocks = gaps(result);
     blocks.extend(totals(result));
     let served = result.targets.iter().filter_map(|target| Some(backends(result, target, target.backends.as_ref()?)));
-    blocks.extend(headed(Block::Subsection("Who got the traffic".into()), served.collect()));
-    headed(Block::Section("What the requests saw".into()), blocks)
+    blocks.extend(Block::Subsection("Who got the traffic".into()).over(served.collect()));
+    Block::Section("What the requests saw".into()).over(blocks)
 }
 
 /// For each target that saw no failure, how short a gap could have slipped by.

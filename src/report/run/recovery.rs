@@ -1,6 +1,5 @@
 //! What the cluster did: convergence, placement, where the time went, and the plan's prediction.
 
-use super::headed;
 use crate::analysis::result::{Breakdown, Convergence, RunResult, TargetResult, Unconverged};
 use crate::journal::Expected;
 use crate::report::document::{Block, Table, Text, Tone, row};
@@ -10,7 +9,7 @@ use crate::text::{count, some_of, thousands};
 const MOST_ROWS: usize = 12;
 
 pub fn section(result: &RunResult) -> Vec<Block> {
-    let subsection = |title: &str, blocks| headed(Block::Subsection(title.into()), blocks);
+    let subsection = |title: &str, blocks| Block::Subsection(title.into()).over(blocks);
     let parts = [
         convergence(result),
         subsection("Why it did not recover, in the cluster's words", obstacles(result)),
@@ -18,7 +17,7 @@ pub fn section(result: &RunResult) -> Vec<Block> {
         subsection("Placement", placements(result)),
         subsection("The plan's prediction", predictions(result)),
     ];
-    headed(Block::Section("What the cluster did".into()), parts.into_iter().flatten().collect())
+    Block::Section("What the cluster did".into()).over(parts.into_iter().flatten().collect())
 }
 
 /// Every target's convergences, in the order of the faults.

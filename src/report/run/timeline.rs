@@ -1,6 +1,5 @@
 //! The steps, what happened when, and what the user's commands printed.
 
-use super::headed;
 use crate::analysis::result::{Moment, RunResult, StepResult};
 use crate::journal::{CommandRun, StepOutcome};
 use crate::report::document::{Block, Table, Text, Tone, row};
@@ -26,7 +25,7 @@ pub fn section(result: &RunResult) -> Vec<Block> {
         let title = format!("Output of {}", count(result.commands.len(), "command"));
         blocks.push(Block::Folded(title, result.commands.iter().map(command).collect()));
     }
-    headed(Block::Section("Timeline".into()), blocks)
+    Block::Section("Timeline".into()).over(blocks)
 }
 
 fn step_row(result: &RunResult, step: &StepResult) -> Vec<Text> {

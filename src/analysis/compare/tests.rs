@@ -1,0 +1,186 @@
+use super::Outcome::{Better, NoRealDifference, NotComparable, Worse};
+use super::*;
+use crate::journal::{StepKind, Stop, StopCause, Verdict};
+use crate::playbook::Connections;
+use crate::report::examples::*;
+
+fn verdict(before: &RunResult, after: &RunResult) -> Outcome {
+    compare(before, after, &[]).verdict
+}
+
+#[track_caller]
+fn refused(before: &RunResult, after: &RunResult, reason: &str) {
+    let comparison = compare(before, after, &[]);
+    assert_eq!(comparison.verdict, NotComparable);
+    assert!(comparison.reasons.iter().any(|each| each.contains(reason)), "{:?}", comparison.reasons);
+}
+
+fn edited(mut result: RunResult, edit: impl FnOnce(&mut RunResult)) -> RunResult {
+    edit(&mut result);
+    result
+}
+
+#[test]
+fn a_spread_rule_that_ends_the_outage_is_better_and_removing_it_is_worse() {
+    assert_eq!(verdict(&outage(), &clean()), Better);
+    assert_eq!(verdict(&clean(), &outage()), Worse);
+    assert_eq!(verdict(&clean(), &clean()), NoRealDifference);
+}
+
+#[test]
+fn scattered_pods_are_no_fix_whichever_run_came_first_and_whatever_is_declared() {
+    refused(&outage(), &scattered(), "configuration is the same");
+    refused(&scattered(), &outage(), "configuration is the same");
+    assert_eq!(compare(&outage(), &scattered(), &["timers".into()]).verdict, NotComparable);
+}
+
+#[test]
+fn a_rollout_that_happened_to_scatter_the_pods_is_no_fix() {
+    for (key, value) in [
+        ("template.image", "app:2"),
+        ("budget.minAvailable", "2"),
+        ("replicas", "4"),
+        ("spread.affinity.nodeAffinity", "n2"),
+    ] {
+        refused(&outage(), &with_setting(scattered(), key, value), "in no way that accounts for this");
+    }
+    refused(
+        &with_setting(outage(), "spread.affinity.podAntiAffinity", "old"),
+        &scattered(),
+        "in no way that accounts for this",
+    );
+}
+
+#[test]
+fn more_replicas_account_for_the_same_loss_being_a_smaller_share() {
+    let single = edited(with_setting(outage(), "replicas", "1"), |run| {
+        let convergence = &mut run.targets[0].convergence[0];
+        (convergence.affected, convergence.ready_before, convergence.placement_before) =
+            (1, 1, [("n1".into(), 1)].into());
+    });
+    assert_eq!(verdict(&single, &scattered()), Better);
+}
+
+#[test]
+fn sparing_the_fullest_node_proves_no_spread_rule() {
+    let placement = [("n1".into(), 1), ("n2".into(), 2)].into();
+    let spared = edited(clean(), |run| run.targets[0].convergence[0].placement_before = placement);
+    refused(&outage(), &spared, "spared the node");
+}
+
+#[test]
+fn doing_better_under_a_harder_blow_is_believed() {
+    let budget = with_setting(with_gap(outage(), 0.0, 0), "budget.minAvailable", "2");
+    assert_eq!(verdict(&scattered(), &budget), Better);
+}
+
+#[test]
+fn with_no_service_watched_the_displaced_pods_are_the_exposure() {
+    let blind = |run, pods| {
+        edited(run, |run| {
+            let target = &mut run.targets[0];
+            (target.service, target.convergence, target.workloads) = (None, Vec::new(), Vec::new());
+            run.faults[0].displaced_pods = pods;
+        })
+    };
+    refused(&blind(outage(), 3), &blind(clean(), 1), "Give the target a `service`");
+}
+
+#[test]
+fn better_figures_need_a_cause() {
+    let quicker = with_gap(outage(), 2.0, 400);
+    refused(&outage(), &quicker, "--changed");
+    assert_eq!(compare(&outage(), &quicker, &["shorter timers".into()]).verdict, Better);
+    assert_eq!(verdict(&quicker, &outage()), Worse);
+}
+
+#[test]
+fn ordinary_variation_is_no_difference() {
+    let other = |run| with_setting(run, "template.image", "app:2");
+    assert_eq!(verdict(&with_gap(outage(), 7.6, 1510), &other(with_gap(outage(), 5.9, 1170))), NoRealDifference);
+    assert_eq!(verdict(&with_gap(clean(), 0.9, 2), &other(clean())), NoRealDifference);
+}
+
+#[test]
+fn a_few_failures_count_once_rounds_show_them_to_be_steady() {
+    let dropping = || with_gap(clean(), 0.02, 2);
+    let graceful = || with_setting(clean(), "template.preStop", "sleep");
+    let rounds = |run: &dyn Fn() -> RunResult, count| repeated((0..count).map(|_| run()).collect());
+    assert_eq!(verdict(&rounds(&dropping, 2), &rounds(&graceful, 2)), NoRealDifference);
+    assert_eq!(verdict(&rounds(&dropping, 3), &rounds(&graceful, 3)), Better);
+    assert_eq!(verdict(&repeated(vec![dropping(), clean(), dropping()]), &rounds(&graceful, 3)), NoRealDifference);
+}
+
+#[test]
+fn one_pod_in_a_hundred_is_the_same_exposure_unless_it_is_the_last() {
+    let hit = |run, affected| {
+        edited(run, |run| {
+            let convergence = &mut run.targets[0].convergence[0];
+            (convergence.affected, convergence.ready_before) = (affected, 100);
+        })
+    };
+    let fixed = || with_setting(with_gap(outage(), 0.0, 0), "template.preStop", "sleep");
+    assert_eq!(verdict(&hit(outage(), 34), &hit(fixed(), 33)), Better);
+    refused(&hit(outage(), 100), &hit(fixed(), 99), "accounts for this");
+}
+
+#[test]
+fn a_looser_objective_is_no_fix() {
+    let lenient = edited(outage(), |run| {
+        (run.objectives[0].limit, run.objectives[0].met, run.verdict) =
+            ("at most 1 min".into(), Some(true), Verdict::Pass);
+    });
+    let comparison = compare(&outage(), &lenient, &[]);
+    assert_eq!(comparison.verdict, NoRealDifference);
+    assert!(comparison.notes[0].contains("objectives differ"));
+}
+
+#[test]
+fn a_newly_missed_objective_is_worse_whatever_else_improved() {
+    assert_eq!(verdict(&clean(), &with_gap(clean(), 0.005, 1)), Worse);
+    let more_replicas = edited(stranded(), |run| run.objectives[1].limit = "4 ready again".into());
+    assert_eq!(verdict(&outage(), &more_replicas), Worse);
+}
+
+#[test]
+fn a_recovery_is_better_than_none_only_if_the_first_run_waited_longer() {
+    let fixed = with_setting(clean(), "spread.nodeTaintsPolicy", "Honor");
+    assert_eq!(verdict(&stranded(), &fixed), Better);
+    let patient = edited(fixed, |run| run.targets[0].convergence[0].restored_s = Some(40.0));
+    assert_ne!(verdict(&stranded(), &patient), Better);
+}
+
+#[test]
+fn only_a_whole_conclusive_run_can_be_an_improvement() {
+    refused(&outage(), &aborted(), "stopped early");
+    refused(&outage(), &edited(clean(), |run| run.complete = false), "incomplete");
+    refused(&outage(), &edited(clean(), |run| run.verdict = Verdict::Inconclusive), "inconclusive");
+    let short = || with_gap(clean(), 1.0, 200);
+    refused(&outage(), &edited(short(), |run| run.doubts.push("Half went unmeasured.".into())), "in doubt");
+    refused(&outage(), &edited(short(), |run| run.targets[0].gaps[0].open = true), "not measured to its end");
+}
+
+#[test]
+fn a_run_stopped_for_its_outage_can_only_be_the_worse_one() {
+    let stop = |run| edited(run, |run| run.stopped = Some(Stop { cause: StopCause::Gap, detail: "a long gap".into() }));
+    assert_eq!(verdict(&stop(outage()), &clean()), Better);
+    assert_eq!(verdict(&clean(), &stop(outage())), Worse);
+    refused(&outage(), &stop(with_gap(clean(), 1.0, 200)), "stopped early");
+}
+
+#[test]
+fn another_question_gets_no_answer() {
+    let probe =
+        |edit: fn(&mut crate::journal::Probe)| edited(clean(), |run| edit(run.targets[0].probe.as_mut().unwrap()));
+    refused(&outage(), &edited(clean(), |run| run.targets[0].rate = 10.0), "rate");
+    refused(&outage(), &probe(|probe| probe.connections = Connections::Reused), "connection mode");
+    refused(&outage(), &probe(|probe| probe.url = "http://10.0.0.7/healthz".into()), "path");
+    refused(&outage(), &probe(|probe| probe.timeout_s = 30.0), "timeout");
+    refused(&outage(), &edited(clean(), |run| run.faults[0].kind = StepKind::Kill), "faults differ");
+    refused(&outage(), &probe(|probe| probe.expect = "any status".into()), "test of success");
+    refused(&outage(), &probe(|probe| probe.gap_merge_s = 0.01), "gap_merge");
+    refused(&outage(), &edited(clean(), |run| run.faults[0].options = "grace_period 5m".into()), "faults differ");
+    refused(&outage(), &edited(clean(), |run| run.targets[0].name = "cart".into()), "targets differ");
+    refused(&repeated(vec![outage(), outage()]), &clean(), "rounds");
+    assert_eq!(verdict(&outage(), &probe(|probe| probe.url = "http://10.0.0.99/cart".into())), Better);
+}

@@ -1,0 +1,117 @@
+//! The trend over many runs, with regressions marked.
+
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+
+use super::compare::{self, Figure, Measure, Movement, Outcome, Reading};
+use super::result::RunResult;
+use crate::journal::Verdict;
+
+/// The runs of one playbook against one context, the oldest first.
+#[derive(Debug, Serialize)]
+pub struct Trend {
+    pub playbook: String,
+    pub context: String,
+    pub runs: Vec<Entry>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Entry {
+    pub folder: String,
+    pub started_at: DateTime<Utc>,
+    pub verdict: Verdict,
+    pub complete: bool,
+    pub restored: bool,
+    pub longest_gap_s: Option<Reading>,
+    pub failed: Option<Reading>,
+    pub restored_s: Option<Reading>,
+    /// Against the last sound run before it; `None` if there is none.
+    pub trend: Option<Outcome>,
+    pub regression: bool,
+    /// The figures that got worse, if it is a regression.
+    pub worse: Vec<Figure>,
+}
+
+impl Entry {
+    /// It reached a verdict on the service, rather than on itself.
+    pub fn sound(&self) -> bool {
+        self.complete && matches!(self.verdict, Verdict::Pass | Verdict::Fail)
+    }
+}
+
+/// Takes each run with the name of its folder.
+pub fn history(mut runs: Vec<(String, RunResult)>) -> Vec<Trend> {
+    let series = |result: &RunResult| (result.playbook.clone(), result.setting.context.clone());
+    runs.sort_by_cached_key(|(folder, result)| (series(result), result.started_at, folder.clone()));
+    let trend = |runs: &[(String, RunResult)]| {
+        let (playbook, context) = series(&runs[0].1);
+        Trend { playbook, context, runs: entries(runs) }
+    };
+    runs.chunk_by(|(_, a), (_, b)| series(a) == series(b)).map(trend).collect()
+}
+
+fn entries(runs: &[(String, RunResult)]) -> Vec<Entry> {
+    let mut last_sound = None;
+    let mut entries = Vec::new();
+    for (folder, result) in runs {
+        let (trend, figures) = last_sound.map(|last| compare::trend(last, result)).unzip();
+        let regression = trend == Some(Outcome::Worse);
+        let mut worse = figures.unwrap_or_default();
+        worse.retain(|figure| regression && figure.movement == Movement::Worse);
+        let entry = Entry {
+            folder: folder.clone(),
+            started_at: result.started_at,
+            verdict: result.verdict,
+            complete: result.complete,
+            restored: result.restored,
+            longest_gap_s: compare::worst(result, Measure::Gap),
+            failed: compare::worst(result, Measure::Failed),
+            restored_s: compare::worst(result, Measure::Restored),
+            trend,
+            regression,
+            worse,
+        };
+        if entry.sound() {
+            last_sound = Some(result);
+        }
+        entries.push(entry);
+    }
+    entries
+}
+
+#[cfg(test)]
+mod tests {
+    use chrono::TimeDelta;
+
+    use super::*;
+    use crate::report::examples::{aborted, clean, outage, scattered};
+
+    fn trends(runs: Vec<RunResult>) -> Vec<Vec<Option<Outcome>>> {
+        let dated = runs.into_iter().enumerate().map(|(day, mut result)| {
+            result.started_at += TimeDelta::days(day as i64);
+            (format!("day-{day}"), result)
+        });
+        history(dated.rev().collect()).iter().map(|trend| trend.runs.iter().map(|run| run.trend).collect()).collect()
+    }
+
+    #[test]
+    fn an_aborted_run_neither_improves_on_the_last_nor_hides_a_regression() {
+        let expected = [None, Some(Outcome::Better), Some(Outcome::NotComparable), Some(Outcome::Worse)];
+        assert_eq!(trends(vec![outage(), clean(), aborted(), outage()]), [expected]);
+    }
+
+    #[test]
+    fn pods_that_drift_onto_one_node_are_a_regression() {
+        assert_eq!(trends(vec![scattered(), outage()]), [[None, Some(Outcome::Worse)]]);
+    }
+
+    #[test]
+    fn each_cluster_has_a_trend_of_its_own() {
+        let mut elsewhere = outage();
+        elsewhere.setting.context = "other".into();
+        assert_eq!(
+            trends(vec![clean(), elsewhere, clean()]),
+            [vec![None], vec![None, Some(Outcome::NoRealDifference)]]
+        );
+    }
+}

@@ -1,0 +1,51 @@
+//! How `compare` and `history` hand over what they found.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::{print, print_json, say};
+use crate::exit::Failure;
+use crate::report::Document;
+use crate::runs;
+
+#[derive(clap::Args)]
+pub struct Output {
+    /// What to print
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+    /// The same as --format json
+    #[arg(long, conflicts_with = "format")]
+    json: bool,
+    /// Also write the Markdown and its charts into this folder
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    /// For a terminal
+    Text,
+    /// For a pull request or a CI job's summary; charts need --out
+    Markdown,
+    /// One self-contained page, with charts
+    Html,
+    Json,
+}
+
+impl Output {
+    /// `file` is the Markdown's name under `--out`.
+    pub fn deliver(&self, file: &str, document: Document, figures: &impl Serialize) -> Result<(), Failure> {
+        if let Some(folder) = &self.out {
+            runs::write_document(folder, file, &document).map_err(Failure::usage)?;
+            say(&format!("Wrote {}", folder.join(file).display()));
+        }
+        match if self.json { Format::Json } else { self.format } {
+            Format::Text => print(&document.terminal()),
+            Format::Markdown if self.out.is_some() => print(&document.markdown()),
+            Format::Markdown => print(&document.without_charts().markdown()),
+            Format::Html => print(&document.html()),
+            Format::Json => print_json(figures),
+        }
+    }
+}

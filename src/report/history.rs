@@ -1,0 +1,78 @@
+//! A table and a chart for each playbook's runs.
+
+use super::chart::{self, TrendPoint};
+use super::comparison::outcome;
+use super::document::{Block, Document, Table, Text, Tone, row};
+use super::run::tone;
+use super::words::{capitalised, date, movements, reading, sentence, slug};
+use crate::analysis::compare::{Measure, Outcome, Reading, TOLERANCE};
+use crate::analysis::history::{Entry, Trend};
+use crate::text::count;
+
+pub fn history(trends: &[Trend]) -> Document {
+    let mut blocks: Vec<_> = trends.iter().enumerate().flat_map(|(index, each)| trend(index, each)).collect();
+    blocks.push(Block::Note(format!("Each run is set against the last one that passed or failed. {TOLERANCE}").into()));
+    Document { title: "Game day history".into(), blocks }
+}
+
+fn trend(index: usize, trend: &Trend) -> Vec<Block> {
+    let title = match trend.context.as_str() {
+        "" => trend.playbook.clone(),
+        context => format!("{} on {context}", trend.playbook),
+    };
+    let regressions: Vec<_> = trend.runs.iter().filter(|run| run.regression).collect();
+    let summary = format!("{}, {}.", count(trend.runs.len(), "run"), count(regressions.len(), "regression"));
+    let points: Vec<_> = trend.runs.iter().map(point).collect();
+    let chart = chart::trend(format!("trend-{}-{}", index + 1, slug(&trend.playbook)), &title, &points);
+    let columns = ["Started (UTC)", "Verdict", "Longest gap", "Failed", "Restored after", "Trend", "Folder"];
+    let mut blocks = vec![
+        Block::Section(title),
+        Block::Paragraph(summary.into()),
+        Block::Chart(chart),
+        Block::Table(Table::new(&columns, trend.runs.iter().map(run_row))),
+    ];
+    if !regressions.is_empty() {
+        blocks.push(Block::List(regressions.into_iter().map(regression).collect()));
+    }
+    blocks
+}
+
+fn run_row(run: &Entry) -> Vec<Text> {
+    let mut verdict = Text::status(tone(run.verdict), run.verdict.name());
+    for (flaw, words) in [(!run.complete, ", incomplete"), (!run.restored, ", not restored")] {
+        verdict = if flaw { verdict.and(words) } else { verdict };
+    }
+    let trend = match run.trend {
+        None => Text::default(),
+        Some(Outcome::Worse) => Text::status(Tone::Bad, "regression"),
+        // Whether a fix lies behind it is for `compare` to say.
+        Some(Outcome::Better) => "lower figures".into(),
+        Some(other) => outcome(other).1.into(),
+    };
+    row![
+        run.started_at.format("%Y-%m-%d %H:%M").to_string(),
+        verdict,
+        reading(Measure::Gap, run.longest_gap_s),
+        reading(Measure::Failed, run.failed),
+        reading(Measure::Restored, run.restored_s),
+        trend,
+        Text::code(&run.folder),
+    ]
+}
+
+fn regression(run: &Entry) -> Text {
+    let figures = movements(&run.worse.iter().take(4).collect::<Vec<_>>());
+    let why =
+        if figures.is_empty() { "an objective that was met is now missed".into() } else { figures.join(", and ") };
+    Text::strong(date(run.started_at)).and(": ").and(sentence(&capitalised(&why)))
+}
+
+fn point(run: &Entry) -> TrendPoint {
+    let figure = |measure, figure: Option<Reading>| (figure.map(|figure| figure.value), reading(measure, figure));
+    TrendPoint {
+        date: run.started_at.format("%Y-%m-%d").to_string(),
+        figures: [figure(Measure::Gap, run.longest_gap_s), figure(Measure::Restored, run.restored_s)],
+        regression: run.regression,
+        sound: run.sound(),
+    }
+}

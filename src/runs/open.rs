@@ -1,0 +1,83 @@
+//! Opens saved runs.
+
+use std::fs::{self, File};
+use std::io::BufReader;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+
+use super::{JOURNAL, RESULT};
+use crate::analysis::result::RunResult;
+use crate::exit::Failure;
+use crate::journal::{self, FORMAT};
+
+/// How far below a folder runs are looked for.
+const DEPTH: usize = 3;
+
+/// Opens a run's folder or its journal. A `result.json` kept alone opens too, with no data for charts.
+pub fn open(path: &Path) -> Result<RunResult, Failure> {
+    let file = match record_in(path) {
+        Some(file) => file,
+        None if path.is_dir() => {
+            let inside = find(path).ok().and_then(|mut runs| runs.pop());
+            let hint = inside.map(|run| format!(", such as {}", run.display())).unwrap_or_default();
+            return Err(Failure::usage(format!("{} holds no {JOURNAL}; name one run's folder{hint}", path.display())));
+        }
+        None => path.to_owned(),
+    };
+    let hint = "a run is a folder that `gameday run` wrote, or the journal in it";
+    let result = read(&file)
+        .map_err(|error| Failure::usage(format!("cannot open the run {}: {error:#} ({hint})", file.display())))?;
+    Ok(if result.complete { result } else { outlived_journal(&file, &result).unwrap_or(result) })
+}
+
+/// A run can outlive its journal, as on a disk that filled for a time. The verdict that it gave then stands.
+fn outlived_journal(journal: &Path, replayed: &RunResult) -> Option<RunResult> {
+    let recorded = read(&journal.with_file_name(RESULT)).ok()?;
+    (recorded.complete && recorded.setting.run == replayed.setting.run).then_some(recorded)
+}
+
+/// Whether a folder's reports were drawn while its run was unfinished, so that the journal may have grown since.
+pub(super) fn has_interim_reports(folder: &Path) -> bool {
+    read(&folder.join(RESULT)).is_ok_and(|result| !result.complete)
+}
+
+/// The folders of the runs at or below a folder, in order of name.
+pub fn find(folder: &Path) -> Result<Vec<PathBuf>, Failure> {
+    let mut runs = Vec::new();
+    collect(folder, DEPTH, &mut runs).map_err(Failure::usage)?;
+    runs.sort();
+    Ok(runs)
+}
+
+fn collect(folder: &Path, depth: usize, runs: &mut Vec<PathBuf>) -> anyhow::Result<()> {
+    if record_in(folder).is_some() {
+        runs.push(folder.to_owned());
+    } else if depth > 0 {
+        let unreadable = || format!("cannot list the runs in {}", folder.display());
+        for entry in fs::read_dir(folder).with_context(unreadable)? {
+            let entry = entry.with_context(unreadable)?;
+            // A link such as `latest` would count a run twice.
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                collect(&entry.path(), depth - 1, runs)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn record_in(folder: &Path) -> Option<PathBuf> {
+    [JOURNAL, RESULT].into_iter().map(|name| folder.join(name)).find(|file| file.is_file())
+}
+
+fn read(path: &Path) -> anyhow::Result<RunResult> {
+    let file = BufReader::new(File::open(path)?);
+    if path.extension().is_none_or(|extension| extension != "json") {
+        return journal::replay(file);
+    }
+    let result: serde_json::Value = serde_json::from_reader(file)?;
+    if result["format"].as_u64().is_some_and(|format| format > FORMAT.into()) {
+        bail!("it has format {}, and this gameday reads up to {FORMAT}; upgrade gameday", result["format"]);
+    }
+    Ok(serde_json::from_value(result)?)
+}

@@ -1,8 +1,309 @@
+//! `gameday probe`: the load generator alone.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use chrono::{DateTime, TimeDelta, Utc};
+use http::HeaderName;
+use indicatif::{ProgressBar, ProgressStyle};
+use serde::Serialize;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
+
+use super::{print, print_json, say};
+use crate::analysis::result::{Backends, GapKind, Latency, TargetResult};
+use crate::analysis::traffic::Traffic;
 use crate::exit::{Exit, Failure};
+use crate::journal::requests::{Batch, Class};
+use crate::journal::{Entry, Probe, Record, Route};
+use crate::load::{self, Generator};
+use crate::playbook::{self, Connections, Expect, Secret, Target, Tls};
+use crate::text::{count, percent, printable, seconds, some_of, thousands};
+use crate::time::{Clock, Time};
+
+/// How long requests in flight get after Ctrl-C.
+const GRACE: Duration = Duration::from_millis(500);
+const MOST_LISTED: usize = 20;
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Exits 0 if no request failed, 1 if any did, and 5 if nothing was measured.")]
+pub struct Args {
+    /// Where to send requests, such as http://localhost:8080/healthz
+    url: String,
+    /// Requests a second
+    #[arg(long, value_name = "N", default_value = "100", value_parser = playbook::rate)]
+    rate: f64,
+    /// How long to send for; Ctrl-C ends it early
+    #[arg(long, default_value = "10s", value_parser = playbook::positive_span)]
+    duration: Duration,
+    /// How long each request may take
+    #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = playbook::positive_span)]
+    timeout: Duration,
+    /// Whether requests share connections
+    #[arg(long, value_enum, default_value_t)]
+    connections: Connections,
+    /// How many connections `reused` holds [default: 16]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=10_000))]
+    pool: Option<u16>,
+    /// Failures closer together than this share a gap [default: 1s, or 10 slots if longer]
+    #[arg(long, value_name = "DURATION", value_parser = playbook::positive_span)]
+    gap_merge: Option<Duration>,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+    /// Also write every outcome to a new file, as a run's journal holds them
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
 
-pub async fn run(_: Args) -> Result<Exit, Failure> {
-    Err(Failure::usage("`probe` is not built yet"))
+    /// The HTTP method
+    #[arg(short = 'X', long, default_value = "GET", value_parser = playbook::method, help_heading = "Request")]
+    method: http::Method,
+    /// A header; may be repeated
+    #[arg(short = 'H', long, value_name = "NAME: VALUE", help_heading = "Request")]
+    header: Vec<String>,
+    /// A header whose value is in an environment variable; may be repeated
+    #[arg(long, value_name = "NAME=VARIABLE", help_heading = "Request")]
+    header_env: Vec<String>,
+    /// The request's body
+    #[arg(long, value_name = "TEXT", help_heading = "Request")]
+    body: Option<String>,
+
+    /// The statuses that count as success [default: any 2xx]
+    #[arg(long, value_name = "CODE,...", value_delimiter = ',', help_heading = "Response")]
+    #[arg(value_parser = clap::value_parser!(u16).range(100..=599))]
+    expect_status: Vec<u16>,
+    /// Text that the body must contain
+    #[arg(long, value_name = "TEXT", help_heading = "Response")]
+    expect_body: Option<String>,
+    /// A response header that names the backend, to count who got the traffic
+    #[arg(long, value_name = "NAME", help_heading = "Response")]
+    backend_header: Option<HeaderName>,
+
+    /// Trust this PEM authority, and no other
+    #[arg(long, value_name = "FILE", help_heading = "TLS")]
+    ca: Option<PathBuf>,
+    /// A PEM client certificate
+    #[arg(long, value_name = "FILE", requires = "key", help_heading = "TLS")]
+    cert: Option<PathBuf>,
+    /// The client certificate's PEM key
+    #[arg(long, value_name = "FILE", requires = "cert", help_heading = "TLS")]
+    key: Option<PathBuf>,
+    /// The name to ask for and verify, if not the URL's
+    #[arg(long, value_name = "NAME", help_heading = "TLS")]
+    server_name: Option<String>,
+    /// Accept any certificate
+    #[arg(long, conflicts_with = "ca", help_heading = "TLS")]
+    insecure: bool,
+}
+
+#[derive(Serialize)]
+struct Probed {
+    /// What the `start_s` fields count from.
+    started_at: DateTime<Utc>,
+    #[serde(flatten)]
+    target: TargetResult,
+    /// The first cause seen for each class of failure.
+    causes: BTreeMap<&'static str, String>,
+}
+
+pub async fn run(args: Args) -> Result<Exit, Failure> {
+    let target = args.target()?;
+    let generator = Generator::new(&target, &args.url, None).map_err(Failure::usage)?;
+    load::reserve_descriptors(std::slice::from_ref(&target)).map_err(Failure::refused)?;
+    let probe = Probe {
+        url: target.name.clone(),
+        method: target.method.to_string(),
+        route: Route::Url,
+        connections: target.connections,
+        source_ports: generator.source_ports(),
+        timeout_s: target.timeout.as_secs_f64(),
+    };
+    let create = |path: &PathBuf| {
+        File::create_new(path).map_err(|error| Failure::usage(format!("cannot create {}: {error}", path.display())))
+    };
+    let record = args.record.as_ref().map(create).transpose()?;
+
+    let mut probed = measure(generator, args.duration, record).await?;
+    probed.target.name = target.name;
+    probed.target.probe = Some(probe);
+    if args.json {
+        print_json(&probed)?;
+    } else {
+        print(&printable(&summary(&probed)))?;
+    }
+    Ok(match (probed.target.sent, probed.target.failed) {
+        (0, _) => Exit::Inconclusive,
+        (_, 0) => Exit::Pass,
+        _ => Exit::Fail,
+    })
+}
+
+impl Args {
+    fn target(&self) -> Result<Target, Failure> {
+        let secure = self.ca.is_some() || self.cert.is_some() || self.server_name.is_some() || self.insecure;
+        let mistakes = [
+            (!self.url.contains("://"), "the URL must start with http:// or https://"),
+            (secure && !self.url.to_lowercase().starts_with("https:"), "the TLS flags need an https:// URL"),
+            (self.pool.is_some() && self.connections == Connections::Fresh, "--pool needs --connections reused"),
+            (self.method == http::Method::HEAD && self.expect_body.is_some(), "the answer to HEAD has no body"),
+        ];
+        if let Some((_, message)) = mistakes.iter().find(|(made, _)| *made) {
+            return Err(Failure::usage(message));
+        }
+        let literal = self.header.iter().map(|text| header(text, ':', Secret::Literal, "--header 'Name: value'"));
+        let from_env = self.header_env.iter().map(|text| header(text, '=', Secret::Env, "--header-env Name=VARIABLE"));
+        Ok(Target {
+            name: playbook::redact_url(&self.url),
+            service: None,
+            url: Some(Secret::Literal(self.url.clone())),
+            path: "/".into(),
+            https: false,
+            via_api_proxy: false,
+            rate: self.rate,
+            timeout: self.timeout,
+            connections: self.connections,
+            pool: self.pool.unwrap_or(16).into(),
+            method: self.method.clone(),
+            headers: literal.chain(from_env).collect::<Result<_, _>>()?,
+            body: self.body.clone().map(Secret::Literal),
+            tls: Tls {
+                ca: self.ca.clone(),
+                identity: self.cert.clone().zip(self.key.clone()),
+                server_name: self.server_name.clone(),
+                insecure: self.insecure,
+            },
+            expect: Expect { status: self.expect_status.clone(), body_contains: self.expect_body.clone() },
+            gap_merge: self.gap_merge.unwrap_or(Duration::from_secs_f64((10.0 / self.rate).max(1.0))),
+            backend_header: self.backend_header.clone(),
+            objectives: Default::default(),
+        })
+    }
+}
+
+/// Parsed here and not by clap, whose errors would quote a secret.
+fn header(text: &str, between: char, value: fn(String) -> Secret, form: &str) -> Result<(HeaderName, Secret), Failure> {
+    text.split_once(between)
+        .and_then(|(name, rest)| Some((name.trim().parse().ok()?, value(rest.trim().to_owned()))))
+        .ok_or_else(|| Failure::usage(format!("a header is not of the form {form}")))
+}
+
+async fn measure(generator: Generator, duration: Duration, record: Option<File>) -> Result<Probed, Failure> {
+    let mut interrupt = signal(SignalKind::interrupt()).map_err(Failure::refused)?;
+    let mut terminate = signal(SignalKind::terminate()).map_err(Failure::refused)?;
+    let (clock, started_at) = (Clock::start(), Utc::now());
+    let (pace, end) = (generator.pace(Time::ZERO), Time::ZERO + duration);
+    let (sink, batches) = mpsc::unbounded_channel();
+    let load =
+        load::start(vec![(generator, pace)], clock, move |batch| _ = sink.send(batch)).map_err(Failure::refused)?;
+    load.end_at(end);
+
+    let stop = async {
+        let mut interrupted = std::pin::pin!(async {
+            tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+        });
+        let on_time = tokio::time::timeout_at(clock.instant(end).into(), &mut interrupted).await.is_err();
+        let patience = async {
+            if on_time {
+                interrupted.await;
+            }
+            tokio::time::sleep(GRACE).await;
+        };
+        tokio::select! { causes = load.stop() => causes, () = patience => Vec::new() }
+    };
+    let (causes, traffic) = tokio::join!(stop, follow(batches, Traffic::new(pace), clock, duration, record));
+
+    let mut target = traffic.result("");
+    target.backends = backends(traffic.backends(Time::ZERO, Time::MAX), traffic.horizon());
+    let causes = causes.into_iter().flatten().map(|(class, cause): (Class, _)| (class.name(), cause)).collect();
+    Ok(Probed { started_at, target, causes })
+}
+
+/// Takes in batches until the load has ended.
+async fn follow(
+    mut batches: mpsc::UnboundedReceiver<Batch>,
+    mut traffic: Traffic,
+    clock: Clock,
+    duration: Duration,
+    mut record: Option<File>,
+) -> Traffic {
+    let style = ProgressStyle::with_template("{bar:30} {msg}").unwrap_or_else(|_| ProgressStyle::default_bar());
+    let bar = ProgressBar::new(duration.as_micros() as u64).with_style(style);
+    while let Some(batch) = batches.recv().await {
+        traffic.add(&batch);
+        if let Some(Err(error)) = record.as_mut().map(|file| append(file, clock.now(), batch)) {
+            say(&format!("gameday: cannot write the record, which ends here: {error}"));
+            record = None;
+        }
+        if !bar.is_hidden() {
+            let tally = traffic.tally(Time::ZERO, Time::MAX);
+            bar.set_message(format!("{} sent, {} failed", thousands(tally.sent()), thousands(tally.failed)));
+            bar.set_position(clock.now().0);
+        }
+    }
+    bar.finish_and_clear();
+    traffic.finish();
+    traffic
+}
+
+fn append(file: &mut File, t: Time, batch: Batch) -> std::io::Result<()> {
+    let line = serde_json::to_string(&Entry { t, record: Record::Requests(batch) })? + "\n";
+    file.write_all(line.as_bytes())
+}
+
+fn backends(served: BTreeMap<String, u64>, end: Time) -> Option<Backends> {
+    let (busiest, sample, serving) = (*served.values().max()?, served.values().sum(), served.len());
+    let busiest_ratio = busiest as f64 * serving as f64 / sample as f64;
+    Some(Backends { served, end_s: end.seconds(), serving, sample, busiest_ratio, ..Backends::default() })
+}
+
+fn summary(Probed { started_at, target, causes }: &Probed) -> String {
+    let mut lines = vec![format!("{} at {} a second", target.name, target.rate)];
+    let mut row = |label: &str, text: String| lines.push(format!("  {label:<12}{text}"));
+    let when = |start_s: f64| {
+        let at = *started_at + TimeDelta::microseconds((start_s * 1e6) as i64);
+        format!("{start_s:.3} s ({} UTC)", at.format("%H:%M:%S%.3f"))
+    };
+
+    let availability = target.availability.map_or("nothing was measured".into(), |share| percent(share) + " available");
+    row("requests", format!("{} sent, {} failed: {availability}", thousands(target.sent), thousands(target.failed)));
+    for (class, failed) in &target.errors {
+        let cause = causes.get(class.as_str()).map(|cause| format!(", first: {cause}")).unwrap_or_default();
+        row(class, thousands(*failed) + &cause);
+    }
+    for gap in target.gaps.iter().take(MOST_LISTED) {
+        let kind = if gap.kind == GapKind::Total { "total" } else { "partial" };
+        let open = if gap.open { ", still open at the end" } else { "" };
+        let share = format!("{} of {} failed", thousands(gap.failed), thousands(gap.sent));
+        row("gap", format!("{} from {}: {kind}, {share}{open}", seconds(gap.duration_s), when(gap.start_s)));
+    }
+    match target.gaps.len() {
+        0 if target.sent > 0 => row("gaps", format!("none; one under {} could be missed", slot(target.rate))),
+        all if all > MOST_LISTED => row("", format!("and {}; --json lists all", count(all - MOST_LISTED, "more gap"))),
+        _ => {}
+    }
+    if let Some(longest) = target.blind.iter().max_by(|a, b| a.duration_s.total_cmp(&b.duration_s)) {
+        let stretch = format!("{} from {}", seconds(longest.duration_s), when(longest.start_s));
+        row(
+            "unmeasured",
+            format!("{}; longest {stretch}: {}", count(target.unmeasured as usize, "slot"), longest.cause),
+        );
+    }
+    for (label, spread) in [("latency", target.latency_ms), ("sent late", target.lateness_ms)] {
+        if let Some(Latency { p50, p99, max }) = spread {
+            row(label, format!("p50 {p50:.2} ms, p99 {p99:.2} ms, max {max:.2} ms"));
+        }
+    }
+    if let Some(backends) = &target.backends {
+        let served = backends.served.iter().map(|(name, served)| format!("{name} {}", thousands(*served)));
+        row("backends", some_of(served, MOST_LISTED));
+    }
+    lines.join("\n") + "\n"
+}
+
+fn slot(rate: f64) -> String {
+    // Requests due within a millisecond are sent together.
+    seconds(rate.recip().max(0.001))
 }

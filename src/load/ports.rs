@@ -7,7 +7,7 @@
 
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io;
+use std::io::{self, Seek, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -19,11 +19,11 @@ const FIRST_PORT: u16 = 32_768;
 const PORTS: usize = 32_768;
 /// Ports are taken from the shared table this many at a time.
 const BLOCK: usize = 64;
+const BLOCKS: usize = PORTS / BLOCK;
 const REST_S: u32 = 150;
 /// Beyond this the rest is called off, since no ports would mean no measurement at all.
 const MOST_RESTING: usize = PORTS / 4 * 3;
-/// The table has a word for each port, the second at which its rest ends, and then this one.
-const TURN: usize = PORTS;
+const FORGET_AFTER: Duration = Duration::from_secs(900);
 const WORD: usize = size_of::<u32>();
 
 pub struct Ports(Mutex<State>);
@@ -36,13 +36,17 @@ struct State {
 
 impl Ports {
     pub fn towards(destination: &impl Hash) -> Self {
-        let table = shared_file(destination).map_or_else(|_| Table::private(), Table::Shared);
+        let table = shared_path(destination).and_then(|path| Table::shared(&path));
+        Self::from(table.unwrap_or_else(|_| Table::private()))
+    }
+
+    fn from(table: Table) -> Self {
         Self(Mutex::new(State { table, block: Vec::new() }))
     }
 
     pub fn next(&self) -> u16 {
         let mut state = self.0.lock();
-        for _ in 0..PORTS / BLOCK {
+        for _ in 0..BLOCKS {
             if let Some(port) = state.block.pop() {
                 return port;
             }
@@ -56,45 +60,61 @@ impl Ports {
     }
 }
 
+/// A word for each port: the second at which its rest ends.
 enum Table {
-    /// Not locked, so that a stopped process holds up no other. A race shares one block at worst.
-    Shared(File),
+    /// One file, opened twice. A block is claimed by appending a byte to it, which is atomic and
+    /// needs no lock that a stopped process could hold.
+    Shared { rests: File, turns: File },
     /// Where no file can be written.
-    Private(Vec<u32>),
+    Private { rests: Vec<u32>, turn: usize },
 }
 
 impl Table {
+    fn shared(path: &Path) -> io::Result<Self> {
+        let mut turns = File::options().append(true).create(true).open(path)?;
+        if turns.metadata()?.len() < (PORTS * WORD) as u64 {
+            turns.write_all(&vec![0; PORTS * WORD + first_turn()])?;
+        }
+        Ok(Self::Shared { rests: File::options().read(true).write(true).open(path)?, turns })
+    }
+
     fn private() -> Self {
-        Self::Private(vec![0; PORTS + 1])
+        Self::Private { rests: vec![0; PORTS], turn: first_turn() }
     }
 
     fn take_block(&mut self, now_s: u32) -> Vec<u16> {
-        // With no turn on record the clock gives one, a lap in 128 s, ahead of any slower earlier run.
-        let turn = match self.read(TURN, 1)[0] {
-            0 => now_s.wrapping_mul(256),
-            turn => turn,
-        };
-        self.write(TURN, &[turn.wrapping_add(BLOCK as u32)]);
-        let first = turn as usize % PORTS / BLOCK * BLOCK;
-
+        let first = self.next_turn() % BLOCKS * BLOCK;
         let resting = |until: &u32| (1..=REST_S).contains(&until.saturating_sub(now_s));
         if first.is_multiple_of(16 * BLOCK) && self.read(0, PORTS).into_iter().filter(resting).count() > MOST_RESTING {
             self.write(0, &vec![0; PORTS]);
         }
         let rests = self.read(first, BLOCK);
-        (0..BLOCK)
-            .rev()
-            .filter(|index| !resting(&rests[*index]))
-            .map(|index| FIRST_PORT + (first + index) as u16)
-            .collect()
+        let free = (0..BLOCK).rev().filter(|index| !resting(&rests[*index]));
+        free.map(|index| FIRST_PORT + (first + index) as u16).collect()
+    }
+
+    fn next_turn(&mut self) -> usize {
+        match self {
+            Self::Private { turn, .. } => {
+                *turn += 1;
+                *turn
+            }
+            Self::Shared { turns, .. } => match turns.write_all(&[0]).and_then(|()| turns.stream_position()) {
+                Ok(length) => length as usize,
+                Err(_) => {
+                    *self = Self::Private { rests: self.read(0, PORTS), turn: first_turn() };
+                    self.next_turn()
+                }
+            },
+        }
     }
 
     fn read(&self, first: usize, count: usize) -> Vec<u32> {
         match self {
-            Self::Private(words) => words[first..first + count].to_vec(),
-            Self::Shared(file) => {
+            Self::Private { rests, .. } => rests[first..first + count].to_vec(),
+            Self::Shared { rests, .. } => {
                 let mut bytes = vec![0; count * WORD];
-                let _ = file.read_exact_at(&mut bytes, (first * WORD) as u64);
+                let _ = rests.read_exact_at(&mut bytes, (first * WORD) as u64);
                 bytes.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).collect()
             }
         }
@@ -102,30 +122,32 @@ impl Table {
 
     fn write(&mut self, first: usize, words: &[u32]) {
         match self {
-            Self::Private(all) => all[first..first + words.len()].copy_from_slice(words),
-            Self::Shared(file) => {
+            Self::Private { rests, .. } => rests[first..first + words.len()].copy_from_slice(words),
+            Self::Shared { rests, .. } => {
                 let bytes: Vec<_> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
-                if file.write_all_at(&bytes, (first * WORD) as u64).is_err() {
-                    *self = Self::Private(self.read(0, PORTS + 1));
-                    self.write(first, words);
-                }
+                let _ = rests.write_all_at(&bytes, (first * WORD) as u64);
             }
         }
     }
 }
 
-fn shared_file(destination: &impl Hash) -> io::Result<File> {
+/// With no turn on record the clock gives one. It makes a lap in 128 s, so it stays ahead of any
+/// earlier run of up to 256 requests a second.
+fn first_turn() -> usize {
+    now_s() as usize % 128 * (BLOCKS / 128)
+}
+
+fn shared_path(destination: &impl Hash) -> io::Result<PathBuf> {
     let folder = private_folder()?;
     for entry in fs::read_dir(&folder)?.flatten() {
         let idle = entry.metadata().and_then(|file| file.modified()).ok().and_then(|at| at.elapsed().ok());
-        if idle.is_some_and(|idle| idle > Duration::from_secs(3600)) {
+        if idle.is_some_and(|idle| idle > FORGET_AFTER) {
             let _ = fs::remove_file(entry.path());
         }
     }
     let mut hasher = DefaultHasher::new();
     destination.hash(&mut hasher);
-    let path = folder.join(format!("{:016x}", hasher.finish()));
-    File::options().read(true).write(true).create(true).truncate(false).open(path)
+    Ok(folder.join(format!("{:016x}", hasher.finish())))
 }
 
 fn private_folder() -> io::Result<PathBuf> {
@@ -151,10 +173,12 @@ fn now_s() -> u32 {
 mod tests {
     use std::collections::BTreeSet;
 
+    use tempfile::NamedTempFile;
+
     use super::*;
 
-    fn sharing(file: &File) -> Ports {
-        Ports(Mutex::new(State { table: Table::Shared(file.try_clone().unwrap()), block: Vec::new() }))
+    fn sharing(file: &NamedTempFile) -> Ports {
+        Ports::from(Table::shared(file.path()).unwrap())
     }
 
     fn draw(ports: &Ports, count: usize) -> BTreeSet<u16> {
@@ -163,7 +187,7 @@ mod tests {
 
     #[test]
     fn no_port_comes_twice_in_a_lap_even_between_processes() {
-        let file = tempfile::tempfile().unwrap();
+        let file = NamedTempFile::new().unwrap();
         let (one, other) = (sharing(&file), sharing(&file));
         let drawn: BTreeSet<_> = (0..PORTS / 2).flat_map(|_| [one.next(), other.next()]).collect();
         assert_eq!(drawn.len(), PORTS);
@@ -171,7 +195,7 @@ mod tests {
 
     #[test]
     fn the_next_drill_skips_the_ports_that_got_no_answer() {
-        let file = tempfile::tempfile().unwrap();
+        let file = NamedTempFile::new().unwrap();
         let earlier = sharing(&file);
         let swallowed = draw(&earlier, 5_000);
         swallowed.iter().for_each(|port| earlier.rest(*port));
@@ -184,15 +208,14 @@ mod tests {
     fn a_rest_ends() {
         let mut table = Table::private();
         table.write(0, &[1_000 + REST_S; BLOCK]);
-        for (now_s, free) in [(1_000 + REST_S - 1, 0), (1_000 + REST_S, BLOCK)] {
-            table.write(TURN, &[PORTS as u32]);
-            assert_eq!(table.take_block(now_s).len(), free);
+        for (now_s, free) in [(1_000 + REST_S - 1, PORTS - BLOCK), (1_000 + REST_S, PORTS)] {
+            assert_eq!((0..BLOCKS).map(|_| table.take_block(now_s).len()).sum::<usize>(), free);
         }
     }
 
     #[test]
     fn a_target_that_never_answers_does_not_use_up_the_ports() {
-        let ports = Ports(Mutex::new(State { table: Table::private(), block: Vec::new() }));
+        let ports = Ports::from(Table::private());
         let mut previous = ports.next();
         for _ in 0..2 * PORTS {
             ports.rest(previous);
@@ -204,7 +227,8 @@ mod tests {
 
     #[test]
     fn a_file_that_cannot_be_written_is_left_behind() {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        assert_eq!(draw(&sharing(&File::open(file.path()).unwrap()), 1_000).len(), 1_000);
+        let file = NamedTempFile::new().unwrap();
+        let [rests, turns] = [(); 2].map(|()| File::open(file.path()).unwrap());
+        assert_eq!(draw(&Ports::from(Table::Shared { rests, turns }), 1_000).len(), 1_000);
     }
 }

@@ -26,6 +26,7 @@ pub use check::API_PROXY_RATE;
 pub use checked::*;
 use document::Node;
 use mistake::Mistake;
+pub use scalars::{method, positive_span, rate};
 pub use secrets::redact_url;
 
 use crate::exit::Failure;

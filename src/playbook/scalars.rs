@@ -78,7 +78,7 @@ fn span(text: &str) -> Result<Duration, String> {
     }
 }
 
-fn positive_span(text: &str) -> Result<Duration, String> {
+pub fn positive_span(text: &str) -> Result<Duration, String> {
     Some(span(text)?).filter(|span| span.as_millis() > 0).ok_or_else(|| expected("at least 1ms", text))
 }
 
@@ -90,7 +90,7 @@ fn percent(text: &str) -> Result<f64, String> {
     fraction.ok_or_else(|| expected("a percentage with its sign, such as 99.9%", text))
 }
 
-fn rate(text: &str) -> Result<f64, String> {
+pub fn rate(text: &str) -> Result<f64, String> {
     let rate = text.trim_end_matches("/s").parse().ok().filter(|rate| (0.1..=MAX_RATE).contains(rate));
     rate.ok_or_else(|| expected(&format!("requests a second, from 0.1 to {MAX_RATE}"), text))
 }
@@ -163,7 +163,7 @@ fn workload(text: &str) -> Result<WorkloadRef, String> {
     Ok(WorkloadRef { resource, namespace: namespace.map(Into::into), name: name.into() })
 }
 
-fn method(text: &str) -> Result<http::Method, String> {
+pub fn method(text: &str) -> Result<http::Method, String> {
     let method = text.to_uppercase().parse().ok().filter(|method| method != http::Method::CONNECT);
     method.ok_or_else(|| expected("an HTTP method, such as GET or POST", text))
 }

@@ -1,1 +1,2 @@
 //! Tests of the binary that need no root and no cluster.
+mod probe;

@@ -9,6 +9,8 @@ use crate::text::thousands;
 
 /// For the API client, the journal, commands and name lookups.
 const RESERVE: u64 = 192;
+/// A timer, and the table of source ports twice.
+const PER_TARGET: u64 = 3;
 
 /// The most requests that a target has in flight when none is answered.
 pub(super) fn most_in_flight(rate: f64, timeout: Duration) -> u64 {
@@ -40,7 +42,7 @@ pub fn reserve_descriptors(targets: &[Target]) -> Result<(), String> {
 fn needed(targets: &[Target]) -> u64 {
     let of_target = |target: &Target| {
         let kept = if target.connections == Connections::Reused { target.pool as u64 } else { 0 };
-        most_in_flight(target.rate, target.timeout).saturating_add(kept)
+        most_in_flight(target.rate, target.timeout).saturating_add(kept + PER_TARGET)
     };
     targets.iter().map(of_target).fold(RESERVE + most_in_flight(CONTROL_RATE, CONTROL_TIMEOUT), u64::saturating_add)
 }

@@ -17,12 +17,16 @@ use parking_lot::Mutex;
 /// The range that firewalls expect clients to use.
 const FIRST_PORT: u16 = 32_768;
 const PORTS: usize = 32_768;
+/// One port in this many is never used. Linux gives no other connection a port that was bound by
+/// hand until its TIME_WAIT is over, so a fast load could leave none for the call that uncordons.
+const LEAVE_ONE_IN: usize = 8;
+const USABLE: usize = PORTS - PORTS / LEAVE_ONE_IN;
 /// Ports are taken from the shared table this many at a time.
 const BLOCK: usize = 64;
 const BLOCKS: usize = PORTS / BLOCK;
 const REST_S: u32 = 150;
 /// Beyond this the rest is called off, since no ports would mean no measurement at all.
-const MOST_RESTING: usize = PORTS / 4 * 3;
+const MOST_RESTING: usize = USABLE / 4 * 3;
 const FORGET_AFTER: Duration = Duration::from_secs(900);
 const WORD: usize = size_of::<u32>();
 
@@ -52,7 +56,7 @@ impl Ports {
             }
             state.block = state.table.take_block(now_s());
         }
-        fastrand::u16(FIRST_PORT..)
+        fastrand::u16(FIRST_PORT..) | 1
     }
 
     pub fn rest(&self, port: u16) {
@@ -89,7 +93,7 @@ impl Table {
             self.write(0, &vec![0; PORTS]);
         }
         let rests = self.read(first, BLOCK);
-        let free = (0..BLOCK).rev().filter(|index| !resting(&rests[*index]));
+        let free = (0..BLOCK).rev().filter(|index| !index.is_multiple_of(LEAVE_ONE_IN) && !resting(&rests[*index]));
         free.map(|index| FIRST_PORT + (first + index) as u16).collect()
     }
 
@@ -132,7 +136,7 @@ impl Table {
 }
 
 /// With no turn on record the clock gives one. It makes a lap in 128 s, so it stays ahead of any
-/// earlier run of up to 256 requests a second.
+/// earlier run of up to 224 requests a second.
 fn first_turn() -> usize {
     now_s() as usize % 128 * (BLOCKS / 128)
 }
@@ -189,8 +193,14 @@ mod tests {
     fn no_port_comes_twice_in_a_lap_even_between_processes() {
         let file = NamedTempFile::new().unwrap();
         let (one, other) = (sharing(&file), sharing(&file));
-        let drawn: BTreeSet<_> = (0..PORTS / 2).flat_map(|_| [one.next(), other.next()]).collect();
-        assert_eq!(drawn.len(), PORTS);
+        let drawn: BTreeSet<_> = (0..USABLE / 2).flat_map(|_| [one.next(), other.next()]).collect();
+        assert_eq!(drawn.len(), USABLE);
+    }
+
+    #[test]
+    fn thousands_of_the_kernels_own_ports_are_left_for_the_api_client() {
+        let drawn = draw(&Ports::from(Table::private()), 3 * PORTS);
+        assert!((32_768..=60_999).filter(|port| !drawn.contains(port)).count() > 3_000);
     }
 
     #[test]
@@ -201,14 +211,14 @@ mod tests {
         swallowed.iter().for_each(|port| earlier.rest(*port));
         let drawn = draw(&sharing(&file), 2 * PORTS);
         assert!(drawn.is_disjoint(&swallowed));
-        assert_eq!(drawn.len(), PORTS - swallowed.len());
+        assert_eq!(drawn.len(), USABLE - swallowed.len());
     }
 
     #[test]
     fn a_rest_ends() {
         let mut table = Table::private();
         table.write(0, &[1_000 + REST_S; BLOCK]);
-        for (now_s, free) in [(1_000 + REST_S - 1, PORTS - BLOCK), (1_000 + REST_S, PORTS)] {
+        for (now_s, free) in [(1_000 + REST_S - 1, USABLE - USABLE / BLOCKS), (1_000 + REST_S, USABLE)] {
             assert_eq!((0..BLOCKS).map(|_| table.take_block(now_s).len()).sum::<usize>(), free);
         }
     }
@@ -220,7 +230,7 @@ mod tests {
         for _ in 0..2 * PORTS {
             ports.rest(previous);
             let port = ports.next();
-            assert_eq!(port, previous.checked_add(1).unwrap_or(FIRST_PORT));
+            assert!(matches!(port.wrapping_sub(previous) % FIRST_PORT, 1 | 2), "{port} after {previous}");
             previous = port;
         }
     }

@@ -4,6 +4,7 @@
 //! could hide is worked out apart, by `longest_possible`.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::Duration;
 
 use crate::analysis::result::{Gap, GapKind};
@@ -56,6 +57,11 @@ impl Gaps {
             self.spans.truncate(earlier.saturating_sub(1));
             self.quiet = 0;
         }
+    }
+
+    /// For each gap, from its first failure to its last.
+    pub fn slots(&self) -> impl Iterator<Item = Range<u64>> {
+        self.spans.iter().map(|span| span.first_failure..span.last_failure + 1)
     }
 
     pub fn list(&self, pace: &Pace) -> Vec<Gap> {

@@ -89,6 +89,18 @@ impl Ledger {
         runs.flat_map(|run| self.split(run))
     }
 
+    /// Widens a range over the unmeasured slots that touch it.
+    pub fn with_blind_edges(&self, Range { mut start, mut end }: Range<u64>) -> Range<u64> {
+        let is_blind = |run: &Run| matches!(run.outcome, Outcome::Unmeasured(_));
+        while let Some(run) = self.runs(0..start).next_back().filter(|run| run.end == start && is_blind(run)) {
+            start = run.start;
+        }
+        while let Some(run) = self.runs(end..MOST_SLOTS).next().filter(|run| run.start == end && is_blind(run)) {
+            end = run.end;
+        }
+        start..end
+    }
+
     /// Cuts a run at the masks' edges: even pieces lie between masks, and odd ones under them.
     fn split(&self, run: Run) -> impl DoubleEndedIterator<Item = Run> {
         let masks = self.masks_over(&(run.start..run.end));

@@ -70,6 +70,21 @@ impl Traffic {
         self.follow_gaps();
     }
 
+    /// Leaves unmeasured what was sent while the control URL was down. Call it again after new
+    /// batches of either. `timeout` is this target's.
+    pub fn mask_outages_of(&mut self, control: &Self, timeout: Duration) {
+        for failing in control.all_gaps().slots() {
+            // The network went down at some time after the last control request that worked, and
+            // came back at some time before the next.
+            let Range { start, end } = control.ledger.with_blind_edges(failing);
+            let (from, to) = (control.pace.due(start.saturating_sub(1)), control.pace.due(end));
+            // Requests that were in flight by then lost their answers too.
+            let cut_off = |run: &Run| matches!(run.outcome, Outcome::Failed(class) if !class.is_an_answer());
+            let first = self.ledger.runs(self.slots(from - timeout, from)).find(cut_off);
+            self.mask(first.map_or(from, |run| self.pace.due(run.start)), to);
+        }
+    }
+
     /// The control URL was down: slots due in this stretch are unmeasured, whenever they arrive.
     pub fn mask(&mut self, from: Time, to: Time) {
         let slots = self.slots(from, to);
@@ -106,9 +121,14 @@ impl Traffic {
 
     /// The gaps so far. Each holds only what was seen to fail: see `longest_possible_gap`.
     pub fn gaps(&self) -> Vec<Gap> {
+        self.all_gaps().list(&self.pace)
+    }
+
+    /// With those beyond a slot that is still in flight.
+    fn all_gaps(&self) -> Gaps {
         let mut gaps = self.gaps.clone();
         gaps.follow(&self.pace, self.ledger.runs(self.ledger.settled()..MOST_SLOTS));
-        gaps.list(&self.pace)
+        gaps
     }
 
     /// The longest that a gap in this range could have been, had its unmeasured slots failed.

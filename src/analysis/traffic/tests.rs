@@ -78,6 +78,29 @@ fn a_hanging_request_holds_back_the_horizon_but_not_the_gap() {
     assert_eq!((traffic.horizon(), traffic.result("").unmeasured), (Time(6_000_000), 101));
 }
 
+#[test]
+fn this_machines_own_outage_is_no_gap_also_for_requests_in_flight() {
+    const TIMEOUT: Outcome = Outcome::Failed(Class::Timeout);
+    let masked = |control: &[(u64, Outcome)], stretches: &[(u64, Outcome)]| {
+        let mut target = traffic(stretches);
+        // A second call must not eat further into what was measured.
+        (0..2).for_each(|_| target.mask_outages_of(&traffic(control), Duration::from_secs(1)));
+        (edges(&target), target.tally(Time::ZERO, Time::MAX).unmeasured)
+    };
+    let control = [(300, Outcome::Ok), (200, TIMEOUT), (300, Outcome::Ok)];
+    // A target that takes 400 ms loses the requests of the 400 ms before the break.
+    assert_eq!(masked(&control, &[(260, Outcome::Ok), (240, TIMEOUT), (300, Outcome::Ok)]), (vec![], 240));
+    // Refusals before the break, earlier timeouts, and failures after it are the target's own.
+    let own = |failure| masked(&control, &[(100, Outcome::Ok), (500, failure), (200, Outcome::Ok)]).0;
+    assert_eq!(own(REFUSED), [(1.0, 1.99, false), (5.0, 1.0, false)]);
+    assert_eq!(own(TIMEOUT), [(1.0, 0.99, false), (5.0, 1.0, false)]);
+    // Where the control itself was not measured beside its outage, the network may have been down.
+    let patchy = [(250, Outcome::Ok), (50, LATE), (150, TIMEOUT), (50, LATE), (300, Outcome::Ok)];
+    assert_eq!(masked(&patchy, &[(260, Outcome::Ok), (240, REFUSED), (300, Outcome::Ok)]), (vec![], 251));
+    // A healthy control excuses nothing.
+    assert_eq!(masked(&[(800, Outcome::Ok)], &[(260, Outcome::Ok), (240, TIMEOUT)]), (vec![(2.6, 2.4, true)], 0));
+}
+
 fn served(slot: u64, latency_us: u64, backend: &str) -> Sample {
     let latency = Duration::from_micros(latency_us);
     Sample { latency, backend: Some(backend.into()), ..Sample::new(slot..slot + 1, Outcome::Ok) }

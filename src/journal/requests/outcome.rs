@@ -61,6 +61,11 @@ impl Outcome {
 }
 
 impl Class {
+    /// Whether the other end was heard from, which a broken network on this side cannot explain.
+    pub fn is_an_answer(self) -> bool {
+        matches!(self, Self::Refused | Self::Tls | Self::Status | Self::Body)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Refused => "refused",

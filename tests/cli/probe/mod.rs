@@ -66,6 +66,17 @@ fn sending(bytes: &'static str) -> Server {
     Server::new(move |_, out| out.write_all(bytes.as_bytes()).map(|()| false))
 }
 
+/// Sends `head`, and then `piece` until the client hangs up.
+fn repeating(head: &'static str, piece: String, pause: Duration) -> Server {
+    Server::new(move |_, out| {
+        out.write_all(head.as_bytes())?;
+        loop {
+            out.write_all(piece.as_bytes())?;
+            sleep(pause);
+        }
+    })
+}
+
 fn ports(seen: &[Seen]) -> BTreeSet<u16> {
     seen.iter().map(|seen| seen.source_port).collect()
 }
@@ -106,33 +117,39 @@ fn a_dropped_connection_is_a_reset_and_is_not_retried() {
 
 #[test]
 fn silence_and_drips_time_out() {
-    let drip = |_: &Seen, out: &mut dyn Write| {
-        out.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
-        loop {
-            out.write_all(b".")?;
-            sleep(Duration::from_millis(20));
-        }
-    };
-    for server in [Server::new(silent), Server::new(drip)] {
+    let drip = |head, piece: &str| repeating(head, piece.into(), Duration::from_millis(20));
+    let servers = [
+        Server::new(silent),
+        drip("HTTP/1.1 200 OK\r\n\r\n", "."),
+        drip("HTTP/1.1 200 OK\r\nX-Slow: ", "."),
+        drip("", "HTTP/1.1 100 Continue\r\n\r\n"),
+    ];
+    for server in servers {
         assert_all("timeout", &server.url(), "--rate 40 --duration 500ms --timeout 500ms");
     }
 }
 
 #[test]
+fn a_flood_that_never_becomes_an_answer_is_left_at_the_timeout() {
+    let server = repeating("", "HTTP/1.1 100 Continue\r\n\r\n".repeat(100), Duration::ZERO);
+    for mode in MODES {
+        // Reading it can make the load late, so the requests may end up unmeasured.
+        let result = probe(&server.url(), &format!("--rate 10 --duration 300ms --timeout 500ms {mode}"));
+        assert_eq!(result.failed + result.unmeasured, 3, "{result:?}");
+    }
+}
+
+#[test]
 fn garbage_and_endless_streams_fail_without_waiting_for_the_timeout() {
-    let endless = |head: &'static str| {
-        Server::new(move |_, out| {
-            out.write_all(head.as_bytes())?;
-            loop {
-                out.write_all(&[b'x'; 1 << 16])?;
-            }
-        })
-    };
+    let endless = |head| repeating(head, "x".repeat(1 << 16), Duration::ZERO);
     let servers = [
         sending("\0\x01SSH-2.0\r\n\r\n"),
         sending("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nzz\r\n"),
         endless("HTTP/1.1 200 OK\r\n\r\n"),
         endless("HTTP/1.1 200 OK\r\nX-Long: "),
+        endless("HTTP/1.1 200 OK\r\nContent-Length: 999999999999\r\n\r\n"),
+        endless("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1;extension="),
+        endless("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n0\r\nX-Trailer: "),
     ];
     for server in servers {
         assert_all("body", &server.url(), "--rate 10 --duration 500ms --timeout 30s");

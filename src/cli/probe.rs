@@ -18,7 +18,7 @@ use crate::analysis::result::{Backends, GapKind, Latency, TargetResult};
 use crate::analysis::traffic::Traffic;
 use crate::exit::{Exit, Failure};
 use crate::journal::requests::{Batch, Class};
-use crate::journal::{Entry, Probe, Record, Route};
+use crate::journal::{Entry, Record, Route};
 use crate::load::{self, Generator};
 use crate::playbook::{self, Connections, Expect, Secret, Target, Tls};
 use crate::text::{count, percent, printable, seconds, some_of, thousands};
@@ -113,14 +113,7 @@ pub async fn run(args: Args) -> Result<Exit, Failure> {
     let target = args.target()?;
     let generator = Generator::new(&target, &args.url, None).map_err(Failure::usage)?;
     load::reserve_descriptors(std::slice::from_ref(&target)).map_err(Failure::refused)?;
-    let probe = Probe {
-        url: target.name.clone(),
-        method: target.method.to_string(),
-        route: Route::Url,
-        connections: target.connections,
-        source_ports: generator.source_ports(),
-        timeout_s: target.timeout.as_secs_f64(),
-    };
+    let probe = generator.describe(&target, target.name.clone(), Route::Url);
     let create = |path: &PathBuf| {
         File::create_new(path).map_err(|error| Failure::usage(format!("cannot create {}: {error}", path.display())))
     };

@@ -9,6 +9,7 @@ use memchr::memmem;
 use super::Trouble;
 use crate::journal::requests::Class;
 use crate::playbook::Expect;
+use crate::text::{clipped, some_of};
 
 /// A longer body fails the request, so an endless one costs little.
 pub const MOST_BODY_BYTES: usize = 4 << 20;
@@ -46,6 +47,15 @@ impl Judge {
             return Err(Trouble::failed(Class::Body, "the body lacks the expected text"));
         }
         Ok(backend)
+    }
+}
+
+/// `any 2xx status`, `status 200, 302, with "ok" in the body`.
+pub fn in_words(Expect { status, body_contains }: &Expect) -> String {
+    let status = if status.is_empty() { "any 2xx status".into() } else { format!("status {}", some_of(status, 10)) };
+    match body_contains {
+        Some(text) => format!("{status}, with {:?} in the body", clipped(text, 80)),
+        None => status,
     }
 }
 

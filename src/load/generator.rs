@@ -15,7 +15,7 @@ use super::reused::Reused;
 use super::tls::Secure;
 use super::{Relay, Trouble};
 use crate::journal::requests::{Blindness, Class};
-use crate::journal::{Pace, SourcePorts};
+use crate::journal::{Pace, Probe, Route, SourcePorts};
 use crate::playbook::{Connections, Target, Tls};
 use crate::text::seconds;
 use crate::time::Time;
@@ -78,6 +78,20 @@ impl Generator {
     /// This generator's schedule, with its first slot at `origin`.
     pub fn pace(&self, origin: Time) -> Pace {
         Pace { origin, rate: self.rate, gap_merge: self.gap_merge }
+    }
+
+    /// How `target` is reached, for the record. `url` must have had its credentials removed.
+    pub fn describe(&self, target: &Target, url: String, route: Route) -> Probe {
+        Probe {
+            url,
+            method: target.method.to_string(),
+            route,
+            connections: target.connections,
+            source_ports: self.source_ports(),
+            timeout_s: self.timeout.as_secs_f64(),
+            gap_merge_s: self.gap_merge.as_secs_f64(),
+            expect: super::answer::in_words(&target.expect),
+        }
     }
 
     pub fn source_ports(&self) -> SourcePorts {

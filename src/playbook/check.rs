@@ -42,6 +42,7 @@ pub fn playbook(written: written::Playbook, files: &Files<'_>) -> Result<Playboo
         targets,
         recovery,
         redacted: String::new(),
+        source: Secret::Literal(String::new()),
     })
 }
 

@@ -24,6 +24,8 @@ pub struct Playbook {
     pub notify: Vec<Webhook>,
     /// The file's text with its secrets removed, for the run folder.
     pub redacted: String,
+    /// The file as plain YAML, with no anchors or comments, for a pod to read.
+    pub source: Secret,
 }
 
 /// A value that may hold a credential, and so has no `Display`.

@@ -80,6 +80,10 @@ impl<'a> Reader<'a> {
         let line = self.text.lines().nth(at.line.saturating_sub(1)).unwrap_or_default();
         let hint = if line.chars().take_while(|c| c.is_whitespace()).any(|c| c == '\t') {
             "; indent with spaces, not tabs"
+        } else if line.starts_with("```") {
+            "; remove the lines of the Markdown fence"
+        } else if self.text.contains(":\u{a0}") {
+            "; a colon in the file is followed by a no-break space, which must be a plain one"
         } else if error.info().contains("mapping values are not allowed") {
             "; check the indentation, and quote a value that holds `: `"
         } else {

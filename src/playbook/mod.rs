@@ -12,6 +12,7 @@ mod encoding;
 mod mistake;
 mod scalars;
 mod secrets;
+pub mod starter;
 mod steps;
 #[cfg(test)]
 mod tests;
@@ -26,7 +27,7 @@ pub use check::API_PROXY_RATE;
 pub use checked::*;
 use document::Node;
 use mistake::Mistake;
-pub use scalars::{method, positive_span, rate};
+pub use scalars::{is_object_name, method, positive_span, rate, time_zone};
 pub use secrets::redact_url;
 
 use crate::exit::Failure;
@@ -41,12 +42,6 @@ pub fn load(path: &Path) -> Result<Playbook, Failure> {
 /// Checks a playbook's text as if it were the file at `path`, without looking for the files that it names.
 pub fn parse(text: &str, path: &Path) -> Result<Playbook, Failure> {
     interpret(text, path, &|_| Ok(()))
-}
-
-/// A playbook file as plain YAML, with its anchors expanded and without its comments.
-pub fn plain_text(path: &Path) -> Result<String, Failure> {
-    let root = document::parse(&read(path)?).map_err(|mistake| mistake.in_file(path))?;
-    Ok(root.to_yaml())
 }
 
 pub fn schema() -> schemars::Schema {
@@ -72,6 +67,7 @@ fn interpret(text: &str, path: &Path, readable: check::Readable<'_>) -> Result<P
         .and_then(|()| serde::Deserialize::deserialize(&root))
         .and_then(|written| check::playbook(written, &files))
         .map_err(|mistake| mistake.located_in(&root).in_file(path))?;
+    playbook.source = Secret::Literal(root.to_yaml());
     playbook.redacted = secrets::redact(root, &playbook).to_yaml();
     Ok(playbook)
 }

@@ -1,0 +1,68 @@
+//! The text of a first playbook.
+
+use super::API_PROXY_RATE;
+
+pub struct Starter<'a> {
+    pub name: &'a str,
+    /// `namespace/name:port`.
+    pub service: &'a str,
+    /// The keys that say how requests reach it.
+    pub way: &'a [String],
+    pub through_api: bool,
+    /// Ways that were found and not chosen, in words.
+    pub others: &'a [String],
+    /// The key under `safety` that ties it to one cluster, and its value.
+    pub guard: Option<(&'a str, String)>,
+}
+
+/// A string as YAML, on one line.
+pub fn quoted(text: &str) -> String {
+    let plain = serde_yaml::to_string(text).is_ok_and(|yaml| yaml.trim_end() == text) && !text.contains('\n');
+    if plain { text.to_owned() } else { serde_json::Value::from(text).to_string() }
+}
+
+impl Starter<'_> {
+    pub fn text(&self) -> String {
+        let Self { name, service, .. } = self;
+        let way: String = self.way.iter().map(|line| format!("    {line}\n")).collect();
+        let others: String =
+            self.others.iter().map(|way| format!("    # Also: {}\n", way.replace(char::is_control, " "))).collect();
+        let rate = if self.through_api { API_PROXY_RATE } else { 200.0 };
+        let guard = self
+            .guard
+            .as_ref()
+            .map(|(key, value)| format!("  {key}: {} # refused on any other cluster\n", quoted(value)));
+        let (guard, target) = (guard.unwrap_or_default(), quoted(name));
+        format!(
+            "\
+# Drains the node that holds most of this Service's pods, and measures what its users see.
+# `gameday plan` on this file shows what would happen, and changes nothing.
+version: 1
+name: {name}-drain
+hypothesis: Draining the node with the most {name} pods drops no request.
+targets:
+  - name: {target}
+    service: {service} # its endpoints are watched
+{way}{others}    rate: {rate} # requests a second; a gap that fits between two can be missed
+    timeout: 2s
+baseline: 10s # must be healthy before anything is touched
+steps:
+  - drain:
+      nodes: {{hosting: {target}}}
+      timeout: 5m
+# The node stays cordoned until the Service has recovered without it.
+recovery: {{settle: 10s, timeout: 5m}}
+# One failed request fails the drill, unless you allow some with max_gap or min_availability.
+objectives:
+  max_convergence: 2m
+  # max_gap: 1s
+  # min_availability: 99.9%
+abort:
+  gap: 60s # stop, and uncordon at once
+safety:
+{guard}  max_nodes: 1 # counting any that are already down or cordoned
+  # window: {{days: [mon, tue, wed, thu], from: \"10:00\", to: \"16:00\", timezone: Europe/Berlin}}
+"
+        )
+    }
+}

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::objects::{Budget, Hpa, Node, Pod, Selector, Service, Snapshot, Workload};
+use crate::objects::{Budget, Hpa, Meta, Node, Pod, Selector, Service, Snapshot, Workload};
 
 /// Positions in the snapshot's lists.
 pub type PodId = usize;
@@ -169,10 +169,17 @@ impl<'a> Index<'a> {
         budgets
     }
 
+    /// What a finding about this pod is filed under: its workload, or else the pod itself.
+    pub fn subject(&self, pod: PodId) -> (String, &'a Meta) {
+        match self.owner_of[pod] {
+            Some(workload) => (workload.object(), &workload.metadata),
+            None => (format!("Pod {}", self.pod(pod).key()), &self.pod(pod).metadata),
+        }
+    }
+
     /// Whether something is there to add and remove nodes.
     pub fn has_autoscaler(&self) -> bool {
-        self.snapshot.autoscaler_status.is_some()
-            || self.snapshot.nodes.iter().any(|node| node.metadata.labels.contains_key("karpenter.sh/nodepool"))
+        self.snapshot.autoscaler_status.is_some() || self.snapshot.nodes.iter().any(Node::is_karpenters)
     }
 }
 

@@ -22,6 +22,7 @@ mirror! {
         pub creation_timestamp: Option<Timestamp>,
         /// When the grace period ends, so it usually lies in the future.
         pub deletion_timestamp: Option<Timestamp>,
+        pub deletion_grace_period_seconds: i64,
         pub owner_references: Vec<Owner>,
         pub finalizers: Vec<String>,
     }
@@ -40,6 +41,7 @@ mirror! {
         pub reason: String,
         pub message: String,
         pub last_transition_time: Option<Timestamp>,
+        pub last_heartbeat_time: Option<Timestamp>,
     }
 
     pub struct ObjectRef {

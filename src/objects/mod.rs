@@ -22,6 +22,7 @@ mod node;
 mod placement;
 mod pod;
 mod quantity;
+pub mod saved;
 mod selector;
 mod service;
 mod snapshot;

@@ -57,6 +57,11 @@ mirror! {
         pub conditions: Vec<Condition>,
         pub addresses: Vec<NodeAddress>,
         pub allocatable: Resources,
+        pub node_info: NodeInfo,
+    }
+
+    pub struct NodeInfo {
+        pub kubelet_version: String,
     }
 
     pub struct NodeAddress {
@@ -104,6 +109,22 @@ impl Node {
 
     /// Spot or preemptible.
     pub fn is_spot(&self) -> bool {
-        SPOT_LABELS.iter().any(|(key, spot)| self.metadata.label(key).is_some_and(|is| is.eq_ignore_ascii_case(spot)))
+        self.spot_label().is_some()
+    }
+
+    /// The key of the label that marks it as spot.
+    pub fn spot_label(&self) -> Option<&'static str> {
+        let marks =
+            |(key, spot): &(&str, &str)| self.metadata.label(key).is_some_and(|it| it.eq_ignore_ascii_case(spot));
+        SPOT_LABELS.into_iter().find(marks).map(|(key, _)| key)
+    }
+
+    pub fn is_karpenters(&self) -> bool {
+        self.metadata.labels.contains_key("karpenter.sh/nodepool")
+    }
+
+    /// The 34 of `v1.34.3`.
+    pub fn minor_version(&self) -> Option<u32> {
+        self.status.node_info.kubelet_version.split('.').nth(1)?.parse().ok()
     }
 }

@@ -176,6 +176,17 @@ impl Pod {
         self.is_ready() && self.is_active()
     }
 
+    /// The scheduler's words, if it has found no node for it.
+    pub fn unschedulable(&self) -> Option<&Condition> {
+        let is_waiting = self.node().is_none() && self.is_active();
+        self.condition("PodScheduled").filter(|scheduled| is_waiting && scheduled.reason == "Unschedulable")
+    }
+
+    /// A static or DaemonSet pod, which no other node would take over.
+    pub fn belongs_to_node(&self) -> bool {
+        self.is_mirror() || self.daemon_set().is_some()
+    }
+
     /// The API's copy of a static pod.
     pub fn is_mirror(&self) -> bool {
         self.metadata.annotations.contains_key("kubernetes.io/config.mirror")

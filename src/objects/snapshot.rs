@@ -51,7 +51,7 @@ impl Snapshot {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Resource {
     Nodes,
     Pods,
@@ -96,6 +96,12 @@ impl Resource {
 
     pub fn api_version(self) -> &'static str {
         Self::TABLE[self as usize].1
+    }
+
+    /// Whether an object of this kind and `apiVersion`, in any version of its API group, is one of these.
+    pub fn describes(self, kind: &str, api_version: Option<&str>) -> bool {
+        let group = |version| str::rsplit_once(version, '/').map(|(group, _)| group);
+        kind == self.kind() && api_version.is_none_or(|version| group(version) == group(self.api_version()))
     }
 
     pub fn plural(self) -> &'static str {

@@ -83,6 +83,11 @@ impl Workload {
 }
 
 impl Budget {
+    /// `PodDisruptionBudget shop/checkout`.
+    pub fn object(&self) -> String {
+        format!("PodDisruptionBudget {}", self.metadata.key())
+    }
+
     pub fn selects(&self, pod: &Pod) -> bool {
         selects(&self.metadata, self.spec.selector.as_ref(), pod)
     }

@@ -2,6 +2,7 @@
 //!
 //! Each report is built as a [`Document`], which alone knows how to escape text.
 
+mod audit;
 mod chart;
 mod comparison;
 mod document;
@@ -16,6 +17,7 @@ mod terminal;
 mod tests;
 mod words;
 
+pub use audit::{audit, prometheus};
 pub use comparison::{comparison, comparison_headline};
 pub use document::Document;
 pub use headline::headline;

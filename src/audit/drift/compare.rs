@@ -1,10 +1,12 @@
 //! Where a Service's pods, endpoints and nodes disagree at one moment.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
+use chrono::TimeDelta;
+
 use super::{PROPAGATION, SLOW_START, View};
-use crate::objects::{Backend, Condition, Endpoints, Pod, Timestamp, merge_slices};
+use crate::objects::{Backend, Condition, Endpoints, IntOrString, Pod, Timestamp, merge_slices};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
@@ -103,7 +105,7 @@ fn against<'a>(source: Source, backends: &[Backend<'a>], pods: &[&'a Pod], view:
             }
             Some(pod) if pod.is_healthy() => continue,
             Some(pod) if pod.is_active() => (Kind::PodUnready(source), ready_changed_at(pod)),
-            _ => (Kind::PodGone(source), None),
+            _ => (Kind::PodGone(source), pod.and_then(deleted_at)),
         };
         found.push(Mismatch { kind, id: backend.id, name: backend.name, node: backend.node, pod, changed_at });
     }
@@ -112,7 +114,6 @@ fn against<'a>(source: Source, backends: &[Backend<'a>], pods: &[&'a Pod], view:
 
 /// The legacy object leaves out a pod that has none of the named ports that the Service targets.
 fn has_a_port(pod: &Pod, view: &View<'_>) -> bool {
-    use crate::objects::IntOrString;
     let declares = |name: &str| pod.spec.lasting_containers().flat_map(|it| &it.ports).any(|port| port.name == name);
     let ports = &view.service.spec.ports;
     ports.is_empty()
@@ -135,8 +136,13 @@ fn ready_changed_at(pod: &Pod) -> Option<Timestamp> {
     pod.condition("Ready")?.last_transition_time
 }
 
+fn deleted_at(pod: &Pod) -> Option<Timestamp> {
+    let grace = TimeDelta::try_seconds(pod.metadata.deletion_grace_period_seconds)?;
+    pod.metadata.deletion_timestamp?.checked_sub_signed(grace)
+}
+
 pub fn legacy_backends(endpoints: &Endpoints) -> Vec<Backend<'_>> {
-    let mut by_id = std::collections::BTreeMap::new();
+    let mut by_id = BTreeMap::new();
     for subset in &endpoints.subsets {
         for (addresses, ready) in [(&subset.addresses, true), (&subset.not_ready_addresses, false)] {
             for address in addresses {

@@ -15,7 +15,7 @@ pub fn describe(view: &View<'_>, group: &[Lasting<'_>]) -> Finding {
         by_kind.entry(mismatch.kind).or_default().push(mismatch);
     }
     let kind = by_kind.keys().next().copied().unwrap_or(Kind::Unready);
-    let mut sentences = vec![census(view)];
+    let mut sentences = vec![census(view) + "."];
     for (kind, members) in &by_kind {
         let names = members.iter().map(|member| member.name).collect::<BTreeSet<_>>();
         sentences.push(format!("{} {}: {}.", count(members.len(), "pod"), predicament(*kind), some_of(names, 3)));
@@ -38,14 +38,15 @@ pub fn describe(view: &View<'_>, group: &[Lasting<'_>]) -> Finding {
     }
 }
 
-fn census(view: &View<'_>) -> String {
+/// `300 Ready, 117 in endpoints`.
+pub fn census(view: &View<'_>) -> String {
     let ready = |backends: Vec<Backend<'_>>| thousands(backends.iter().filter(|it| it.ready).count() as u64);
     let pods = view.pods.iter().filter(|pod| view.service.selects(pod) && pod.is_healthy()).count();
     let sliced = ready(merge_slices(view.slices.iter().copied(), None));
     let legacy = view.endpoints.filter(|legacy| !legacy.is_truncated()).map(|legacy| ready(legacy_backends(legacy)));
     let aside =
         legacy.filter(|it| *it != sliced).map_or(String::new(), |it| format!(" ({it} in the legacy Endpoints)"));
-    format!("{} Ready, {sliced} in endpoints{aside}.", thousands(pods as u64))
+    format!("{} Ready, {sliced} in endpoints{aside}", thousands(pods as u64))
 }
 
 fn predicament(kind: Kind) -> String {

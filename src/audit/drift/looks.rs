@@ -4,12 +4,13 @@ use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use super::compare::{Kind, Mismatch, mismatches};
-use super::describe::describe;
+use super::describe::{census, describe};
 use super::{View, by_rule};
 use crate::audit::index::Index;
 use crate::audit::rules::Findings;
 use crate::finding::Severity;
 use crate::objects::{Endpoints, Resource, Service, Snapshot};
+use crate::text::seconds;
 
 /// The Services that disagree with their pods, and so call for a second look.
 pub fn suspects(snapshot: &Snapshot) -> Vec<&Service> {
@@ -25,7 +26,12 @@ pub fn suspects(snapshot: &Snapshot) -> Vec<&Service> {
 }
 
 /// `again` holds the suspects as they stood a while later. Without it, the objects' own timestamps must do.
-pub fn check(index: &Index<'_>, again: Option<&Snapshot>, findings: &mut Findings) {
+pub fn check(
+    index: &Index<'_>,
+    again: Option<&Snapshot>,
+    is_wanted: impl Fn(&Service) -> bool,
+    findings: &mut Findings,
+) {
     let taken_at = index.snapshot.taken_at;
     let mut persisting = HashSet::new();
     if let Some(again) = again {
@@ -36,12 +42,16 @@ pub fn check(index: &Index<'_>, again: Option<&Snapshot>, findings: &mut Finding
     }
     let between = again.and_then(|again| (again.taken_at - taken_at).to_std().ok());
     for_each_view(index, |view| {
+        if !is_wanted(view.service) {
+            return;
+        }
         let service = view.service.metadata.key();
         let age = |it: &Mismatch<'_>| it.changed_at.and_then(|at| (taken_at - at).to_std().ok()).unwrap_or_default();
         let mut lasting = Vec::new();
         let mut undecided = Vec::new();
         for mismatch in mismatches(&view) {
-            let (kind, is_old) = (mismatch.kind, age(&mismatch) >= mismatch.kind.patience());
+            let (kind, is_old) =
+                (mismatch.kind, mismatch.changed_at.is_none() || age(&mismatch) >= mismatch.kind.patience());
             match between {
                 _ if kind == Kind::Unready => lasting.extend(is_old.then(|| (mismatch, age(&mismatch)))),
                 Some(between) if persisting.contains(&(service.clone(), kind, mismatch.id.to_owned())) => {
@@ -56,7 +66,7 @@ pub fn check(index: &Index<'_>, again: Option<&Snapshot>, findings: &mut Finding
             let mut finding = describe(&view, &group);
             if rule != Kind::Unready.rule() {
                 if let Some(oldest) = group.iter().map(|(it, _)| age(it)).max().filter(|age| !age.is_zero()) {
-                    let ago = crate::text::seconds(oldest.as_secs_f64());
+                    let ago = seconds(oldest.as_secs_f64());
                     finding.message += &format!(" The oldest change of readiness among them was {ago} ago.");
                 }
                 if between.is_none() {
@@ -67,7 +77,10 @@ pub fn check(index: &Index<'_>, again: Option<&Snapshot>, findings: &mut Finding
             findings.add(&view.service.metadata, finding);
         }
         for rule in by_rule(undecided).into_keys() {
-            findings.skip(rule, format!("one look at Service {service} cannot tell drift from a change under way"));
+            findings.skip(
+                rule,
+                format!("one look at Service {service} ({}) cannot tell drift from a change under way", census(&view)),
+            );
         }
     });
 }

@@ -110,9 +110,8 @@ pub fn forecast(snapshot: &Snapshot, nodes: &[String], loss: Loss<'_>, services:
             detail: path.detail.clone(),
         })
         .collect();
-    let is_displaced = |(pod, path): &(&Pod, &Path)| {
-        !matches!(path.fate, Fate::Stays | Fate::Ending) && !pod.is_mirror() && pod.daemon_set().is_none()
-    };
+    let is_displaced =
+        |(pod, path): &(&Pod, &Path)| !matches!(path.fate, Fate::Stays | Fate::Ending) && !pod.belongs_to_node();
     Forecast {
         budgets: reading.budgets(),
         services: services.iter().map(|service| reading.impact(service)).collect(),

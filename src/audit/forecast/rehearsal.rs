@@ -166,7 +166,7 @@ fn admit(id: PodId, standings: &mut BTreeMap<BudgetId, Standing>, index: &Index<
 }
 
 fn why_not_replaced(pod: &Pod, loss: Loss<'_>) -> Option<&'static str> {
-    if pod.is_mirror() || pod.daemon_set().is_some() {
+    if pod.belongs_to_node() {
         return Some("it belongs to its node");
     }
     let Some(controller) = pod.metadata.controller() else { return Some("it has no controller to replace it") };

@@ -1,1 +1,112 @@
+use super::*;
+use crate::audit::fixture::{Cluster, affinity, cpu, spread};
 
+fn web(nodes: &str, spec: &str) -> Cluster {
+    Cluster::of(3).app("web", nodes, spec)
+}
+
+fn losing(cluster: &Cluster, nodes: &str, loss: Loss<'_>) -> Forecast {
+    let target = ServicePort { namespace: "shop".into(), name: "web".into(), port: Some("http".into()) };
+    forecast(&cluster.snapshot(), &nodes.split(' ').map(String::from).collect::<Vec<_>>(), loss, &[target])
+}
+
+fn drain(cluster: &Cluster) -> Forecast {
+    losing(cluster, "n1", Loss::Drain(&DrainOptions::default()))
+}
+
+fn fates(forecast: &Forecast) -> Vec<Fate> {
+    forecast.pods.iter().map(|pod| pod.fate).collect()
+}
+
+#[test]
+fn a_drain_is_played_through_budgets_and_the_scheduler() {
+    use Expected::{Blocked, Drains, Outage, Stranded, Unaffected};
+    let pinned = "nodeSelector: {kubernetes.io/hostname: n1}";
+    let cases = [
+        (web("n2 n3", ""), Unaffected),
+        (web("n1 n2", ""), Drains),
+        (web("n1 n1", ""), Outage),
+        (web("n1 n2", "").edit_endpoints("web", |all| all[1]["conditions"]["ready"] = false.into()), Outage),
+        (web("n1 n1", "").budget("web", "minAvailable: 1"), Drains),
+        (web("n1 n1", "").budget("web", "maxUnavailable: 51%"), Outage),
+        (web("n1 n2", "").budget("web", "minAvailable: 51%"), Blocked),
+        (
+            web("n1 n2", "")
+                .budget("web", "minAvailable: 0")
+                .budget("all", "minAvailable: 0, selector: {matchLabels: null}"),
+            Blocked,
+        ),
+        (web("n1 n1", pinned).budget("web", "minAvailable: 1"), Blocked),
+        (web("n1 n2 n3", &spread("")), Stranded),
+        (web("n1 n2 n3", &spread("nodeTaintsPolicy: Honor")), Drains),
+        (web("n1 n2 n3", &affinity("podAntiAffinity", "web")), Stranded),
+        (web("n1 n2 n3", &cpu("3")), Stranded),
+    ];
+    for (number, (cluster, expected)) in cases.iter().enumerate() {
+        let impact = drain(cluster).services.remove(0);
+        assert_eq!(impact.expected, *expected, "case {number}: {}", impact.text);
+    }
+}
+
+#[test]
+fn a_budget_says_how_it_slows_or_blocks() {
+    let said = |terms| drain(&web("n1 n1 n1 n1", "").budget("web", terms)).budgets.pop().map(|it| (it.blocks, it.text));
+    assert_eq!(
+        said("maxUnavailable: 2"),
+        Some((false, "budget shop/web (maxUnavailable: 2) slows the drain: its 4 pods go in 2 turns".into()))
+    );
+    assert_eq!(
+        said("minAvailable: 4"),
+        Some((true, "budget shop/web (minAvailable: 4) blocks the drain: 4 pods cannot be evicted".into()))
+    );
+    assert_eq!(said("maxUnavailable: 4"), None);
+}
+
+#[test]
+fn an_unready_pod_goes_only_as_its_budgets_policy_allows() {
+    let fate = |terms| fates(&drain(&web("n1 n2 n3", "").unready("web-0").budget("web", terms)));
+    assert_eq!(fate("minAvailable: 2"), [Fate::Moves]);
+    assert_eq!(fate("minAvailable: 3"), [Fate::Blocked]);
+    assert_eq!(fate("minAvailable: 3, unhealthyPodEvictionPolicy: AlwaysAllow"), [Fate::Moves]);
+}
+
+#[test]
+fn pods_that_a_drain_leaves_or_refuses_are_named() {
+    let cluster = web("n1 n2", "")
+        .workload("DaemonSet", "agent", "n1", "")
+        .with("{kind: Pod, metadata: {name: bare, namespace: shop}, spec: {nodeName: n1}}");
+    let refused = drain(&cluster);
+    assert_eq!((fates(&refused), refused.displaced), (vec![Fate::Moves, Fate::Stays, Fate::Refused], 2));
+    assert!(refused.refusals[0].starts_with("shop/bare: it has no controller"));
+    let forced = losing(&cluster, "n1", Loss::Drain(&DrainOptions { force: true, ..DrainOptions::default() }));
+    assert_eq!(forced.bystanders, ["Pod shop/bare has no controller, and is lost for good"]);
+}
+
+#[test]
+fn a_death_ignores_budgets_and_strands_a_stateful_set() {
+    let cluster = web("n1 n1", "").budget("web", "minAvailable: 2").workload("StatefulSet", "db", "n1 n2", "");
+    let killed = losing(&cluster, "n1", Loss::Kill);
+    assert_eq!(
+        (killed.services[0].expected, &*killed.pods[0].detail),
+        (Expected::Outage, "replaced 5 min after the node is tainted")
+    );
+    assert_eq!(
+        killed.bystanders,
+        ["StatefulSet shop/db loses 1 of its 2 ready replicas, with no replacement able to run"]
+    );
+    assert_eq!(fates(&losing(&cluster, "n1", Loss::Delete)), [Fate::Moves; 3]);
+}
+
+#[test]
+fn a_deleted_node_is_no_longer_a_domain_and_a_dead_one_is() {
+    let expected = |loss| losing(&web("n1 n2 n3", &spread("")), "n1", loss).services[0].expected;
+    assert_eq!([Loss::Delete, Loss::Kill].map(expected), [Expected::Drains, Expected::Stranded]);
+}
+
+#[test]
+fn nodes_lost_together_take_no_pod_from_each_other() {
+    let cluster = web("n1 n2 n3", &cpu("2")).app("dns", "n1", "");
+    let forecast = losing(&cluster, "n1 n2", Loss::Drain(&DrainOptions::default()));
+    assert_eq!(forecast.pods.iter().filter(|pod| pod.fate == Fate::Stranded).count(), 1);
+    assert_eq!(forecast.bystanders, ["Deployment shop/dns loses its only ready replica"]);
+}

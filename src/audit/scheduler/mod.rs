@@ -151,6 +151,11 @@ impl<'a> Scheduler<'a> {
         }
     }
 
+    /// The nodes that its selectors and tolerations leave open to a pod.
+    pub fn open_to(&mut self, pod: PodId) -> usize {
+        self.eligibilities.of(self.index.pod(pod), self.index).open.len()
+    }
+
     /// What bears on this pod's scheduling and is not modelled.
     pub fn blind_spots(&self, pod: &Pod, is_stranded: bool) -> Vec<&'static str> {
         let snapshot = self.index.snapshot;
@@ -218,6 +223,10 @@ pub struct NoRoom {
 impl NoRoom {
     pub fn has(&self, obstacle: Obstacle) -> bool {
         self.obstacles[obstacle as usize] > 0
+    }
+
+    pub fn is_short_of_resources(&self) -> bool {
+        !self.short_of.is_empty()
     }
 }
 

@@ -1,0 +1,129 @@
+//! The rules in a pod template that keep its replicas apart.
+
+use std::collections::BTreeSet;
+
+use super::{Findings, Fix, finding};
+use crate::audit::index::{App, PodId};
+use crate::audit::patches;
+use crate::audit::scheduler::Obstacle;
+use crate::audit::survey::Survey;
+use crate::finding::{Finding, Severity};
+use crate::objects::{AffinityTerm, HOSTNAME_LABEL, Selector, SpreadConstraint, Workload};
+use crate::text::some_of;
+
+pub const HARD_SPREAD: &str =
+    "Spread its replicas over nodes. `nodeTaintsPolicy: Honor` lets a replacement run while a node is cordoned.";
+
+/// A spread constraint or an anti-affinity term that selects the workload's own pods.
+pub struct Separation<'a> {
+    pub key: &'a str,
+    /// It allows no unevenness that could be avoided.
+    pub is_strict: bool,
+}
+
+pub fn check(survey: &Survey<'_>, findings: &mut Findings) {
+    for app in survey.footprints.iter().map(|footprint| footprint.app) {
+        for found in [no_rule(app), blocks_drain(app, survey)].into_iter().flatten() {
+            findings.add(&app.workload.metadata, found);
+        }
+    }
+}
+
+pub fn keeps_apart<'a>(app: &App<'a>) -> impl Iterator<Item = Separation<'a>> {
+    let workload = app.workload;
+    let constraints = constraints(workload).filter(|it| counts_own_pods(it, workload));
+    let terms = anti_affinity(workload).filter(|(term, _)| shuns_own_pods(term, workload));
+    (constraints.map(|it| Separation { key: &it.topology_key, is_strict: it.is_hard() && it.max_skew <= 1 }))
+        .chain(terms.map(|(term, is_strict)| Separation { key: &term.topology_key, is_strict }))
+}
+
+fn constraints(workload: &Workload) -> impl Iterator<Item = &SpreadConstraint> {
+    workload.spec.template.spec.topology_spread_constraints.iter()
+}
+
+/// Each term, and whether it is required.
+fn anti_affinity(workload: &Workload) -> impl Iterator<Item = (&AffinityTerm, bool)> {
+    workload.spec.template.spec.affinity.iter().map(|it| &it.pod_anti_affinity).flat_map(|anti| {
+        let preferred = anti.preferred.iter().map(|weighted| (&weighted.pod_affinity_term, false));
+        anti.required.iter().map(|term| (term, true)).chain(preferred)
+    })
+}
+
+/// The scheduler counts no pod for an empty selector, unless `matchLabelKeys` adds to it.
+fn counts_own_pods(constraint: &SpreadConstraint, workload: &Workload) -> bool {
+    let is_empty = constraint.label_selector.as_ref().is_none_or(Selector::is_empty);
+    constraint.selects(&workload.spec.template.metadata.labels) && !(is_empty && constraint.match_label_keys.is_empty())
+}
+
+fn shuns_own_pods(term: &AffinityTerm, workload: &Workload) -> bool {
+    let reaches_home = term.namespace_selector.is_some()
+        || term.namespaces.is_empty()
+        || term.namespaces.contains(&workload.metadata.namespace);
+    reaches_home && term.selects(&workload.spec.template.metadata.labels)
+}
+
+fn no_rule(app: &App<'_>) -> Option<Finding> {
+    let workload = app.workload;
+    if workload.replicas() < 2 {
+        return None;
+    }
+    let misses = |what: &str, key: &str, selector: &Option<Selector>| {
+        let selects = match selector.as_ref().filter(|selector| !selector.is_empty()) {
+            Some(selector) => format!("selects `{selector}`"),
+            None => "has no selector".into(),
+        };
+        let labels = Selector::from(&workload.spec.template.metadata.labels);
+        format!(
+            "Its {what} over {key} {selects}, which misses its own pods (`{labels}`), so it does not keep them apart."
+        )
+    };
+    let hard_spread = || Fix::yaml(HARD_SPREAD, patches::spread(workload, HOSTNAME_LABEL, true));
+    let astray: Vec<_> = constraints(workload).filter(|it| !counts_own_pods(it, workload)).collect();
+    let (severity, message, fix) = if let Some(first) = astray.first() {
+        let fix = Fix::yaml("Have it select the workload's own pods.", patches::select_own_pods(workload, &astray));
+        (Severity::Medium, misses("spread constraint", &first.topology_key, &first.label_selector), fix)
+    } else if keeps_apart(app).next().is_some() {
+        return None;
+    } else if let Some((term, _)) = anti_affinity(workload).next() {
+        (Severity::Medium, misses("anti-affinity", &term.topology_key, &term.label_selector), hard_spread())
+    } else {
+        let message = "It has neither a spread constraint nor anti-affinity, so nothing stops the scheduler from putting \
+                       every replica on one node.";
+        (Severity::Low, message.into(), hard_spread())
+    };
+    Some(finding("no-spread-rule", severity, workload.object(), message, fix))
+}
+
+fn blocks_drain(app: &App<'_>, survey: &Survey<'_>) -> Option<Finding> {
+    let (workload, index) = (app.workload, survey.index);
+    let is_rigid =
+        |it: &&SpreadConstraint| it.is_hard() && it.node_taints_policy != "Honor" && counts_own_pods(it, workload);
+    let rigid: Vec<_> = constraints(workload).filter(is_rigid).collect();
+    if rigid.is_empty() || workload.replicas() < 2 {
+        return None;
+    }
+    // It fits once the node is gone, so the cordoned node's being counted is what strands it.
+    let stranding_node = |pod: &PodId| {
+        let node = index.node_of[*pod]?;
+        let trial = &survey.trials[node];
+        let is_stranded = trial.drained.iter().any(|(id, why)| id == pod && why.has(Obstacle::Spread));
+        (is_stranded && trial.removed.iter().all(|(id, _)| id != pod)).then(|| index.node(node).name())
+    };
+    let nodes: BTreeSet<_> = app.pods.iter().filter_map(stranding_node).collect();
+    let (severity, effect) = if nodes.is_empty() {
+        (Severity::Low, "A replacement can stay Pending once every other domain has its share, though none was found that would now.".into())
+    } else {
+        (
+            Severity::High,
+            format!("Draining any of {} leaves a replacement Pending until that node is back.", some_of(&nodes, 5)),
+        )
+    };
+    let keys = some_of(rigid.iter().map(|it| &it.topology_key), 3);
+    let message = format!("Its hard spreading over {keys} counts a cordoned or dead node as a place to fill. {effect}");
+    let fix = Fix::yaml(
+        "Set `nodeTaintsPolicy: Honor`, so that such a node is left out.",
+        patches::honour_taints(workload, &rigid),
+    );
+    let names = nodes.into_iter().map(Into::into).collect();
+    Some(Finding { names, ..finding("spread-blocks-drain", severity, workload.object(), message, fix) })
+}

@@ -129,8 +129,10 @@ impl Fresh {
             match connect_from(port, address).await {
                 Ok(stream) => return Ok((stream, drawn)),
                 Err(error) => {
-                    drawn.answered = !matches!(error.kind(), ErrorKind::HostUnreachable | ErrorKind::TimedOut);
-                    if !matches!(error.kind(), ErrorKind::AddrInUse | ErrorKind::AddrNotAvailable) {
+                    use ErrorKind::{AddrInUse, AddrNotAvailable, HostUnreachable, NetworkUnreachable, TimedOut};
+                    // A router's ICMP error leaves the conntrack entry in place, as silence does.
+                    drawn.answered = !matches!(error.kind(), HostUnreachable | NetworkUnreachable | TimedOut);
+                    if !matches!(error.kind(), AddrInUse | AddrNotAvailable) {
                         return Err(error.into());
                     }
                 }

@@ -4,6 +4,9 @@
 //! later connection from the same port goes there again, long after the endpoint is gone, and
 //! would look like an outage. The turn and the resting ports of each destination live in a small
 //! file, so that they hold across targets, across processes and from one drill to the next.
+//!
+//! Other connections from this machine, a `reused` target's among them, get their ports tied too,
+//! and do not say which. Linux gives them every second port, so the ones between are used here.
 
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -17,16 +20,21 @@ use parking_lot::Mutex;
 /// The range that firewalls expect clients to use.
 const FIRST_PORT: u16 = 32_768;
 const PORTS: usize = 32_768;
-/// One port in this many is never used. Linux gives no other connection a port that was bound by
+/// Of the kernel's ports, one in this many is never used. Linux gives no other connection a port that was bound by
 /// hand until its TIME_WAIT is over, so a fast load could leave none for the call that uncordons.
-const LEAVE_ONE_IN: usize = 8;
-const USABLE: usize = PORTS - PORTS / LEAVE_ONE_IN;
+const LEAVE_ONE_IN: usize = 4;
+const OURS: usize = PORTS / 2;
+const USABLE: usize = PORTS - (PORTS - OURS) / LEAVE_ONE_IN;
 /// Ports are taken from the shared table this many at a time.
 const BLOCK: usize = 64;
 const BLOCKS: usize = PORTS / BLOCK;
+/// The resting ports are counted once in this many blocks.
+const COUNT_EVERY: usize = 32;
 const REST_S: u32 = 150;
+/// With more than this resting, the kernel's ports are used as well.
+const CROWDED: usize = OURS / 8 * 7;
 /// Beyond this the rest is called off, since no ports would mean no measurement at all.
-const MOST_RESTING: usize = USABLE / 4 * 3;
+const MOST_RESTING: usize = USABLE / 8 * 7;
 const FORGET_AFTER: Duration = Duration::from_secs(900);
 const WORD: usize = size_of::<u32>();
 
@@ -36,6 +44,12 @@ struct State {
     table: Table,
     /// What is left of the current block, last first.
     block: Vec<u16>,
+    /// The remainder by two of the ports that the kernel picks for a connect.
+    kernels_parity: usize,
+    /// As of the last count.
+    resting: usize,
+    /// Blocks so far.
+    taken: usize,
 }
 
 impl Ports {
@@ -45,7 +59,7 @@ impl Ports {
     }
 
     fn from(table: Table) -> Self {
-        Self(Mutex::new(State { table, block: Vec::new() }))
+        Self(Mutex::new(State { table, block: Vec::new(), kernels_parity: kernels_parity(), resting: 0, taken: 0 }))
     }
 
     pub fn next(&self) -> u16 {
@@ -54,14 +68,41 @@ impl Ports {
             if let Some(port) = state.block.pop() {
                 return port;
             }
-            state.block = state.table.take_block(now_s());
+            state.block = state.take_block(now_s());
         }
-        fastrand::u16(FIRST_PORT..) | 1
+        (fastrand::u16(FIRST_PORT..) | 1) - state.kernels_parity as u16
     }
 
     pub fn rest(&self, port: u16) {
         self.0.lock().table.write(usize::from(port - FIRST_PORT), &[now_s() + REST_S]);
     }
+}
+
+impl State {
+    fn take_block(&mut self, now_s: u32) -> Vec<u16> {
+        let resting = |until: &u32| (1..=REST_S).contains(&until.saturating_sub(now_s));
+        if self.taken.is_multiple_of(COUNT_EVERY) {
+            self.resting = self.table.read(0, PORTS).into_iter().filter(resting).count();
+            if self.resting > MOST_RESTING {
+                self.table.write(0, &vec![0; PORTS]);
+                self.resting = 0;
+            }
+        }
+        self.taken += 1;
+        let first = self.table.next_turn() % BLOCKS * BLOCK;
+        let rests = self.table.read(first, BLOCK);
+        let usable = |index: usize| {
+            index % 2 != self.kernels_parity || (self.resting > CROWDED && !(index / 2).is_multiple_of(LEAVE_ONE_IN))
+        };
+        let free = (0..BLOCK).rev().filter(|index| usable(*index) && !resting(&rests[*index]));
+        free.map(|index| FIRST_PORT + (first + index) as u16).collect()
+    }
+}
+
+/// Linux steps by two from the start of its range, until it finds none free.
+fn kernels_parity() -> usize {
+    let range = fs::read_to_string("/proc/sys/net/ipv4/ip_local_port_range").unwrap_or_default();
+    range.split_whitespace().next().and_then(|first| first.parse().ok()).map_or(0, |first: usize| first % 2)
 }
 
 /// A word for each port: the second at which its rest ends.
@@ -84,17 +125,6 @@ impl Table {
 
     fn private() -> Self {
         Self::Private { rests: vec![0; PORTS], turn: first_turn() }
-    }
-
-    fn take_block(&mut self, now_s: u32) -> Vec<u16> {
-        let first = self.next_turn() % BLOCKS * BLOCK;
-        let resting = |until: &u32| (1..=REST_S).contains(&until.saturating_sub(now_s));
-        if first.is_multiple_of(16 * BLOCK) && self.read(0, PORTS).into_iter().filter(resting).count() > MOST_RESTING {
-            self.write(0, &vec![0; PORTS]);
-        }
-        let rests = self.read(first, BLOCK);
-        let free = (0..BLOCK).rev().filter(|index| !index.is_multiple_of(LEAVE_ONE_IN) && !resting(&rests[*index]));
-        free.map(|index| FIRST_PORT + (first + index) as u16).collect()
     }
 
     fn next_turn(&mut self) -> usize {
@@ -136,7 +166,7 @@ impl Table {
 }
 
 /// With no turn on record the clock gives one. It makes a lap in 128 s, so it stays ahead of any
-/// earlier run of up to 224 requests a second.
+/// earlier run of up to 128 requests a second.
 fn first_turn() -> usize {
     now_s() as usize % 128 * (BLOCKS / 128)
 }
@@ -193,14 +223,19 @@ mod tests {
     fn no_port_comes_twice_in_a_lap_even_between_processes() {
         let file = NamedTempFile::new().unwrap();
         let (one, other) = (sharing(&file), sharing(&file));
-        let drawn: BTreeSet<_> = (0..USABLE / 2).flat_map(|_| [one.next(), other.next()]).collect();
-        assert_eq!(drawn.len(), USABLE);
+        let drawn: BTreeSet<_> = (0..OURS / 2).flat_map(|_| [one.next(), other.next()]).collect();
+        assert_eq!(drawn.len(), OURS);
     }
 
     #[test]
-    fn thousands_of_the_kernels_own_ports_are_left_for_the_api_client() {
-        let drawn = draw(&Ports::from(Table::private()), 3 * PORTS);
-        assert!((32_768..=60_999).filter(|port| !drawn.contains(port)).count() > 3_000);
+    #[cfg(target_os = "linux")]
+    fn the_ports_that_the_kernel_gives_other_connections_are_avoided() {
+        let drawn = draw(&Ports::from(Table::private()), PORTS);
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        for _ in 0..50 {
+            let stream = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+            assert!(!drawn.contains(&stream.local_addr().unwrap().port()));
+        }
     }
 
     #[test]
@@ -209,30 +244,29 @@ mod tests {
         let earlier = sharing(&file);
         let swallowed = draw(&earlier, 5_000);
         swallowed.iter().for_each(|port| earlier.rest(*port));
-        let drawn = draw(&sharing(&file), 2 * PORTS);
+        let drawn = draw(&sharing(&file), PORTS);
         assert!(drawn.is_disjoint(&swallowed));
-        assert_eq!(drawn.len(), USABLE - swallowed.len());
+        assert_eq!(drawn.len(), OURS - swallowed.len());
     }
 
     #[test]
     fn a_rest_ends() {
-        let mut table = Table::private();
-        table.write(0, &[1_000 + REST_S; BLOCK]);
-        for (now_s, free) in [(1_000 + REST_S - 1, USABLE - USABLE / BLOCKS), (1_000 + REST_S, USABLE)] {
-            assert_eq!((0..BLOCKS).map(|_| table.take_block(now_s).len()).sum::<usize>(), free);
+        let mut state = Ports::from(Table::private()).0.into_inner();
+        state.table.write(0, &[1_000 + REST_S; BLOCK]);
+        for (now_s, free) in [(1_000 + REST_S - 1, OURS - BLOCK / 2), (1_000 + REST_S, OURS)] {
+            assert_eq!((0..BLOCKS).map(|_| state.take_block(now_s).len()).sum::<usize>(), free);
         }
     }
 
     #[test]
-    fn a_target_that_never_answers_does_not_use_up_the_ports() {
+    fn a_target_that_never_answers_neither_uses_up_the_ports_nor_takes_the_api_clients() {
         let ports = Ports::from(Table::private());
-        let mut previous = ports.next();
-        for _ in 0..2 * PORTS {
-            ports.rest(previous);
-            let port = ports.next();
-            assert!(matches!(port.wrapping_sub(previous) % FIRST_PORT, 1 | 2), "{port} after {previous}");
-            previous = port;
-        }
+        let swallow = |count| (0..count).map(|_| ports.next()).inspect(|port| ports.rest(*port)).collect();
+        let first: BTreeSet<_> = swallow(MOST_RESTING);
+        assert_eq!(first.len(), MOST_RESTING);
+        let later: BTreeSet<_> = swallow(2 * PORTS);
+        assert!(later.len() > MOST_RESTING);
+        assert!((32_768..=60_999).filter(|port| !first.contains(port) && !later.contains(port)).count() > 3_000);
     }
 
     #[test]

@@ -29,7 +29,7 @@ const GRACE: Duration = Duration::from_millis(500);
 const MOST_LISTED: usize = 20;
 
 #[derive(clap::Args)]
-#[command(after_help = "Exits 0 if no request failed, 1 if any did, and 5 if nothing was measured.")]
+#[command(after_help = "Exits 1 if a request failed, 5 if none did but over 1% went unmeasured, and otherwise 0.")]
 pub struct Args {
     /// Where to send requests, such as http://localhost:8080/healthz
     url: String,
@@ -127,10 +127,13 @@ pub async fn run(args: Args) -> Result<Exit, Failure> {
     } else {
         print(&printable(&summary(&probed)))?;
     }
-    Ok(match (probed.target.sent, probed.target.failed) {
-        (0, _) => Exit::Inconclusive,
-        (_, 0) => Exit::Pass,
-        _ => Exit::Fail,
+    let TargetResult { sent, failed, unmeasured, .. } = probed.target;
+    Ok(if failed > 0 {
+        Exit::Fail
+    } else if sent == 0 || unmeasured * 100 > sent + unmeasured {
+        Exit::Inconclusive
+    } else {
+        Exit::Pass
     })
 }
 

@@ -14,10 +14,11 @@ use super::pacer::{Pacer, Shared};
 use super::pulse::{BEAT, Pulse};
 use super::timer::Timer;
 use crate::journal::Pace;
-use crate::journal::requests::{Batch, Class};
+use crate::journal::requests::{Batch, Class, SLICE};
 use crate::time::{Clock, Time};
 
-const BATCH_EVERY: Duration = Duration::from_millis(100);
+/// A slice's batch waits this long for its last answers. A slice in two batches is stored twice over.
+const STRAGGLERS: Duration = Duration::from_millis(20);
 
 /// For each target, the first cause seen for each class of failure.
 pub type Causes = Vec<BTreeMap<Class, String>>;
@@ -91,27 +92,28 @@ impl<S: Fn(Batch)> Engine<S> {
 
     /// Keeps the pulse and sends the batches, until the load has ended or been abandoned.
     async fn supervise(&self, schedules: &[JoinHandle<()>], owner: &oneshot::Sender<Causes>) -> Causes {
-        let mut next_batch = self.shared.clock.now() + BATCH_EVERY;
+        let mut flushed = Time::ZERO;
         loop {
             let now = self.shared.clock.now();
             self.shared.pulse.beat(now);
             let ended = schedules.iter().all(JoinHandle::is_finished)
                 && self.pacers.iter().all(|pacer| pacer.recorder.lock().in_flight() == 0);
             if ended || owner.is_closed() {
-                self.flush();
+                self.flush(Time::MAX);
                 return self.pacers.iter().map(|pacer| pacer.recorder.lock().causes.clone()).collect();
             }
-            if now >= next_batch {
-                self.flush();
-                next_batch = now + BATCH_EVERY;
+            let whole_slices = Time((now - STRAGGLERS).0 / SLICE * SLICE);
+            if whole_slices > flushed {
+                self.flush(whole_slices);
+                flushed = whole_slices;
             }
             tokio::time::sleep(BEAT).await;
         }
     }
 
-    fn flush(&self) {
+    fn flush(&self, until: Time) {
         for (target, pacer) in self.pacers.iter().enumerate() {
-            let batch = pacer.recorder.lock().batch(target, &pacer.pace);
+            let batch = pacer.recorder.lock().batch(target, &pacer.pace, until);
             batch.into_iter().for_each(&self.sink);
         }
     }

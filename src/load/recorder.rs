@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::answer::Answer;
 use crate::journal::Pace;
 use crate::journal::requests::{Batch, Blindness, Class, MOST_BACKENDS, Outcome, Sample};
+use crate::time::Time;
 
 const LONGEST_BACKEND: usize = 253;
 
@@ -52,14 +53,15 @@ impl Recorder {
         self.samples.push(sample);
     }
 
-    /// `None` if there is no news.
-    pub fn batch(&mut self, target: usize, pace: &Pace) -> Option<Batch> {
-        if self.samples.is_empty() && self.issued == self.reported {
+    /// What has ended of the slots due before `until`; `None` if there is no news.
+    pub fn batch(&mut self, target: usize, pace: &Pace, until: Time) -> Option<Batch> {
+        let slots = pace.slots_before(until);
+        let samples: Vec<_> = self.samples.extract_if(.., |sample| sample.slots.start < slots).collect();
+        if samples.is_empty() && self.issued == self.reported {
             return None;
         }
         self.reported = self.issued;
-        let room = Vec::with_capacity(self.samples.len());
-        Some(Batch { issued: self.issued, ..Batch::new(target, pace, std::mem::replace(&mut self.samples, room)) })
+        Some(Batch { issued: self.issued, ..Batch::new(target, pace, samples) })
     }
 
     fn backend(&mut self, name: &[u8]) -> Option<Arc<str>> {

@@ -21,6 +21,8 @@ use crate::time::Time;
 pub const MOST_SLOTS: u64 = 1 << 48;
 /// Latencies and backends are kept for each stretch of this many microseconds.
 pub const SLICE: u64 = 100_000;
+/// Lateness is rounded up to this many microseconds. Finer, it would be a third of the journal.
+const LATENESS_STEP: u128 = 50;
 /// The most backends that are told apart, in case the header holds a request id.
 pub const MOST_BACKENDS: usize = 5_000;
 
@@ -134,12 +136,14 @@ impl Batch {
             Run::append(&mut runs, Run { start: slots.start, end: slots.end, outcome: *outcome, delay_ms });
         }
         let sent = samples.iter().filter(|sample| !matches!(sample.outcome, Outcome::Unmeasured(_)));
+        let coarse =
+            |sample: &Sample| Duration::from_micros(sample.lateness.as_micros().next_multiple_of(LATENESS_STEP) as u64);
         Self {
             target,
             issued: runs.last().map_or(0, |run| run.end),
             first: runs.first().map_or(0, |run| run.start),
             slots: spell(&runs),
-            lateness: Spread::of(sent.map(|sample| sample.lateness)),
+            lateness: Spread::of(sent.map(coarse)),
             served: served(pace, &samples),
         }
     }

@@ -30,7 +30,8 @@ fn spawn(url: &str, flags: &str) -> Child {
 fn finish(child: Child) -> TargetResult {
     let output = child.wait_with_output().unwrap();
     let result: TargetResult = serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
-    let exit = if result.sent == 0 { 5 } else { i32::from(result.failed > 0) };
+    let blind = result.unmeasured as f64 > 0.01 * (result.sent + result.unmeasured) as f64;
+    let exit = if result.failed == 0 && blind { 5 } else { i32::from(result.failed > 0) };
     assert_eq!(output.status.code(), Some(exit), "{result:?}");
     result
 }
@@ -224,7 +225,7 @@ fn fresh_ports_go_in_turn_across_processes_and_from_one_run_to_the_next() {
     assert_healthy(&probe(&server.url(), flags));
     let (seen, ports) = (server.seen(), ports(&server.seen()));
     assert_eq!(ports.len(), seen.len());
-    let in_turn = ports.iter().filter(|port| ports.contains(&(*port - 1))).count();
+    let in_turn = ports.iter().filter(|port| ports.contains(&(*port - 2))).count();
     assert!(in_turn * 2 > ports.len(), "{ports:?}");
 }
 

@@ -60,6 +60,11 @@ impl Clock {
         Self { origin: Instant::now() }
     }
 
+    pub fn started_ago(elapsed: Duration) -> Self {
+        let now = Instant::now();
+        Self { origin: now.checked_sub(elapsed).unwrap_or(now) }
+    }
+
     pub fn now(&self) -> Time {
         self.at(Instant::now())
     }

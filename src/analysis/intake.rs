@@ -268,14 +268,10 @@ impl Analysis {
 
     /// Marks what was sent while the control URL failed as unmeasured. Call it before reading figures.
     pub fn apply_control(&mut self) {
-        let (Some(control), Some(pace)) = (&self.control, self.header.control) else { return };
-        // The network went down at some time after the last control request that worked.
-        let slot = Duration::try_from_secs_f64(1.0 / pace.rate).unwrap_or_default();
-        for gap in control.gaps() {
-            for target in &mut self.targets {
-                let (from, to) = (Time::from_seconds(gap.start_s), Time::from_seconds(gap.start_s + gap.duration_s));
-                target.traffic.mask(from - slot, to);
-            }
+        let Some(control) = &self.control else { return };
+        for target in &mut self.targets {
+            let timeout = Duration::try_from_secs_f64(target.info.probe.timeout_s).unwrap_or_default();
+            target.traffic.mask_outages_of(control, timeout);
         }
     }
 }

@@ -33,10 +33,24 @@ impl Analysis {
         self.waiting.as_ref()
     }
 
-    /// Whether every watched target's endpoints are in sight.
+    pub fn steps_begun(&self) -> usize {
+        self.steps.len()
+    }
+
+    pub fn has_faults(&self) -> bool {
+        !self.faults.is_empty()
+    }
+
+    /// Whether a node has been seen to be not ready, or deleted.
+    pub fn is_down(&self, node: &str) -> bool {
+        self.nodes.get(node).is_some_and(|node| node.state.as_ref().is_none_or(|state| !state.ready))
+    }
+
+    /// Whether the nodes and every watched target's endpoints are in sight.
     pub fn is_watching(&self) -> bool {
         let mut watched = self.targets.iter().filter(|target| target.info.service.is_some());
-        watched.all(|target| target.endpoints.ready_now().is_some() && !target.endpoints.watch_is_lost())
+        !self.nodes.is_empty()
+            && watched.all(|target| target.endpoints.ready_now().is_some() && !target.endpoints.watch_is_lost())
     }
 
     pub fn glances(&self) -> impl Iterator<Item = Glance<'_>> {

@@ -71,7 +71,7 @@ enum Command {
     /// Show the trend over a folder of saved runs
     History(history::Args),
     /// Run the load generator alone, with no cluster
-    Probe(probe::Args),
+    Probe(Box<probe::Args>),
     /// Print the manifests for a recurring drill inside the cluster
     Schedule(schedule::Args),
     /// Copy the runs kept in the cluster to a local folder
@@ -114,7 +114,7 @@ async fn dispatch(Cli { command, access }: Cli) -> Result<Exit, Failure> {
         Command::Report(args) => report::run(args),
         Command::Compare(args) => compare::run(args),
         Command::History(args) => history::run(args),
-        Command::Probe(args) => probe::run(args).await,
+        Command::Probe(args) => probe::run(*args).await,
         Command::Schedule(args) => schedule::run(args, &access).await,
         Command::Fetch(args) => fetch::run(args, &access).await,
         Command::Schema(args) => schema::run(args),

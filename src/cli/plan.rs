@@ -1,8 +1,31 @@
+use std::path::PathBuf;
+
+use super::print;
+use crate::cluster::Access;
+use crate::drill::{self, Options};
 use crate::exit::{Exit, Failure};
+use crate::playbook;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The playbook file
+    playbook: PathBuf,
+    /// Print the plan as JSON
+    #[arg(long)]
+    json: bool,
+    /// The seed for `random: true`
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+}
 
-pub async fn run(_: Args, _: &crate::cluster::Access) -> Result<Exit, Failure> {
-    Err(Failure::usage("`plan` is not built yet"))
+pub async fn run(args: Args, access: &Access) -> Result<Exit, Failure> {
+    let playbook = playbook::load(&args.playbook)?;
+    let options = Options { seed: args.seed, ..Options::default() };
+    let prepared = drill::prepare(playbook, access.connect().await?, options).await?;
+    if args.json {
+        super::print_json(&prepared.plan)?;
+    } else {
+        print(&prepared.plan.text())?;
+    }
+    prepared.refusal().map(|()| Exit::Pass)
 }

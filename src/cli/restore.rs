@@ -1,8 +1,21 @@
+use std::path::PathBuf;
+
+use crate::cluster::Access;
+use crate::drill::restore;
 use crate::exit::{Exit, Failure};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// A run's folder: undo that run alone, and run its `undo` commands too [default: every run's marks]
+    run: Option<PathBuf>,
+    /// Do not ask first; needed where there is no terminal
+    #[arg(short, long)]
+    yes: bool,
+    /// Wait for a dead run's Lease to lapse, which takes at most 15 s
+    #[arg(long)]
+    wait: bool,
+}
 
-pub async fn run(_: Args, _: &crate::cluster::Access) -> Result<Exit, Failure> {
-    Err(Failure::usage("`restore` is not built yet"))
+pub async fn run(args: Args, access: &Access) -> Result<Exit, Failure> {
+    restore::restore(&access.connect().await?, args.run.as_deref(), args.wait, args.yes).await
 }

@@ -1,8 +1,63 @@
+use std::path::PathBuf;
+
+use crate::cluster::Access;
+use crate::drill::{self, Options};
 use crate::exit::{Exit, Failure};
+use crate::{playbook, remote, runs, text};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The playbook file
+    playbook: PathBuf,
+    /// Do not ask first; needed where there is no terminal
+    #[arg(short, long)]
+    yes: bool,
+    /// The run's folder, which must be new or empty [default: reports/<UTC time>-<name>]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Run the steps this many times, with nodes chosen afresh; it passes only if every round does
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=1000))]
+    repeat: u32,
+    /// The seed for `random: true`, to draw the nodes of an earlier run or plan again
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    #[command(flatten)]
+    remote: remote::Flags,
+}
 
-pub async fn run(_: Args, _: &crate::cluster::Access) -> Result<Exit, Failure> {
-    Err(Failure::usage("`run` is not built yet"))
+pub async fn run(args: Args, access: &Access) -> Result<Exit, Failure> {
+    let playbook = playbook::load(&args.playbook)?;
+    let out = args.out.as_deref();
+    runs::check(out)?;
+    if !args.remote.in_cluster {
+        playbook.secret_values().map_err(Failure::usage)?;
+    }
+    let cluster = access.connect().await?;
+    let flags = access.flags(&cluster);
+    let options = Options {
+        rounds: args.repeat,
+        seed: args.seed,
+        command: args.repeated(&flags),
+        access: flags,
+        ..Options::default()
+    };
+    if args.remote.in_cluster {
+        return remote::run(&args.playbook, playbook, cluster, options, &args.remote, args.yes, out).await;
+    }
+    let prepared = drill::prepare(playbook, cluster, options).await?;
+    drill::confirm(&prepared, args.yes).await?;
+    drill::run(prepared, out).await
+}
+
+impl Args {
+    /// The command that repeats this run: it asks first, and writes a new folder.
+    fn repeated(&self, access: &[String]) -> String {
+        let mut words = vec!["gameday".to_owned(), "run".to_owned(), self.playbook.to_string_lossy().into_owned()];
+        words.extend_from_slice(access);
+        let image = self.remote.image.iter().flat_map(|image| ["--in-cluster".into(), "--image".into(), image.clone()]);
+        let repeat = (self.repeat > 1).then(|| ["--repeat".into(), self.repeat.to_string()]);
+        let seed = self.seed.map(|seed| ["--seed".into(), seed.to_string()]);
+        words.extend(image.chain(repeat.into_iter().chain(seed).flatten()));
+        text::shell(&words)
+    }
 }

@@ -19,8 +19,8 @@ use crate::text;
 /// For an answer to begin. A silent connection is given up after this long.
 const ANSWER_DEADLINE: Duration = Duration::from_secs(10);
 const BODY_DEADLINE: Duration = Duration::from_secs(60);
-/// How long a read goes on being retried.
-pub(super) const READ_PATIENCE: Duration = Duration::from_secs(6);
+/// How long a request goes on being retried, where nothing depends on its getting through.
+pub const BRIEFLY: Duration = Duration::from_secs(6);
 const OWN_REFUSAL: u16 = 0;
 const PAGE_SIZE: &str = "500";
 
@@ -62,7 +62,7 @@ impl Cluster {
 
     /// Reads one object, retrying for a few seconds through the server's passing troubles.
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
-        patiently(READ_PATIENCE, || self.call(Method::GET, path, None)).await
+        patiently(BRIEFLY, || self.call(Method::GET, path, None)).await
     }
 
     /// As `get`, with `None` for an object that does not exist.

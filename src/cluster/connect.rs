@@ -40,6 +40,14 @@ impl Access {
         Ok(Cluster::new(client, config, context))
     }
 
+    /// The flags that reach this cluster again, whatever the current context is by then.
+    pub fn flags(&self, cluster: &Cluster) -> Vec<String> {
+        let kubeconfig = self.kubeconfig.as_ref().map(|path| path.to_string_lossy().into_owned());
+        let flags =
+            [("--kubeconfig", kubeconfig), ("--context", cluster.context.clone()), ("-n", self.namespace.clone())];
+        flags.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?])).flatten().collect()
+    }
+
     async fn config(&self) -> Result<(Config, Option<String>)> {
         let kubeconfig = match &self.kubeconfig {
             Some(path) => Kubeconfig::read_from(path),

@@ -4,7 +4,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use http::Method;
 use serde_json::{Value, json};
 
-use super::api::READ_PATIENCE;
+use super::api::BRIEFLY;
 use super::{ApiError, Cluster, patiently};
 use crate::plan::Identity;
 use crate::plan::permissions::Need;
@@ -42,6 +42,6 @@ async fn review(cluster: Cluster, need: Need) -> Result<Option<Need>, ApiError> 
         "name": need.name,
     }}});
     let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
-    let answer: Value = patiently(READ_PATIENCE, || cluster.call(Method::POST, path, Some(&review))).await?;
+    let answer: Value = patiently(BRIEFLY, || cluster.call(Method::POST, path, Some(&review))).await?;
     Ok((answer["status"]["allowed"] != true).then_some(need))
 }

@@ -15,5 +15,5 @@ pub mod snapshot;
 pub mod watch;
 pub mod workloads;
 
-pub use api::{ApiError, Cluster, Page, Query, path_with, patiently};
+pub use api::{ApiError, BRIEFLY, Cluster, Page, Query, path_with, patiently};
 pub use connect::Access;

@@ -132,9 +132,9 @@ impl<'a> Reader<'a> {
     async fn workloads(&self) -> Result<Vec<Workload>, ApiError> {
         let mut all = Vec::new();
         for resource in [Resource::Deployments, Resource::StatefulSets, Resource::ReplicaSets, Resource::DaemonSets] {
+            let mut listed: Vec<Workload> = self.widely(resource, &[]).await?;
             // Most ReplicaSets are old revisions with no pods.
-            let in_use = if resource == Resource::ReplicaSets { "status.replicas!=0" } else { "" };
-            let listed: Vec<Workload> = self.widely(resource, &[("fieldSelector", in_use)]).await?;
+            listed.retain(|it| resource != Resource::ReplicaSets || it.status.replicas > 0 || it.replicas() > 0);
             all.extend(listed.into_iter().map(|workload| Workload { kind: resource.kind().into(), ..workload }));
         }
         Ok(all)

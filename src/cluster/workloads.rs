@@ -4,6 +4,11 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::{ApiError, Cluster};
+use crate::objects::Workload;
+
+pub fn resource_of(workload: &Workload) -> &'static str {
+    if workload.kind == "StatefulSet" { "statefulsets" } else { "deployments" }
+}
 
 pub fn collection(resource: &str, namespace: &str) -> String {
     format!("/apis/apps/v1/namespaces/{namespace}/{resource}")

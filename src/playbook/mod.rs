@@ -28,7 +28,7 @@ pub use checked::*;
 use document::Node;
 use mistake::Mistake;
 pub use scalars::{is_object_name, method, positive_span, rate, time_zone};
-pub use secrets::redact_url;
+pub use secrets::{HIDDEN, redact_url};
 
 use crate::exit::Failure;
 

@@ -7,7 +7,7 @@ use url::Url;
 use super::checked::{CheckProbe, Playbook, Secret};
 use super::document::{Node, Value};
 
-const HIDDEN: &str = "REDACTED";
+pub const HIDDEN: &str = "REDACTED";
 
 /// Where a value stands, which decides how much of a literal is secret.
 #[derive(Clone, Copy, PartialEq)]

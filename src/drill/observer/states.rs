@@ -1,0 +1,68 @@
+//! Kubernetes objects, cut down to what the journal keeps of them.
+
+use crate::journal::{ClusterEvent, Endpoint, NodeState, PodState};
+use crate::objects::{Backend, Event, Node, Pod};
+use crate::text::clipped;
+
+const LONGEST_MESSAGE: usize = 600;
+
+pub fn endpoint(backend: &Backend<'_>) -> Endpoint {
+    Endpoint {
+        id: backend.id.into(),
+        name: backend.name.into(),
+        node: backend.node.map(Into::into),
+        ready: backend.ready,
+    }
+}
+
+pub fn node(node: &Node) -> NodeState {
+    NodeState {
+        name: node.name().to_owned(),
+        zone: node.zone().map(Into::into),
+        ready: node.is_ready(),
+        cordoned: node.spec.unschedulable,
+        evicting: node.is_evicting(),
+    }
+}
+
+pub fn pod(pod: &Pod, targets: Vec<usize>) -> PodState {
+    let containers = &pod.status.container_statuses;
+    let all = |has: fn(&crate::objects::ContainerState) -> bool| {
+        !containers.is_empty() && containers.iter().all(|it| has(&it.state))
+    };
+    PodState {
+        uid: pod.metadata.uid.clone(),
+        name: pod.key(),
+        targets,
+        node: pod.node().map(Into::into),
+        running: all(|state| state.running.is_some()),
+        ready: pod.is_ready(),
+        terminating: pod.is_terminating(),
+        exited: pod.is_finished() || (pod.is_terminating() && all(|state| state.terminated.is_some())),
+        trouble: trouble(pod).filter(|_| !pod.is_terminating()).map(|text| clipped(&text, LONGEST_MESSAGE)),
+        toleration_s: pod.unreachable_toleration_s(),
+    }
+}
+
+fn trouble(pod: &Pod) -> Option<String> {
+    let status = &pod.status;
+    let unscheduled = pod.condition("PodScheduled").filter(|it| !it.is_true()).map(|it| (&it.reason, &it.message));
+    let waiting = (status.init_container_statuses.iter().chain(&status.container_statuses))
+        .filter_map(|container| container.state.waiting.as_ref())
+        .find(|waiting| !matches!(waiting.reason.as_str(), "ContainerCreating" | "PodInitializing"))
+        .map(|waiting| (&waiting.reason, &waiting.message));
+    let rejected = (status.phase == "Failed" && !status.reason.is_empty()).then_some((&status.reason, &status.message));
+    let (reason, message) = unscheduled.or(waiting).or(rejected)?;
+    Some(if message.is_empty() { reason.clone() } else { format!("{reason}: {message}") })
+}
+
+pub fn event(event: &Event) -> ClusterEvent {
+    let about = &event.involved_object;
+    ClusterEvent {
+        object: format!("{} {}/{}", about.kind, about.namespace, about.name),
+        uid: about.uid.clone(),
+        reason: event.reason.clone(),
+        message: clipped(&event.message, LONGEST_MESSAGE),
+        warning: event.is_warning(),
+    }
+}

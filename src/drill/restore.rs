@@ -1,0 +1,260 @@
+//! Undoes what a dead run left: from the marks in the cluster, and from its journal if that is at hand.
+//!
+//! Commands come only from a journal that was written on this side of the API server.
+
+use std::fmt;
+use std::fs::{self, File};
+use std::io::{BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Context;
+use futures_util::future::join_all;
+use tokio::time::{Instant, sleep};
+
+use super::undo::{self, Outcome};
+use super::{command, prompt};
+use crate::cli::{print, say};
+use crate::cluster::lease::{self, Lease, Owed};
+use crate::cluster::marks::Mark;
+use crate::cluster::{BRIEFLY, Cluster, identity, nodes, patiently};
+use crate::exit::{Exit, Failure};
+use crate::journal::{self, Change};
+use crate::objects::Node;
+use crate::playbook::HIDDEN;
+use crate::runs;
+use crate::text::{self, printable};
+
+/// In a run's folder: the ids of the changes that `restore` has undone, so that no undo runs twice.
+const RESTORED: &str = "restored.txt";
+
+/// Something that a run changed and did not undo.
+pub struct Leftover {
+    run: String,
+    /// Its number in the run; a mark has none.
+    id: Option<usize>,
+    kind: Kind,
+}
+
+enum Kind {
+    Undoable(Change),
+    /// Its undo is a command that only the run's journal has.
+    Killed(String),
+    /// Why a person must see to it.
+    ByHand(String),
+}
+
+impl fmt::Display for Leftover {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.kind {
+            Kind::Undoable(change) => write!(f, "run {} {}", self.run, change.describe()),
+            Kind::Killed(node) => write!(f, "run {} killed {node}", self.run),
+            Kind::ByHand(_) if self.id.is_some() => write!(f, "run {} ran a command that has an undo", self.run),
+            Kind::ByHand(_) => f.write_str("a mark that cannot be read"),
+        }
+    }
+}
+
+/// What the cluster shows, in the order in which to undo it.
+pub fn leftovers(nodes: &[Node], lease: Option<&Lease>) -> Vec<Leftover> {
+    let marks = nodes.iter().filter_map(|node| {
+        let cordon = Change::Cordon { node: node.name().to_owned(), uid: node.metadata.uid.clone() };
+        Some(match Mark::on(node)? {
+            Ok(mark) => Leftover { run: mark.run, id: None, kind: Kind::Undoable(cordon) },
+            Err(why) => Leftover { run: String::new(), id: None, kind: Kind::ByHand(why) },
+        })
+    });
+    let mut debts: Vec<_> = lease.iter().flat_map(|lease| &lease.debts).collect();
+    debts.sort_by_key(|(_, debt)| std::cmp::Reverse((&debt.run, debt.id)));
+    let debts = debts.into_iter().map(|(key, debt)| {
+        let kind = match debt.owed.clone() {
+            Owed::Scale { resource, namespace, name, from, to } => {
+                Kind::Undoable(Change::Scale { resource, namespace, name, from, to })
+            }
+            Owed::Kill { node } => Kind::Killed(node),
+            Owed::Exec => Kind::ByHand(format!(
+                "commands are never taken from the cluster; run `gameday restore RUN` with that run's folder, or undo \
+                 it by hand and strike it out with `{}`",
+                text::shell(&["kubectl", "-n", lease::NAMESPACE, "annotate", "lease", lease::NAME, &format!("{key}-")])
+            )),
+        };
+        Leftover { run: debt.run.clone(), id: Some(debt.id), kind }
+    });
+    marks.chain(debts).collect()
+}
+
+/// Undoes what the cluster shows of every dead run, or of `only` that one, without asking.
+pub async fn from_marks(cluster: &Cluster, only: Option<&str>, wait: bool) -> Result<Exit, Failure> {
+    let found = survey(cluster, only, wait).await?;
+    carry_out(cluster, found, None).await
+}
+
+pub async fn restore(cluster: &Cluster, run: Option<&Path>, wait: bool, yes: bool) -> Result<Exit, Failure> {
+    let saved = run.map(Saved::open).transpose().map_err(Failure::usage)?;
+    if let Some(saved) = &saved {
+        saved.belongs_to(cluster).await?;
+    }
+    let mut found = survey(cluster, saved.as_ref().map(|saved| saved.run.as_str()), wait).await?;
+    if let Some(saved) = &saved {
+        saved.complete(&mut found);
+    }
+    if !found.is_empty() {
+        say(&format!("Left behind on {}:", cluster.context.as_ref().unwrap_or(&cluster.server)));
+        for leftover in &found {
+            match &leftover.kind {
+                Kind::Undoable(Change::Kill { undo, .. } | Change::Exec { undo, .. }) => {
+                    say(&format!("  {leftover}; its undo is: {}", text::shell(undo)));
+                }
+                _ => say(&format!("  {leftover}")),
+            }
+        }
+        prompt::agree("Undo this?", yes).await?;
+    }
+    carry_out(cluster, found, saved.as_ref()).await
+}
+
+/// Refuses while the run may still be alive.
+async fn survey(cluster: &Cluster, only: Option<&str>, wait: bool) -> Result<Vec<Leftover>, Failure> {
+    let deadline = Instant::now() + if wait { lease::DURATION + Duration::from_secs(3) } else { Duration::ZERO };
+    loop {
+        // The Nodes come first: a drill that starts after this has made none of their marks.
+        let nodes = nodes::list(cluster).await?;
+        let lease = patiently(BRIEFLY, || lease::read(cluster)).await?;
+        let live = lease.as_ref().filter(|lease| only.is_none_or(|run| run == lease.run));
+        let Some((live, remaining)) = live.and_then(|lease| Some((lease, lease.remaining?))) else {
+            let mut found = leftovers(&nodes, lease.as_ref());
+            found.retain(|leftover| only.is_none_or(|run| run == leftover.run));
+            return Ok(found);
+        };
+        if Instant::now() >= deadline {
+            return Err(Failure::refused(format!(
+                "refused: the Lease is live, held by {}. If that drill is running, stop it with `gameday abort`. If it \
+                 has died, the Lease lapses in {} s, and --wait waits for that",
+                live.holder,
+                remaining.as_secs_f64().ceil()
+            )));
+        }
+        sleep(Duration::from_millis(500)).await;
+    }
+}
+
+async fn carry_out(cluster: &Cluster, found: Vec<Leftover>, saved: Option<&Saved>) -> Result<Exit, Failure> {
+    let settle = async |leftover: &Leftover| {
+        let outcome = undo_leftover(cluster, leftover, saved).await;
+        let line = match &outcome {
+            Ok(None) => format!("Undone: {leftover}"),
+            Ok(Some(remark)) => format!("Undone: {leftover} ({remark})"),
+            Err(why) => format!("NOT undone: {leftover}: {why}"),
+        };
+        // A closed stdout must not stop the rest.
+        let _ = print(&printable(&(line + "\n")));
+        outcome.is_ok()
+    };
+    let (marks, rest): (Vec<_>, Vec<_>) = found.iter().partition(|leftover| leftover.id.is_none());
+    let mut outcomes = join_all(marks.into_iter().map(&settle)).await;
+    for leftover in rest {
+        outcomes.push(settle(leftover).await);
+    }
+    if let Err(error) = patiently(BRIEFLY, || lease::release(cluster, "")).await {
+        say(&format!("The lapsed Lease could not be removed, which does no harm: {error}"));
+    }
+    if outcomes.is_empty() {
+        print("Nothing to restore.\n")?;
+    }
+    Ok(if outcomes.iter().all(|&ok| ok) { Exit::Pass } else { Exit::NotRestored })
+}
+
+async fn undo_leftover(cluster: &Cluster, leftover: &Leftover, saved: Option<&Saved>) -> Outcome {
+    let remark = match &leftover.kind {
+        Kind::Undoable(change) => undo::undo(cluster, &leftover.run, change, drop).await?,
+        Kind::Killed(node) => {
+            let remark = undo::revived(cluster, node, undo::SIGN_OF_LIFE).await.map_err(|why| {
+                format!(
+                    "{why}, and commands are never taken from the cluster; run `gameday restore RUN` with that run's \
+                     folder, or start the machine and run `gameday restore` again"
+                )
+            })?;
+            remark.or(Some("it is back already".into()))
+        }
+        Kind::ByHand(why) => return Err(why.clone()),
+    };
+    if let Some(id) = leftover.id {
+        saved.inspect(|saved| saved.note_undone(id));
+        let settled = patiently(BRIEFLY, || lease::settle(cluster, &leftover.run, id)).await;
+        settled.map_err(|error| format!("it was put back, but the Lease still lists it: {error}"))?;
+    }
+    Ok(remark)
+}
+
+/// A run's folder.
+struct Saved {
+    folder: PathBuf,
+    run: String,
+    cluster_uid: String,
+    server: String,
+    /// Its journal came out of the cluster.
+    fetched: bool,
+    /// The changes that the run did not undo, the last first.
+    open: Vec<(usize, Change)>,
+}
+
+impl Saved {
+    fn open(path: &Path) -> anyhow::Result<Self> {
+        let file = if path.is_dir() { path.join(runs::JOURNAL) } else { path.to_owned() };
+        let reading = || journal::read(BufReader::new(File::open(&file)?));
+        let analysis =
+            reading().with_context(|| format!("cannot open {}; `gameday restore` works without it", file.display()))?;
+        let setting = analysis.header().setting.clone();
+        Ok(Self {
+            folder: file.parent().unwrap_or(Path::new("")).to_owned(),
+            run: setting.run,
+            cluster_uid: setting.cluster_uid,
+            server: setting.server,
+            fetched: setting.in_cluster,
+            open: analysis.outstanding().rev().map(|(id, change)| (id, change.clone())).collect(),
+        })
+    }
+
+    async fn belongs_to(&self, cluster: &Cluster) -> Result<(), Failure> {
+        let is_same = match identity::identify(cluster).await?.uid {
+            Some(uid) if !self.cluster_uid.is_empty() => uid == self.cluster_uid,
+            _ => cluster.server == self.server,
+        };
+        is_same.then_some(()).ok_or_else(|| {
+            let (theirs, ours) = (&self.server, &cluster.server);
+            Failure::refused(format!(
+                "refused: that run was on another cluster ({theirs}) than this ({ours}); pass --context"
+            ))
+        })
+    }
+
+    /// Puts the journal's commands in place of the Lease's notes of them.
+    fn complete(&self, found: &mut Vec<Leftover>) {
+        let undone = fs::read_to_string(self.folder.join(RESTORED)).unwrap_or_default();
+        let is_undone = |id: usize| undone.lines().any(|line| line.parse() == Ok(id));
+        for (id, change) in self.open.iter().filter(|(id, _)| !is_undone(*id) && !self.fetched) {
+            let (Change::Kill { undo, .. } | Change::Exec { undo, .. }) = change else { continue };
+            // A secret was taken out of it, or it names a path from another folder.
+            let is_whole = !undo.iter().any(|word| word.contains(HIDDEN));
+            let kind = if is_whole && undo.first().is_some_and(|program| command::exists(program)) {
+                Kind::Undoable(change.clone())
+            } else if let Change::Kill { node, .. } = change {
+                say(&format!("This undo cannot be run from here as it stands: {}", text::shell(undo)));
+                Kind::Killed(node.clone())
+            } else {
+                Kind::ByHand(format!("its undo cannot be run from here as it stands: {}", text::shell(undo)))
+            };
+            found.retain(|leftover| leftover.id != Some(*id));
+            found.push(Leftover { run: self.run.clone(), id: Some(*id), kind });
+        }
+        found.sort_by_key(|leftover| leftover.id.map(std::cmp::Reverse));
+    }
+
+    fn note_undone(&self, id: usize) {
+        let path = self.folder.join(RESTORED);
+        let noted = File::options().create(true).append(true).open(&path).and_then(|mut file| writeln!(file, "{id}"));
+        if let Err(error) = noted {
+            say(&format!("Cannot write {} ({error}), so `restore RUN` would offer this undo again.", path.display()));
+        }
+    }
+}

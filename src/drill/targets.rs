@@ -1,0 +1,120 @@
+//! Makes a generator for each target, and finds out whether it can be reached from here.
+
+use std::time::Duration;
+
+use crate::cluster::{Cluster, proxy, workloads};
+use crate::exit::Failure;
+use crate::journal::requests::Class;
+use crate::journal::{Route, TargetInfo, WorkloadConfig};
+use crate::load::Generator;
+use crate::objects::Snapshot;
+use crate::plan::aim::Aim;
+use crate::plan::{Plan, settings};
+use crate::playbook::{Playbook, Target, redact_url};
+use crate::time::Time;
+
+const TRIES: usize = 3;
+
+pub struct Armed {
+    pub generator: Generator,
+    /// Its `pace` is set when the load starts.
+    pub info: TargetInfo,
+}
+
+pub async fn arm(
+    playbook: &Playbook,
+    plan: &Plan,
+    snapshot: &Snapshot,
+    cluster: &Cluster,
+) -> Result<Vec<Armed>, Failure> {
+    let mut armed = Vec::new();
+    for (target, aim) in playbook.targets.iter().zip(&plan.aims) {
+        let unusable = |error: anyhow::Error| Failure::usage(error.context(format!("target {}", target.name)));
+        let (url, route) = address(target, aim.as_ref()).map_err(unusable)?;
+        let relay = (route == Route::ApiProxy).then(|| proxy::relay(cluster));
+        let generator = Generator::new(target, &url, relay).map_err(unusable)?;
+        let probe = generator.describe(target, redact_url(&url), route);
+        let info = TargetInfo {
+            name: target.name.clone(),
+            service: aim.as_ref().filter(|aim| aim.watched).map(|aim| aim.service.metadata.key()),
+            probe,
+            pace: generator.pace(Time::ZERO),
+            objectives: target.objectives,
+            workloads: configs(aim.as_ref(), snapshot, cluster).await?,
+        };
+        armed.push(Armed { generator, info });
+    }
+    Ok(armed)
+}
+
+fn address(target: &Target, aim: Option<&Aim>) -> anyhow::Result<(String, Route)> {
+    match (&target.url, aim) {
+        (Some(url), _) => Ok((url.reveal()?, Route::Url)),
+        (None, Some(aim)) if target.via_api_proxy => {
+            let (meta, port) = (&aim.service.metadata, aim.port.as_ref().map_or(0, |port| port.port));
+            Ok((
+                proxy::url(&meta.namespace, &meta.name, port, aim.port_name(), target.https, &target.path),
+                Route::ApiProxy,
+            ))
+        }
+        (None, Some(aim)) => {
+            let scheme = if target.https { "https" } else { "http" };
+            Ok((format!("{scheme}://{}{}", aim.address(), target.path), Route::ClusterIp))
+        }
+        (None, None) => anyhow::bail!("it has neither a `url` nor a `service`"),
+    }
+}
+
+async fn configs(aim: Option<&Aim>, snapshot: &Snapshot, cluster: &Cluster) -> Result<Vec<WorkloadConfig>, Failure> {
+    let mut configs = Vec::new();
+    for workload in aim.iter().flat_map(|aim| &aim.workloads) {
+        let meta = &workload.metadata;
+        match workloads::manifest(cluster, workloads::resource_of(workload), &meta.namespace, &meta.name).await {
+            Ok(manifest) => configs.push(settings::config(workload, &manifest, &snapshot.budgets)),
+            Err(error) if matches!(error.code, Some(403 | 404)) => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(configs)
+}
+
+impl Armed {
+    /// Explains a target that fails a few requests in a row.
+    pub async fn reach(&self) -> Result<(), String> {
+        let mut tries = 1;
+        let trouble = loop {
+            match self.generator.try_once().await {
+                Ok(()) => return Ok(()),
+                Err(trouble) if tries == TRIES => break trouble,
+                Err(_) => tries += 1,
+            }
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        };
+        let (name, probe) = (&self.info.name, &self.info.probe);
+        let (url, cause) = (&probe.url, &trouble.cause);
+        Err(match (trouble.class(), probe.route) {
+            (Some(Class::Status | Class::Body), _) => format!(
+                "the baseline of target {name} is unhealthy: {url} answers, but not with {} ({cause}); mend the \
+                 service, or change the target's `path`, `headers` or `expect`",
+                probe.expect
+            ),
+            (Some(Class::Tls), _) => {
+                format!("target {name}: TLS to {url} fails ({cause}); set its `tls.ca` or `tls.server_name`")
+            }
+            (_, Route::ApiProxy) => format!(
+                "target {name} cannot be reached through the API server's proxy ({cause}); give it a `url`, or run \
+                 with --in-cluster"
+            ),
+            (_, route) => format!(
+                "target {name} cannot be reached from this machine at {url} ({cause}). {} There are three ways out:\n\
+                 \x20 - give the target a `url` that works from here: its Ingress, load balancer or NodePort\n\
+                 \x20 - run the drill inside the cluster: --in-cluster --image IMAGE\n\
+                 \x20 - set `via: api-proxy` on the target, which can prove an outage but not its absence",
+                match route {
+                    Route::ClusterIp => "A ClusterIP normally works only inside the cluster.",
+                    _ => "Check that the service is up.",
+                }
+            ),
+        })
+    }
+}

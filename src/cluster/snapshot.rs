@@ -5,6 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use chrono::Utc;
 use futures_util::{StreamExt, TryStreamExt, stream};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::{ApiError, Cluster, Query};
@@ -131,20 +132,20 @@ impl<'a> Reader<'a> {
 
     async fn workloads(&self) -> Result<Vec<Workload>, ApiError> {
         let mut all = Vec::new();
-        for resource in [Resource::Deployments, Resource::StatefulSets, Resource::ReplicaSets, Resource::DaemonSets] {
-            let mut listed: Vec<Workload> = self.widely(resource, &[]).await?;
-            // Most ReplicaSets are old revisions with no pods.
-            listed.retain(|it| resource != Resource::ReplicaSets || it.status.replicas > 0 || it.replicas() > 0);
+        for resource in [Resource::Deployments, Resource::StatefulSets, Resource::DaemonSets] {
+            let listed: Vec<Workload> = self.widely(resource, &[]).await?;
             all.extend(listed.into_iter().map(|workload| Workload { kind: resource.kind().into(), ..workload }));
         }
+        let sets: Vec<CurrentReplicaSet> = self.widely(Resource::ReplicaSets, &[]).await?;
+        all.extend(sets.into_iter().filter_map(|set| Some(*set.0?)));
         Ok(all)
     }
 
     async fn events(&self) -> Result<Vec<Event>, ApiError> {
         let mut all = Vec::new();
         for fields in ["type=Warning", "type=Normal,reason=NotTriggerScaleUp"] {
-            let listed: Vec<Event> = self.widely(Resource::Events, &[("fieldSelector", fields)]).await?;
-            all.extend(listed.into_iter().filter(Event::is_evidence));
+            let listed: Vec<Evidence> = self.widely(Resource::Events, &[("fieldSelector", fields)]).await?;
+            all.extend(listed.into_iter().filter_map(|event| Some(*event.0?)));
         }
         Ok(all)
     }
@@ -172,6 +173,28 @@ impl<'a> Reader<'a> {
             endpoints: self.list(Resource::Endpoints, namespace, &[("fieldSelector", &named)]).await?,
             ..Snapshot::default()
         })
+    }
+}
+
+/// Most ReplicaSets are old revisions with no pods. The API cannot leave them out, so they are dropped as they are read.
+#[derive(Deserialize)]
+#[serde(from = "Workload")]
+struct CurrentReplicaSet(Option<Box<Workload>>);
+
+impl From<Workload> for CurrentReplicaSet {
+    fn from(set: Workload) -> Self {
+        let is_in_use = set.replicas() > 0 || set.status.replicas > 0;
+        Self(is_in_use.then(|| Box::new(Workload { kind: Resource::ReplicaSets.kind().into(), ..set })))
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(from = "Event")]
+struct Evidence(Option<Box<Event>>);
+
+impl From<Event> for Evidence {
+    fn from(event: Event) -> Self {
+        Self(event.is_evidence().then(|| Box::new(event)))
     }
 }
 

@@ -29,9 +29,7 @@ pub async fn run(args: Args, access: &Access) -> Result<Exit, Failure> {
     let playbook = playbook::load(&args.playbook)?;
     let out = args.out.as_deref();
     runs::check(out)?;
-    if !args.remote.in_cluster {
-        playbook.secret_values().map_err(Failure::usage)?;
-    }
+    playbook.secret_values().map_err(Failure::usage)?;
     let cluster = access.connect().await?;
     let flags = access.flags(&cluster);
     let options = Options {
@@ -42,7 +40,7 @@ pub async fn run(args: Args, access: &Access) -> Result<Exit, Failure> {
         ..Options::default()
     };
     if args.remote.in_cluster {
-        return remote::run(&args.playbook, playbook, cluster, options, &args.remote, args.yes, out).await;
+        return remote::run(playbook, cluster, options, &args.remote, args.yes, out).await;
     }
     let prepared = drill::prepare(playbook, cluster, options).await?;
     drill::confirm(&prepared, args.yes).await?;
@@ -55,9 +53,10 @@ impl Args {
         let mut words = vec!["gameday".to_owned(), "run".to_owned(), self.playbook.to_string_lossy().into_owned()];
         words.extend_from_slice(access);
         let image = self.remote.image.iter().flat_map(|image| ["--in-cluster".into(), "--image".into(), image.clone()]);
+        let pull = self.remote.image_pull_secret.iter().flat_map(|name| ["--image-pull-secret".into(), name.clone()]);
         let repeat = (self.repeat > 1).then(|| ["--repeat".into(), self.repeat.to_string()]);
         let seed = self.seed.map(|seed| ["--seed".into(), seed.to_string()]);
-        words.extend(image.chain(repeat.into_iter().chain(seed).flatten()));
+        words.extend(image.chain(pull).chain(repeat.into_iter().chain(seed).flatten()));
         text::shell(&words)
     }
 }

@@ -1,8 +1,15 @@
+use crate::cluster::Access;
 use crate::exit::{Exit, Failure};
+use crate::remote::runner;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[arg(long, env = "GAMEDAY_JOB")]
+    job: String,
+    #[arg(long, env = "GAMEDAY_JOB_UID")]
+    job_uid: String,
+}
 
-pub async fn run(_: Args, _: &crate::cluster::Access) -> Result<Exit, Failure> {
-    Err(Failure::usage("`runner` is not built yet"))
+pub async fn run(args: Args, access: &Access) -> Result<Exit, Failure> {
+    runner::run(access, &args.job, &args.job_uid).await
 }

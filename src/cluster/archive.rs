@@ -13,8 +13,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{ApiError, Cluster, jobs};
+use crate::exit::Exit;
 use crate::objects::{Labels, Meta};
 
+const FORMAT: &str = "1";
 const RUN_LABEL: &str = "gameday.dev/run";
 /// Before compression. A ConfigMap holds 1 MiB, whatever the journal compresses to.
 pub const PIECE_BYTES: usize = 900 << 10;
@@ -23,9 +25,11 @@ const MOST_JOURNAL_BYTES: usize = 1 << 30;
 /// How a runner ended.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Ending {
-    pub exit: u8,
+    pub exit: Exit,
     /// Why, unless the journal tells.
     pub message: String,
+    /// The runner was killed, and this is from the pod that tidied up after it.
+    pub by_successor: bool,
 }
 
 /// Where one Job's run is kept. The Job's UID names it.
@@ -36,9 +40,9 @@ pub struct Shelf {
 }
 
 impl Shelf {
-    /// False if an earlier pod of the same Job got there first.
+    /// False if an earlier pod of the same Job got there first, or an earlier attempt whose answer was lost.
     pub async fn begin(&self, job: &str, playbook: &str) -> Result<bool, ApiError> {
-        self.put("start", json!({"job": job, "playbook.yaml": playbook}), &[]).await
+        self.put("start", json!({"format": FORMAT, "job": job, "playbook.yaml": playbook}), &[]).await
     }
 
     /// `offset` is where the piece begins in the journal, so that writing it twice does no harm.
@@ -46,8 +50,10 @@ impl Shelf {
         self.put(&offset.to_string(), json!({"offset": offset.to_string()}), piece).await.map(drop)
     }
 
-    pub async fn end(&self, ending: &Ending) -> Result<(), ApiError> {
-        self.put("end", json!({"exit": ending.exit.to_string(), "message": ending.message}), &[]).await.map(drop)
+    /// If the run has an ending already, that one stands.
+    pub async fn end(&self, Ending { exit, message, by_successor }: &Ending) -> Result<(), ApiError> {
+        let by = if *by_successor { "successor" } else { "runner" };
+        self.put("end", json!({"exit": (*exit as u8).to_string(), "message": message, "by": by}), &[]).await.map(drop)
     }
 
     async fn put(&self, suffix: &str, data: Value, journal: &[u8]) -> Result<bool, ApiError> {
@@ -119,11 +125,20 @@ impl Kept {
     }
 
     pub fn ending(&self) -> Option<Ending> {
-        Some(Ending { exit: self.value("exit")?.parse().ok()?, message: self.value("message")?.to_owned() })
+        use Exit::*;
+        let code: u8 = self.value("exit")?.parse().ok()?;
+        Some(Ending {
+            exit: [Pass, Fail, Usage, Refused, Aborted, Inconclusive, NotRestored]
+                .into_iter()
+                .find(|it| *it as u8 == code)?,
+            message: self.value("message")?.to_owned(),
+            by_successor: self.value("by")? == "successor",
+        })
     }
 
     /// Empty if the run was refused before it began. A missing piece is an error, since a hole could hide a gap.
     pub fn journal(&self) -> anyhow::Result<Vec<u8>> {
+        ensure!(self.value("format").is_none_or(|it| it == FORMAT), "it was kept by a newer gameday; upgrade");
         let piece = |part: &'_ Part| part.data.get("offset")?.parse::<usize>().ok();
         let pieces: BTreeMap<_, _> = self.parts.iter().filter_map(|part| Some((piece(part)?, part))).collect();
         let mut journal = Vec::new();
@@ -162,6 +177,15 @@ mod tests {
         let packed = BASE64_STANDARD.encode(packer.finish().unwrap());
         serde_json::from_value(json!({"data": {"offset": offset.to_string()}, "binaryData": {"journal.gz": packed}}))
             .unwrap()
+    }
+
+    #[test]
+    fn a_run_kept_in_format_1_is_read() {
+        let parts = serde_json::from_str(include_str!("../../tests/fixtures/archive-format-1.json")).unwrap();
+        let kept = Kept { run: "r".into(), parts };
+        assert_eq!((kept.job(), kept.playbook()), ("gameday-x-29970000", "version: 1\n"));
+        assert_eq!(kept.journal().unwrap(), b"{}\n");
+        assert_eq!(kept.ending(), Some(Ending { exit: Exit::Aborted, message: "killed".into(), by_successor: true }));
     }
 
     #[test]

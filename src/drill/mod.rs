@@ -24,7 +24,7 @@ mod run;
 mod steps;
 mod supervisor;
 mod targets;
-mod undo;
+pub mod undo;
 
 pub use preflight::{Prepared, confirm, prepare};
 pub use run::run;

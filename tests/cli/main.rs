@@ -1,2 +1,3 @@
 //! Tests of the binary that need no root and no cluster.
+mod playbooks;
 mod probe;

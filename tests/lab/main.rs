@@ -1,3 +1,4 @@
 //! Tests on real Kubernetes. They need root; `tests/run` runs them.
 
 pub mod harness;
+mod in_cluster;

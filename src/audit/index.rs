@@ -76,7 +76,7 @@ impl<'a> Index<'a> {
         }
         let namespace = pod.metadata.namespace.as_str();
         self.by_namespace.entry(namespace).or_default().push(id);
-        for (key, value) in &pod.metadata.labels {
+        for (key, value) in pod.metadata.labels.iter() {
             self.by_label.entry((namespace, key, value)).or_default().push(id);
         }
     }

@@ -134,7 +134,7 @@ fn patch(kind: &str, object: &Meta, spec: impl IntoIterator<Item = String>) -> S
 
 fn own_selector(workload: &Workload) -> String {
     let selector =
-        workload.spec.selector.clone().unwrap_or_else(|| Selector::from(&workload.spec.template.metadata.labels));
+        workload.spec.selector.clone().unwrap_or_else(|| Selector::from(&*workload.spec.template.metadata.labels));
     let label = |it: &Requirement| Some(format!("{}: {}", scalar(&it.key), scalar(it.only_value()?)));
     if let Some(labels) = selector.0.iter().map(label).collect::<Option<BTreeSet<_>>>() {
         return format!("{{matchLabels: {{{}}}}}", joined(labels));

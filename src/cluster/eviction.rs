@@ -51,7 +51,8 @@ fn whole_seconds(grace: Duration) -> u64 {
 
 fn classify(error: ApiError) -> Answer {
     let cause = |reason: &str| error.causes.iter().find(|(is, _)| is == reason).map(|(_, message)| message.clone());
-    let later = error.retry_after.unwrap_or(Duration::from_secs(1)).clamp(Duration::from_millis(100), Duration::from_secs(10));
+    let later =
+        error.retry_after.unwrap_or(Duration::from_secs(1)).clamp(Duration::from_millis(100), Duration::from_secs(10));
     match (error.code, cause("DisruptionBudget")) {
         (Some(404), _) => Answer::Gone,
         (Some(429), Some(words)) => Answer::Budget(words),

@@ -15,7 +15,7 @@ mirror! {
     }
 
     pub struct SliceEndpoint {
-        pub addresses: Vec<String>,
+        pub addresses: Box<[String]>,
         pub conditions: EndpointConditions,
         pub node_name: Option<String>,
         pub target_ref: Option<ObjectRef>,

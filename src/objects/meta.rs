@@ -7,6 +7,8 @@ use std::ops::Deref;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Deserializer};
 
+use super::Shared;
+
 pub type Labels = BTreeMap<String, String>;
 pub type Timestamp = DateTime<Utc>;
 
@@ -17,13 +19,13 @@ mirror! {
         pub uid: String,
         pub resource_version: String,
         pub generation: i64,
-        pub labels: Labels,
-        pub annotations: Annotations,
+        pub labels: Shared<Labels>,
+        pub annotations: Shared<Annotations>,
         pub creation_timestamp: Option<Timestamp>,
         /// When the grace period ends, so it usually lies in the future.
         pub deletion_timestamp: Option<Timestamp>,
         pub deletion_grace_period_seconds: i64,
-        pub owner_references: Vec<Owner>,
+        pub owner_references: Shared<Vec<Owner>>,
         pub finalizers: Vec<String>,
     }
 

@@ -1,7 +1,7 @@
 //! Pods, and the templates that make them.
 
 use super::{
-    Affinity, Condition, IntOrString, Labels, Meta, Resources, SpreadConstraint, Taint, Timestamp, Toleration,
+    Affinity, Condition, IntOrString, Labels, Meta, Resources, Shared, SpreadConstraint, Taint, Timestamp, Toleration,
     UNREACHABLE_TAINT,
 };
 
@@ -17,13 +17,13 @@ mirror! {
     pub struct PodSpec {
         /// Empty until it is scheduled.
         pub node_name: String,
-        pub containers: Vec<Container>,
-        pub init_containers: Vec<Container>,
-        pub volumes: Vec<PodVolume>,
-        pub tolerations: Vec<Toleration>,
-        pub node_selector: Labels,
-        pub affinity: Option<Box<Affinity>>,
-        pub topology_spread_constraints: Vec<SpreadConstraint>,
+        pub containers: Shared<Vec<Container>>,
+        pub init_containers: Shared<Vec<Container>>,
+        pub volumes: Box<[PodVolume]>,
+        pub tolerations: Shared<Vec<Toleration>>,
+        pub node_selector: Shared<Labels>,
+        pub affinity: Option<Shared<Affinity>>,
+        pub topology_spread_constraints: Shared<Vec<SpreadConstraint>>,
         pub termination_grace_period_seconds: Option<i64>,
         pub restart_policy: String,
         pub scheduler_name: String,
@@ -104,9 +104,9 @@ mirror! {
         pub message: String,
         #[serde(rename = "podIP")]
         pub pod_ip: String,
-        pub conditions: Vec<Condition>,
-        pub container_statuses: Vec<ContainerStatus>,
-        pub init_container_statuses: Vec<ContainerStatus>,
+        pub conditions: Box<[Condition]>,
+        pub container_statuses: Box<[ContainerStatus]>,
+        pub init_container_statuses: Box<[ContainerStatus]>,
     }
 
     pub struct ContainerStatus {
@@ -201,11 +201,11 @@ impl Pod {
     /// How long it stays on an unreachable node; `None` is for ever.
     pub fn unreachable_toleration_s(&self) -> Option<u64> {
         let taint = Taint { key: UNREACHABLE_TAINT.into(), effect: "NoExecute".into(), ..Taint::default() };
-        let mut matching = self.spec.tolerations.iter().filter(|toleration| toleration.tolerates(&taint)).peekable();
-        if matching.peek().is_none() {
+        // The taint manager heeds only the first toleration that matches a taint.
+        let Some(first) = self.spec.tolerations.iter().find(|toleration| toleration.tolerates(&taint)) else {
             return Some(0);
-        }
-        matching.filter_map(|toleration| toleration.toleration_seconds).min().map(|s| u64::try_from(s).unwrap_or(0))
+        };
+        first.toleration_seconds.map(|seconds| u64::try_from(seconds).unwrap_or(0))
     }
 }
 
@@ -265,14 +265,14 @@ mod tests {
     }
 
     #[test]
-    fn the_shortest_matching_toleration_decides() {
-        let stays = |tolerations| pod(&format!("{{tolerations: {tolerations}}}")).unreachable_toleration_s();
+    fn the_first_matching_toleration_decides() {
+        let stays = |tolerations: &str| pod(&format!("{{tolerations: {tolerations}}}")).unreachable_toleration_s();
         assert_eq!(stays("[]"), Some(0));
         assert_eq!(stays("[{operator: Exists}]"), None);
         assert_eq!(stays("[{operator: Exists, effect: NoSchedule}]"), Some(0));
-        let both =
-            "[{operator: Exists}, {key: node.kubernetes.io/unreachable, operator: Exists, tolerationSeconds: 30}]";
-        assert_eq!(stays(both), Some(30));
+        let short = "{key: node.kubernetes.io/unreachable, operator: Exists, tolerationSeconds: 30}";
+        assert_eq!(stays(&format!("[{short}, {{operator: Exists}}]")), Some(30));
+        assert_eq!(stays(&format!("[{{operator: Exists}}, {short}]")), None);
     }
 
     #[test]

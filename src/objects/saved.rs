@@ -304,7 +304,7 @@ mod tests {
         for form in forms.map(String::into_bytes).into_iter().chain([utf16]) {
             let snapshot = read(&form).unwrap();
             assert_eq!((snapshot.nodes.len(), snapshot.pods.len()), (1, 1));
-            assert_eq!(snapshot.slices[0].endpoints[0].addresses, ["10.0.0.1"]);
+            assert_eq!(*snapshot.slices[0].endpoints[0].addresses, ["10.0.0.1"]);
             assert_eq!(snapshot.taken_at.to_rfc3339(), "2026-01-02T03:04:05+00:00");
         }
     }

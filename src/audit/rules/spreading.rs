@@ -72,7 +72,7 @@ fn no_rule(app: &App<'_>) -> Option<Finding> {
             Some(selector) => format!("selects `{selector}`"),
             None => "has no selector".into(),
         };
-        let labels = Selector::from(&workload.spec.template.metadata.labels);
+        let labels = Selector::from(&*workload.spec.template.metadata.labels);
         format!(
             "Its {what} over {key} {selects}, which misses its own pods (`{labels}`), so it does not keep them apart."
         )

@@ -27,7 +27,7 @@ pub struct Eligibility {
 impl<'a> Eligibilities<'a> {
     pub fn of(&mut self, pod: &'a Pod, index: &Index<'_>) -> Rc<Eligibility> {
         let (spec, id) = (&pod.spec, self.0.len());
-        let demand = (&spec.node_selector, node_affinity(spec), spec.tolerations.as_slice());
+        let demand = (&*spec.node_selector, node_affinity(spec), spec.tolerations.as_slice());
         self.0.entry(demand).or_insert_with(|| Rc::new(Eligibility::new(id, spec, &index.snapshot.nodes))).clone()
     }
 }

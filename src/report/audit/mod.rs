@@ -131,7 +131,7 @@ fn node_cost(it: &NodeCost) -> Vec<Text> {
         it.zone.as_deref().unwrap_or("-"),
         number(it.pods),
         number(it.stranded),
-        count(it.weakened, "workload"),
+        if it.weakened == 0 { "nothing".into() } else { count(it.weakened, "workload") },
         if it.outages.is_empty() { "nothing".into() } else { some_of(&it.outages, 2) },
     ]
 }
@@ -185,7 +185,7 @@ fn details(findings: &[Finding], most: usize) -> Vec<Block> {
         let fix = Text::strong("Fix:").and(" ").and(Text::advice(&finding.fix));
         match finding.fix_yaml.as_ref().map(|yaml| (yaml, *shown_under.entry(yaml).or_insert(&finding.rule))) {
             Some((yaml, rule)) if *rule == finding.rule => {
-                blocks.extend([Block::Paragraph(fix), Block::Code("yaml", yaml.clone())])
+                blocks.extend([Block::Paragraph(fix), Block::Code("yaml", yaml.trim_end().into())])
             }
             Some((_, rule)) => blocks.push(Block::Paragraph(fix.and(format!(" The YAML is under {rule}.")))),
             None => blocks.push(Block::Paragraph(fix)),

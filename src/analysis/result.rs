@@ -99,6 +99,13 @@ pub struct FaultResult {
     pub budget_waits: Vec<BudgetWait>,
 }
 
+impl FaultResult {
+    /// How long the cluster was watched recovering by itself.
+    pub fn unaided_s(&self) -> f64 {
+        self.undone_s.map_or(self.end_s, |undone| undone.min(self.end_s)) - self.start_s
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct BudgetWait {
     pub budget: String,

@@ -54,7 +54,7 @@ pub fn comparison_headline(before: &RunResult, after: &RunResult, comparison: &C
         _ => (Vec::new(), Vec::new()),
     };
     let mut text = main.join(", and ");
-    if let Some(against) = against.first() {
+    if let Some(against) = against.first().filter(|_| comparison.verdict != Outcome::NotComparable) {
         text += &format!(", although {against}");
     }
     let text = match comparison.verdict {
@@ -129,10 +129,7 @@ fn changes(before: &RunResult, after: &RunResult, comparison: &Comparison) -> Ve
     changes.dedup_by_key(|change| (&change.object, &change.setting));
     let mut blocks = vec![Block::Section("What changed".into())];
     for changes in changes.chunk_by(|a, b| a.object == b.object) {
-        let value =
-            |value: &Option<String>| value.as_ref().map_or("not set".into(), |value| Text::code(clipped(value, 300)));
-        let rows =
-            changes.iter().map(|change| row![Text::code(&change.setting), value(&change.before), value(&change.after)]);
+        let rows = changes.chunk_by(|a, b| whole_item(a).is_some() && whole_item(a) == whole_item(b)).map(change_row);
         blocks.push(Block::Paragraph(Text::strong(&changes[0].object)));
         blocks.extend(Table::new(&["Setting", "Before", "After"], rows).folded_after(MOST_CHANGES, "setting"));
     }
@@ -156,6 +153,29 @@ fn changes(before: &RunResult, after: &RunResult, comparison: &Comparison) -> Ve
     });
     blocks.extend(Table::new(&["Exposure", "Target", "Before", "After"], exposure).folded_after(MOST_CHANGES, "row"));
     blocks
+}
+
+/// The item of a list that a setting came or went with, such as a whole spread constraint.
+fn whole_item(change: &ConfigChange) -> Option<(&str, bool)> {
+    let end = change.setting.rfind("].").filter(|_| change.before.is_none() || change.after.is_none())?;
+    Some((&change.setting[..=end], change.before.is_none()))
+}
+
+/// One setting, or the fields of one item.
+fn change_row(changes: &[&ConfigChange]) -> Vec<Text> {
+    let first = changes[0];
+    let item = whole_item(first).filter(|_| changes.len() > 1).map(|(item, _)| item);
+    let side = |value: fn(&ConfigChange) -> &Option<String>| {
+        let field = |change: &&ConfigChange| {
+            let value = clipped(value(change).as_ref()?, 300);
+            Some(match item {
+                Some(item) => Text::code(format!("{}: {value}", &change.setting[item.len() + 1..])),
+                None => Text::code(value),
+            })
+        };
+        changes.iter().filter_map(field).reduce(|all, next| all.and(", ").and(next)).unwrap_or("not set".into())
+    };
+    row![Text::code(item.unwrap_or(&first.setting)), side(|change| &change.before), side(|change| &change.after)]
 }
 
 fn charts(before: &RunResult, after: &RunResult) -> Vec<Block> {

@@ -20,7 +20,7 @@ pub fn outage() -> RunResult {
     let target = json!({
         "name": "checkout", "service": "shop/checkout", "rate": 200.0, "latency_ms": latency, "lateness_ms": latency,
         "probe": {"url": "http://10.0.0.7/cart", "method": "GET", "route": "cluster-ip", "connections": "fresh",
-                  "source_ports": "in-turn", "timeout_s": 1.0, "gap_merge_s": 1.0, "expect": "status 2xx"},
+                  "source_ports": "in-turn", "timeout_s": 1.0, "gap_merge_s": 1.0, "expect": "any 2xx status"},
         "convergence": [convergence], "placement_after": {"n2": 2, "n3": 1},
         "windows": [{"fault": 0, "sent": 2400, "failed": 0, "unmeasured": 0, "longest_gap_s": 0.0, "latency_ms": latency}],
         "workloads": [{"object": "Deployment shop/checkout", "settings": {"replicas": "3", "template.image": "app:1"}}]});

@@ -2,7 +2,7 @@
 
 use super::words::{self, action, capitalised, clock, gap_length, objective_name, share};
 use crate::analysis::result::{Convergence, FaultResult, Gap, GapKind, RunResult, TargetResult, Unconverged};
-use crate::journal::{StopCause, Verdict};
+use crate::journal::{StepOutcome, StopCause, Verdict};
 use crate::text::{clipped, count, seconds, thousands};
 
 pub fn headline(result: &RunResult) -> String {
@@ -91,7 +91,7 @@ fn clean(result: &RunResult, first: &FaultResult) -> Vec<String> {
     };
     let mut effect = match sent {
         0 => format!("no test request to {targets} was measured after {}", cause.trim_end_matches(',')),
-        sent => format!("{cause} failed none of {} test requests to {targets}", thousands(sent)),
+        sent => format!("{cause} dropped none of {} test requests to {targets}", thousands(sent)),
     };
     if let Some(miss) = unrecovered(result).or_else(|| other_miss(result)) {
         effect += &format!(", but {miss}");
@@ -136,11 +136,20 @@ fn ending(result: &RunResult) -> Option<String> {
     match &result.stopped {
         _ if !result.complete => Some("the record ends before the run did".into()),
         Some(stop) if stop.cause != StopCause::NotRecovered => {
-            Some(format!("the run was stopped early: {}", brief(&stop.detail)))
+            blocked(result).or_else(|| Some(format!("the run was stopped early: {}", brief(&stop.detail))))
         }
         _ if result.verdict == Verdict::Inconclusive => Some("but this run cannot support a pass".into()),
         _ => None,
     }
+}
+
+/// The budget that a drain gave up waiting for.
+fn blocked(result: &RunResult) -> Option<String> {
+    let fault = result.faults.last()?;
+    result.steps.get(fault.step).filter(|step| step.outcome == StepOutcome::Blocked)?;
+    let wait = fault.budget_waits.iter().max_by(|a, b| a.seconds.total_cmp(&b.seconds))?;
+    let (budget, waited) = (&wait.budget, seconds(wait.seconds));
+    Some(format!("the drain did not finish, after waiting {waited} for budget {budget}"))
 }
 
 fn convergences(result: &RunResult) -> impl Iterator<Item = (&TargetResult, &Convergence)> {

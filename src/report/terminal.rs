@@ -35,11 +35,16 @@ pub fn verdict_label(result: &RunResult) -> String {
 
 /// The lines of a shell script that undoes what the run left, the last change first.
 pub fn undo_script(result: &RunResult) -> Vec<String> {
-    let left = result.changes.iter().rev().filter(|change| !change.undone && !change.undo_command.is_empty());
-    left.flat_map(|change| {
-        let why = change.detail.as_ref().map(|detail| format!(": {detail}")).unwrap_or_default();
-        // A line break would let the rest of the comment run as a command.
-        [format!("# {}{why}", change.change).replace(['\n', '\r'], " "), change.undo_command.clone()]
-    })
-    .collect()
+    let left: Vec<_> =
+        result.changes.iter().rev().filter(|change| !change.undone && !change.undo_command.is_empty()).collect();
+    let mut script = Vec::new();
+    for alike in left.chunk_by(|a, b| a.undo_command == b.undo_command) {
+        for change in alike {
+            let why = change.detail.as_ref().map(|detail| format!(": {detail}")).unwrap_or_default();
+            // A line break would let the rest of the comment run as a command.
+            script.push(format!("# {}{why}", change.change).replace(['\n', '\r'], " "));
+        }
+        script.push(alike[0].undo_command.clone());
+    }
+    script
 }

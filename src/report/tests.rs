@@ -5,8 +5,9 @@ use serde_json::Value;
 use super::examples::*;
 use super::*;
 use crate::analysis::compare::compare;
-use crate::analysis::result::RunResult;
-use crate::journal::Verdict;
+use crate::analysis::result::{BudgetWait, FaultResult, RunResult};
+use crate::finding::Finding;
+use crate::journal::{StepOutcome, Verdict};
 
 fn compared(before: &RunResult, after: &RunResult) -> Document {
     comparison(before, after, &compare(before, after, &[]))
@@ -57,6 +58,44 @@ fn comparisons_and_history() {
     assert_snapshot!("fix_markdown", compared(&outage(), &clean()).markdown());
     assert_snapshot!("non_fix_terminal", compared(&outage(), &scattered()).terminal());
     assert_snapshot!("history_markdown", over_time(vec![clean(), aborted(), outage()]).markdown());
+}
+
+#[test]
+fn a_new_rule_is_one_row_of_what_changed() {
+    let rule = "spread.topologySpreadConstraints[0]";
+    let after = with_setting(
+        with_setting(scattered(), &format!("{rule}.maxSkew"), "1"),
+        &format!("{rule}.topologyKey"),
+        "zone",
+    );
+    let markdown = compared(&outage(), &after).markdown();
+    assert!(markdown.contains(&format!("| `{rule}` | not set | `maxSkew: 1`, `topologyKey: zone` |")), "{markdown}");
+}
+
+#[test]
+fn a_blocked_drain_names_its_budget_in_the_headline() {
+    let mut result = aborted();
+    result.steps[0].outcome = StepOutcome::Blocked;
+    result.faults[0].budget_waits = vec![BudgetWait { budget: "shop/strict".into(), pods: Vec::new(), seconds: 60.0 }];
+    assert!(headline(&result).ends_with("; the drain did not finish, after waiting 60 s for budget shop/strict."));
+}
+
+#[test]
+fn nodes_taken_in_turn_are_each_marked_on_the_chart() {
+    let mut result = clean();
+    result.steps[0].nodes.push("n2".into());
+    result.faults.push(FaultResult { nodes: vec!["n2".into()], start_s: 18.0, ..result.faults[0].clone() });
+    let svg = run(&result).charts().next().unwrap().svg.clone();
+    assert!(svg.contains(">drain n1<") && svg.contains(">drain n2<"), "{svg}");
+}
+
+#[test]
+fn a_fix_or_an_undo_that_serves_twice_is_given_once() {
+    let mut result = killed();
+    result.findings.push(Finding { rule: "no-spread-rule".into(), ..result.findings[0].clone() });
+    result.changes.push(result.changes[0].clone());
+    let markdown = run(&result).markdown();
+    assert_eq!(["```yaml", "kubectl uncordon", "# cordoned n1"].map(|text| markdown.matches(text).count()), [1, 1, 2]);
 }
 
 #[test]

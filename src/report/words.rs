@@ -119,14 +119,16 @@ pub fn objective_line(result: &RunResult, objective: &ObjectiveResult) -> String
 }
 
 /// What stands in for a convergence time that there is none of.
-pub fn unconverged(convergence: &Convergence) -> &'static str {
-    match convergence.reason {
-        Some(Unconverged::NotAffected) => "not affected",
-        Some(Unconverged::Never) => "never",
-        Some(Unconverged::Undone) => "not before the fault was undone",
-        Some(Unconverged::Superseded) => "not before the next fault",
-        Some(Unconverged::WatchLost) => "unknown: the watch was lost",
-        None => "not seen",
+pub fn unconverged(result: &RunResult, convergence: &Convergence) -> String {
+    let waited = result.faults.get(convergence.fault).map(FaultResult::unaided_s);
+    match (convergence.reason, waited) {
+        (Some(Unconverged::NotAffected), _) => "not affected".into(),
+        (Some(Unconverged::Never), Some(waited)) => format!("not within {}", span(waited)),
+        (Some(Unconverged::Undone), _) => "not before the fault was undone".into(),
+        (Some(Unconverged::Superseded), _) => "not before the next fault".into(),
+        (Some(Unconverged::WatchLost), _) if result.complete => "unknown: the watch was lost".into(),
+        (Some(Unconverged::WatchLost), _) => "unknown: the record is incomplete".into(),
+        _ => "not seen".into(),
     }
 }
 
@@ -152,6 +154,7 @@ pub fn reading(measure: Measure, reading: Option<Reading>) -> String {
     match reading {
         None => "no figure".into(),
         Some(Reading { value, at_least: false }) => amount(measure, value),
+        Some(Reading { value: 0.0, .. }) => "not seen".into(),
         Some(Reading { value, .. }) if measure == Measure::Restored => format!("not within {}", span(value)),
         Some(Reading { value, .. }) => format!("at least {}", amount(measure, value)),
     }
@@ -178,5 +181,6 @@ pub fn capitalised(text: &str) -> String {
 
 /// Text that ends as a sentence does.
 pub fn sentence(text: &str) -> String {
-    format!("{}.", text.trim_end().trim_end_matches('.'))
+    let text = text.trim_end().trim_end_matches('.');
+    format!("{text}{}", if text.ends_with(['…', '?', '!']) { "" } else { "." })
 }

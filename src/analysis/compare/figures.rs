@@ -185,7 +185,7 @@ fn recovery(result: &RunResult, convergence: &Convergence) -> Option<Reading> {
         (Some(after), _) if !convergence.assisted => return Some(Reading::exactly(after)),
         (None, Some(Unconverged::NotAffected)) => return None,
         (None, Some(Unconverged::WatchLost)) => 0.0,
-        _ => fault.undone_s.unwrap_or(fault.end_s).min(fault.end_s) - fault.start_s,
+        _ => fault.unaided_s(),
     };
     Some(Reading { value: waited, at_least: true })
 }

@@ -64,7 +64,7 @@ pub fn target(name: String, title: &str, result: &RunResult, target: &TargetResu
     drawing.latency();
     drawing.steps();
     drawing.time_axis();
-    let gaps = count(target.gaps.len(), "gap");
+    let gaps = if target.gaps.is_empty() { "no gap".into() } else { count(target.gaps.len(), "gap") };
     Some(drawing.canvas.finish(drawing.bottom + 50.0, format!("{title}: a chart over time, with {gaps}")))
 }
 
@@ -198,15 +198,27 @@ impl Drawing<'_> {
         path
     }
 
+    /// The start, end and name of each step, or of each turn of one that takes its nodes in turn.
+    fn step_marks(&self) -> Vec<(f64, f64, String)> {
+        let mut marks = Vec::new();
+        for (index, step) in self.result.steps.iter().enumerate() {
+            let label = |nodes| clipped(format!("{} {}", step.kind.name(), words::nodes(nodes)).trim_end(), 40);
+            let faults: Vec<_> = self.result.faults.iter().filter(|fault| fault.step == index).collect();
+            match faults[..] {
+                [] => marks.push((step.start_s, step.end_s, label(&step.nodes))),
+                [only] => marks.push((only.start_s, step.end_s, label(&only.nodes))),
+                _ => marks.extend(faults.iter().map(|turn| (turn.start_s, turn.start_s, label(&turn.nodes)))),
+            }
+        }
+        let undoings = self.result.faults.iter().filter_map(|fault| fault.undone_s);
+        marks.extend(undoings.map(|at_s| (at_s, at_s, "undo".into())));
+        marks
+    }
+
     /// Each step is a bar for as long as it took, and a line down through the panels from its start.
     fn steps(&mut self) {
-        let steps = self.result.steps.iter().map(|step| {
-            let label = format!("{} {}", step.kind.name(), words::nodes(&step.nodes));
-            (step.start_s, step.end_s, clipped(label.trim_end(), 40))
-        });
-        let undoings = self.result.faults.iter().filter_map(|fault| fault.undone_s);
         let (mut lanes, mut bars, mut lines) = (<[Lane; 2]>::default(), String::new(), String::new());
-        for (start_s, end_s, label) in steps.chain(undoings.map(|at_s| (at_s, at_s, "undo".into()))) {
+        for (start_s, end_s, label) in self.step_marks() {
             let (left, right) = self.mark(start_s, end_s);
             bars += &rectangle((left, right), (PLOT_TOP - 2.0, PLOT_TOP + 3.0));
             lines.extend(self.panels.iter().map(|(top, bottom)| upright(left, top - 6.0, *bottom)));

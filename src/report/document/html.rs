@@ -3,6 +3,8 @@
 use super::{Block, Document, Span, Table, Text, Tone};
 use crate::text::printable;
 
+const SHORT_CELL: usize = 16;
+
 /// Text for HTML, SVG or XML, in an element or a quoted attribute.
 pub fn escape(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
@@ -71,9 +73,16 @@ fn block(block: &Block) -> String {
 
 fn table(table: &Table) -> String {
     let columns: Vec<_> = table.columns.iter().map(Text::from).collect();
-    let rows: String = table.rows.iter().map(|row| format!("<tr>{}</tr>\n", each("td", row))).collect();
+    let rows: String =
+        table.rows.iter().map(|row| format!("<tr>{}</tr>\n", row.iter().map(cell).collect::<String>())).collect();
     let head = each("th", &columns);
     format!("<div class=\"table\"><table>\n<thead><tr>{head}</tr></thead>\n<tbody>\n{rows}</tbody></table></div>")
+}
+
+/// A figure or a name is not broken across lines to make room for a sentence beside it.
+fn cell(text: &Text) -> String {
+    let short = matches!(&text.0[..], [Span::Plain(text) | Span::Strong(text)] if text.len() <= SHORT_CELL && text.contains([' ', '-']));
+    format!("<td{}>{}</td>", if short { r#" class="short""# } else { "" }, inline(text))
 }
 
 fn each(element: &str, items: &[Text]) -> String {

@@ -2,7 +2,7 @@
 
 use crate::analysis::result::RunResult;
 use crate::finding::{Finding, Severity};
-use crate::journal::Verdict;
+use crate::journal::{StepKind, Verdict};
 use crate::report::document::{Block, Text};
 use crate::report::words::sentence;
 use crate::text::{count, some_of};
@@ -11,21 +11,25 @@ const MOST_FINDINGS: usize = 6;
 
 pub fn section(result: &RunResult) -> Vec<Block> {
     let findings = by_severity(result);
-    let shown = findings.iter().take(MOST_FINDINGS).take_while(|finding| finding.severity > Severity::Info).count();
-    let (main, lesser) = findings.split_at(shown);
-    let mut blocks: Vec<_> = main.iter().flat_map(|each| finding(each)).collect();
+    // The audit rates slow failover low in general, but after a node's death it is the point.
+    let killed = result.faults.iter().any(|fault| fault.kind == StepKind::Kill);
+    let matters = |each: &&Finding| each.severity >= Severity::Medium || (killed && each.rule == "slow-node-failover");
+    let (mut main, mut lesser): (Vec<_>, Vec<_>) = findings.into_iter().partition(matters);
+    lesser.splice(0..0, main.split_off(main.len().min(MOST_FINDINGS)));
+    let mut patches = Vec::new();
+    let mut blocks: Vec<_> = main.iter().flat_map(|each| finding(each, &mut patches)).collect();
     blocks.extend(Block::Subsection("Tuning".into()).over(advice(result)));
     if !lesser.is_empty() {
-        let content = lesser.iter().flat_map(|each| finding(each)).collect();
-        blocks.push(Block::Folded(count(lesser.len(), "lesser finding"), content));
+        let content = lesser.iter().flat_map(|each| finding(each, &mut patches)).collect();
+        blocks.push(Block::Folded(count(lesser.len(), "other finding"), content));
     }
     if !result.not_checked.is_empty() {
         let list = Block::List(result.not_checked.iter().map(Text::from).collect());
         blocks.push(Block::Folded(format!("Not checked: {}", count(result.not_checked.len(), "item")), vec![list]));
     }
     if !blocks.is_empty() {
-        let note = "Everything above was measured. This section is inference from those figures and from the \
-            cluster's configuration: to prove a fix, apply it, run the drill again, and use `gameday compare`.";
+        let note = "This section is inference from the figures above and from the cluster's configuration, and not \
+            every finding need have played a part. To prove a fix, apply it, run the drill again, and use `gameday compare`.";
         blocks.insert(0, Block::Note(Text::advice(note)));
     }
     Block::Section(title(result).into()).over(blocks)
@@ -49,7 +53,8 @@ fn by_severity(result: &RunResult) -> Vec<&Finding> {
     findings
 }
 
-fn finding(finding: &Finding) -> Vec<Block> {
+/// `shown` holds the findings whose YAML is on the page already.
+fn finding<'a>(finding: &'a Finding, shown: &mut Vec<&'a Finding>) -> Vec<Block> {
     let mut blocks = vec![
         Block::Subsection(format!("{}: {} ({})", finding.object, finding.rule, finding.severity.name())),
         Block::Paragraph(Text::advice(&finding.message)),
@@ -61,7 +66,17 @@ fn finding(finding: &Finding) -> Vec<Block> {
     if !finding.fix.is_empty() {
         blocks.push(Block::Paragraph(Text::strong("Fix:").and(" ").and(Text::advice(&sentence(&finding.fix)))));
     }
-    blocks.extend(finding.fix_yaml.clone().map(|yaml| Block::Code("yaml", yaml)));
+    if let Some(yaml) = &finding.fix_yaml {
+        let same =
+            shown.iter().find(|earlier| earlier.object == finding.object && earlier.fix_yaml == finding.fix_yaml);
+        blocks.push(match same {
+            Some(earlier) => {
+                Block::Paragraph(Text::from("The YAML is that of ").and(Text::code(&earlier.rule)).and("."))
+            }
+            None => Block::Code("yaml", yaml.clone()),
+        });
+        shown.push(finding);
+    }
     blocks
 }
 

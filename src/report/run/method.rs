@@ -5,7 +5,7 @@ use crate::journal::{NodeState, Route, SourcePorts};
 use crate::playbook::Connections;
 use crate::report::document::{Block, Table, Text, row};
 use crate::report::words::{clock, date, millis, span};
-use crate::text::{some_of, thousands};
+use crate::text::{count, some_of};
 
 const MOST_NAMED: usize = 20;
 
@@ -64,7 +64,11 @@ fn probe(target: &TargetResult) -> Option<Text> {
     };
     let watched =
         target.service.as_ref().map_or("no endpoints".into(), |service| format!("the endpoints of {service}"));
-    let how = format!(" {route}; {connections}; timeout {}; {watched} were watched", span(probe.timeout_s));
+    let how = format!(
+        " {route}; {connections}; a success is {} within {}; {watched} were watched",
+        probe.expect,
+        span(probe.timeout_s)
+    );
     Some(Text::code(format!("{} {}", probe.method, probe.url)).and(how))
 }
 
@@ -78,17 +82,14 @@ fn unmeasured(result: &RunResult, target: &TargetResult) -> String {
     if target.unmeasured == 0 {
         return "none".into();
     }
-    let mut blind: Vec<_> = target.blind.iter().collect();
-    blind.sort_by(|a, b| b.duration_s.total_cmp(&a.duration_s));
-    let stretches = blind
-        .iter()
-        .map(|blind| format!("{} at {} ({})", span(blind.duration_s), clock(result, blind.start_s), blind.cause));
-    format!(
-        "{} ({} of the requests due), counted as neither up nor down: {}",
-        span(target.unmeasured as f64 / target.rate),
-        thousands(target.unmeasured),
-        some_of(stretches, 5)
-    )
+    let longest = target.blind.iter().max_by(|a, b| a.duration_s.total_cmp(&b.duration_s));
+    let longest = longest.map(|blind| {
+        let (length, time) = (span(blind.duration_s), clock(result, blind.start_s));
+        format!("; the longest stretch was {length} at {time}, when {}", blind.cause)
+    });
+    let (length, requests) =
+        (span(target.unmeasured as f64 / target.rate), count(target.unmeasured as usize, "request"));
+    format!("{length} ({requests}), counted as neither up nor down{}", longest.unwrap_or_default())
 }
 
 fn change(change: &ChangeResult) -> String {

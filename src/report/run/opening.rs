@@ -9,6 +9,7 @@ use crate::report::words::{date, exact_clock, fault_name, objective_name, senten
 use crate::text::seconds;
 
 const MOST_OBJECTIVES: usize = 12;
+const MOST_WARNINGS: usize = 4;
 
 pub fn tone(verdict: Verdict) -> Tone {
     match verdict {
@@ -26,25 +27,33 @@ pub fn verdict(result: &RunResult) -> Vec<Block> {
         blocks.push(Block::Banner(Tone::Doubt, "Incomplete".into(), (text + " Nothing later is known.").into()));
     }
     if !result.restored {
-        let text = "When its record ended, the run had not undone all its changes. Run `gameday restore`, or by hand:";
-        blocks.push(Block::Banner(Tone::Bad, "Not restored".into(), Text::advice(text)));
+        let text = "When its record ended, the run had not undone all its changes. To put the cluster back:";
+        blocks.push(Block::Banner(Tone::Bad, "Not restored".into(), text.into()));
         blocks.push(Block::Code("sh", undo_script(result).join("\n")));
     }
-    for (label, sentences) in [("Cannot be undone", &result.irreversible), ("In doubt", &result.doubts)] {
-        match sentences.as_slice() {
-            [] => {}
-            [only] => blocks.push(Block::Banner(Tone::Doubt, label.into(), only.into())),
-            [first, rest @ ..] => {
-                blocks.push(Block::Banner(Tone::Doubt, label.into(), first.into()));
-                blocks.push(Block::List(rest.iter().map(Text::from).collect()));
-            }
-        }
-    }
+    blocks.extend(warning("Cannot be undone", &result.irreversible));
+    // A miss that was seen is not in doubt, only its size.
+    let limited = if result.verdict == Verdict::Fail { "It may have been worse" } else { "In doubt" };
+    blocks.extend(warning(limited, &result.doubts));
     if let Some(hypothesis) = &result.hypothesis {
         blocks.push(Block::Paragraph(Text::strong("Hypothesis:").and(" ").and(sentence(hypothesis))));
     }
     blocks.push(Block::Note(byline(result).into()));
     blocks
+}
+
+fn warning(label: &str, sentences: &[String]) -> Vec<Block> {
+    let banner = |text: String| Block::Banner(Tone::Doubt, label.into(), Text::advice(&text));
+    let list = |items: &[String]| Block::List(items.iter().map(|item| Text::advice(item)).collect());
+    match sentences {
+        [] => Vec::new(),
+        [only] => vec![banner(only.clone())],
+        _ => {
+            let (first, rest) = sentences.split_at(sentences.len().min(MOST_WARNINGS));
+            let rest = (!rest.is_empty()).then(|| Block::Folded(format!("{} more", rest.len()), vec![list(rest)]));
+            [banner(format!("{} things to know.", sentences.len())), list(first)].into_iter().chain(rest).collect()
+        }
+    }
 }
 
 fn byline(result: &RunResult) -> String {
@@ -71,6 +80,11 @@ pub fn objectives(result: &RunResult) -> Vec<Block> {
     let table = Table::new(&["Objective", "Target", "Fault", "Wanted", "Observed", "Result"], rows);
     let mut blocks = vec![Block::Section(format!("Objectives: {met} of {} met", objectives.len()))];
     blocks.extend(table.folded_after(MOST_OBJECTIVES, "objective"));
+    let window = match result.faults.as_slice() {
+        [only] => format!("the {} from the fault's start", seconds(only.end_s - only.start_s)),
+        _ => "the time from each fault's start".into(),
+    };
+    blocks.push(Block::Note(format!("Judged over {window} until things had settled or the wait ended.").into()));
     blocks
 }
 

@@ -33,11 +33,11 @@ fn convergence(result: &RunResult) -> Vec<Block> {
         let Convergence { affected, ready_before, ready_min, wanted, .. } = *convergence;
         let [affected, before, fewest, wanted] =
             [affected, ready_before, ready_min, wanted].map(|n| thousands(n as u64));
-        let withdrawn = convergence.withdrawn_s.map_or(unconverged(convergence).into(), span);
+        let withdrawn = convergence.withdrawn_s.map_or(unconverged(result, convergence), span);
         let restored = match convergence.restored_s {
             Some(after) if convergence.assisted => format!("{}, only once the fault was undone", span(after)),
             Some(after) => span(after),
-            None => unconverged(convergence).into(),
+            None => unconverged(result, convergence),
         };
         let fault = fault_name(result, convergence.fault);
         row![&target.name, fault, before, affected, fewest, wanted, withdrawn, Text::strong(restored)]
@@ -87,8 +87,9 @@ fn time_spent(result: &RunResult) -> Vec<Block> {
         let waits = fault.budget_waits.iter();
         waits.map(move |wait| row![&name, &wait.budget, span(wait.seconds), some_of(&wait.pods, 3)])
     });
-    blocks
-        .extend(Table::new(&["Fault", "Waited for budget", "For", "To evict"], waits).folded_after(MOST_ROWS, "wait"));
+    blocks.extend(
+        Table::new(&["Fault", "Waited for budget", "Duration", "To evict"], waits).folded_after(MOST_ROWS, "wait"),
+    );
     blocks
 }
 
@@ -104,16 +105,13 @@ fn phases(breakdown: &Breakdown) -> Vec<Block> {
         row![name, took, Text::bar(phase.seconds / longest), Text::advice(&phase.governed_by)]
     });
     let total = row!["In all", span(whole(breakdown)), "", ""];
-    let mut blocks = vec![Block::Table(Table::new(&["Phase", "Took", "", "Governed by"], rows.chain([total])))];
+    let mut blocks = vec![Block::Table(Table::new(&["Phase", "Duration", "", "Governed by"], rows.chain([total])))];
     let milestones = breakdown.milestones.iter().map(|milestone| {
         let sign = if milestone.after_s < 0.0 { "−" } else { "+" };
-        format!("{} {sign}{}", milestone.name, span(milestone.after_s.abs()))
+        row![capitalised(&milestone.name), format!("{sign}{}", span(milestone.after_s.abs()))]
     });
-    if !breakdown.milestones.is_empty() {
-        blocks.push(Block::Note(
-            format!("From the fault's start: {}.", milestones.collect::<Vec<_>>().join("; ")).into(),
-        ));
-    }
+    blocks
+        .extend(Table::new(&["Milestone", "From the fault's start"], milestones).folded_after(MOST_ROWS, "milestone"));
     blocks
 }
 

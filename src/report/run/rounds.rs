@@ -13,7 +13,7 @@ pub fn section(result: &RunResult) -> Vec<Block> {
     }
     let rows = result.rounds.iter().map(|round| {
         let (gap, failed) = (gap_or_none(round.longest_gap_s), thousands(round.failed));
-        let restored = round.restored_s.map_or(unrestored(result, round).unwrap_or("not affected").into(), span);
+        let restored = round.restored_s.map_or(unrestored(result, round).unwrap_or("not affected".into()), span);
         row![
             round.round.to_string(),
             nodes(&round.nodes),
@@ -83,11 +83,11 @@ fn met(result: &RunResult, round: &RoundResult) -> Text {
     }
 }
 
-fn unrestored(result: &RunResult, round: &RoundResult) -> Option<&'static str> {
+fn unrestored(result: &RunResult, round: &RoundResult) -> Option<String> {
     let all = result.targets.iter().flat_map(|target| &target.convergence);
     all.filter(|each| in_round(result, round, each.fault) && each.restored_s.is_none())
         .find(|each| each.reason != Some(Unconverged::NotAffected))
-        .map(unconverged)
+        .map(|each| unconverged(result, each))
 }
 
 fn placed(result: &RunResult, round: &RoundResult) -> String {

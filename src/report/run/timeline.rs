@@ -4,7 +4,7 @@ use crate::analysis::result::{Moment, RunResult, StepResult};
 use crate::journal::{CommandRun, StepOutcome};
 use crate::report::document::{Block, Table, Text, Tone, row};
 use crate::report::words::{exact_clock, nodes, span};
-use crate::text::{clipped, count};
+use crate::text::{clipped, count, shell};
 
 const MOST_STEPS: usize = 15;
 const MOST_MOMENTS: usize = 40;
@@ -12,7 +12,7 @@ const MOST_FOLDED_MOMENTS: usize = 1000;
 
 pub fn section(result: &RunResult) -> Vec<Block> {
     let steps = result.steps.iter().map(|step| step_row(result, step));
-    let table = Table::new(&["Round", "Step", "Detail", "Began (UTC)", "Took", "Outcome"], steps);
+    let table = Table::new(&["Round", "Step", "Detail", "Began (UTC)", "Duration", "Outcome"], steps);
     let mut blocks = table.without("Round", result.rounds.len() < 2).folded_after(MOST_STEPS, "step");
 
     let listed = MOST_MOMENTS + MOST_FOLDED_MOMENTS;
@@ -52,8 +52,7 @@ fn moment_row(result: &RunResult, moment: &Moment) -> Vec<Text> {
 }
 
 fn command(run: &CommandRun) -> Block {
-    let words = run.command.iter().map(String::as_str);
-    let line = shlex::try_join(words).unwrap_or_else(|_| run.command.join(" "));
+    let line = shell(&run.command);
     let output = run.output.lines().map(|line| line.replace('\t', "    ") + "\n").collect::<String>();
     Block::Code("text", format!("$ {line}\n{output}({}{})", if run.undo { "undo: " } else { "" }, run.status))
 }

@@ -77,11 +77,28 @@ impl Access {
             None => bail!("the kubeconfig has no current context; pass --context with one of: {choices}"),
         };
         let options = KubeConfigOptions { context: Some(context.clone()), ..Default::default() };
-        let config = Config::from_custom_kubeconfig(kubeconfig, &options)
+        let own_proxy = own_proxy(&kubeconfig, &context);
+        let mut config = Config::from_custom_kubeconfig(kubeconfig, &options)
             .await
             .with_context(|| format!("cannot use context {context:?}"))?;
+        // As in kubectl: NO_PROXY does not bind a `proxy-url`, and HTTPS_PROXY is for other hosts' HTTPS alone.
+        if own_proxy.is_some() || !takes_https_proxy(&config.cluster_url) {
+            config.proxy_url = own_proxy;
+        }
         Ok((config, Some(context)))
     }
+}
+
+fn own_proxy(kubeconfig: &Kubeconfig, context: &str) -> Option<http::Uri> {
+    let context = kubeconfig.contexts.iter().find(|named| named.name == context)?.context.as_ref()?;
+    let cluster = kubeconfig.clusters.iter().find(|named| named.name == context.cluster)?.cluster.as_ref()?;
+    cluster.proxy_url.as_ref()?.parse().ok()
+}
+
+fn takes_https_proxy(server: &http::Uri) -> bool {
+    let host = server.host().unwrap_or_default().trim_matches(['[', ']']);
+    let is_local = host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback());
+    server.scheme_str() == Some("https") && !is_local
 }
 
 /// Building a client runs any credential plugin, which blocks and has no deadline of its own.
@@ -91,4 +108,16 @@ pub(super) async fn client(config: Config) -> Result<kube::Client> {
         .await
         .context("the kubeconfig's credential plugin did not finish; check that kubectl works")??
         .context("cannot load the kubeconfig's credentials; check that kubectl works")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_local_or_plain_server_is_never_reached_through_https_proxy() {
+        let servers =
+            ["https://k8s.test", "https://127.0.0.1:6443", "https://[::1]", "https://localhost", "http://k8s.test"];
+        assert_eq!(servers.map(|url| takes_https_proxy(&url.parse().unwrap())), [true, false, false, false, false]);
+    }
 }

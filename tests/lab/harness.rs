@@ -233,6 +233,10 @@ impl Running {
         }
     }
 
+    pub fn stderr(&self) -> String {
+        self.text("stderr")
+    }
+
     fn text(&self, name: &str) -> String {
         fs::read_to_string(self.output.path().join(name)).unwrap()
     }

@@ -1,4 +1,14 @@
 //! Tests on real Kubernetes. They need root; `tests/run` runs them.
 
 pub mod harness;
+
+mod aborts;
+mod death;
+mod drain;
+mod guards;
 mod in_cluster;
+mod install;
+mod meddler;
+mod observer;
+mod playbooks;
+mod restore;

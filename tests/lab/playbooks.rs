@@ -1,0 +1,59 @@
+//! Short playbooks and workloads for drills of `checkout`.
+
+use serde_json::{Value, json};
+
+use crate::harness::{unix_time, workload};
+
+/// Drains the busiest node, with short waits. `changes` is YAML whose top-level keys replace these.
+pub fn playbook(changes: &str) -> String {
+    let mut playbook = json!({
+        "version": 1,
+        "name": "test",
+        "targets": [{"service": "checkout", "rate": 100}],
+        "baseline": "1s",
+        "steps": [{"drain": {"nodes": {"hosting": "checkout"}}}],
+        "recovery": {"settle": "2s", "timeout": "90s"},
+    });
+    let changes: serde_json::Map<String, Value> = serde_yaml::from_str(&format!("{{{changes}}}")).unwrap();
+    playbook.as_object_mut().unwrap().extend(changes);
+    serde_yaml::to_string(&playbook).unwrap()
+}
+
+/// `stacked`, `spread` or `fixed`, with pods that start at once.
+pub fn brisk(name: &str) -> String {
+    workload(name).replace("\"5000\"", "\"0\"")
+}
+
+/// `fixed`, with a budget that never allows an eviction.
+pub fn immovable() -> String {
+    brisk("fixed").replace("minAvailable: 2", "minAvailable: 3")
+}
+
+pub fn seconds(value: &Value) -> f64 {
+    value.as_f64().unwrap_or_else(|| panic!("{value} is no number"))
+}
+
+pub fn list(value: &Value) -> &[Value] {
+    value.as_array().unwrap_or_else(|| panic!("{value} is no list"))
+}
+
+/// When a line first stands in the timeline, in Unix seconds.
+#[track_caller]
+pub fn moment(result: &Value, text: &str) -> f64 {
+    let line = list(&result["timeline"]).iter().find(|line| line["text"].as_str().unwrap().contains(text));
+    unix_time(result, &line.unwrap_or_else(|| panic!("no {text:?} in {:#}", result["timeline"]))["at_s"])
+}
+
+pub fn rules(result: &Value) -> Vec<&str> {
+    list(&result["findings"]).iter().map(|finding| finding["rule"].as_str().unwrap()).collect()
+}
+
+pub fn now() -> f64 {
+    chrono::Utc::now().timestamp_micros() as f64 / 1e6
+}
+
+#[track_caller]
+pub fn assert_near(what: &str, ours: f64, theirs: f64, tolerance: f64) {
+    println!("{what}: {:+.3} s", ours - theirs);
+    assert!((ours - theirs).abs() <= tolerance, "{what}: {ours:.3} against {theirs:.3}");
+}

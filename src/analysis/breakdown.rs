@@ -51,20 +51,25 @@ const BUDGET: (&str, &str) = (
 );
 const EVICTION: (&str, &str) = ("the API server and its admission webhooks", "Look for a slow webhook on evictions.");
 const TERMINATION: (&str, &str) = (
-    "terminationGracePeriodSeconds and preStop, for a StatefulSet; a Deployment does not wait",
+    "terminationGracePeriodSeconds, preStop and any finalizers",
     "A quicker shutdown brings the replacement sooner, at the risk of cutting off requests in flight.",
 );
 const CREATION: (&str, &str) = (
-    "the command, and the workload's controller and rollout strategy",
-    "A larger maxSurge creates pods sooner, and needs spare capacity.",
+    "the workload's controller, its rollout strategy, and quotas and admission",
+    "In a rollout, a larger maxSurge creates pods sooner and needs spare capacity. Otherwise look at the \
+     controller's events.",
 );
 const SCHEDULING: (&str, &str) = (
     "spare capacity, spread and affinity rules, and any autoscaler",
-    "Spare room on the other nodes removes this wait, at the cost of idle capacity.",
+    "The scheduler's reason says which. Spare room costs idle capacity, and a looser rule costs spread.",
 );
 const PULL: (&str, &str) = (
     "the image's size, the registry and imagePullPolicy",
     "A smaller or pre-pulled image shortens it, at the cost of disk on every node.",
+);
+const CONTAINER_START: (&str, &str) = (
+    "the kubelet and runtime: the sandbox, its network, volumes and init containers",
+    "`kubectl describe pod` shows which of them was slow. A volume that must move between nodes is the usual one.",
 );
 const START_UP: (&str, &str) = (
     "the application's start, and its readiness probe's initialDelaySeconds and periodSeconds",
@@ -104,9 +109,11 @@ impl Analysis {
             _ => Vec::new(),
         };
         if new.is_some() || course.restored.is_none() {
-            let (name, governor) =
-                if stages.is_empty() { ("pod creation", CREATION) } else { ("termination", TERMINATION) };
-            stages.push(stage(name, new.map(|pod| pod.created), governor));
+            // A StatefulSet's pod must be gone before its namesake is made. Others stop beside their replacement.
+            let namesake = new.and_then(|new| old.iter().find(|pod| pod.state.name == new.state.name));
+            let lingering = old.iter().find(|pod| new.is_none() && pod.ended.is_none_or(|at| at > course.until));
+            stages.extend(namesake.or(lingering).map(|pod| stage("termination", pod.ended, TERMINATION)));
+            stages.push(stage("pod creation", new.map(|pod| pod.created), CREATION));
             stages.push(stage("scheduling", new.and_then(|pod| pod.scheduled), SCHEDULING));
             stages.extend(
                 new.filter(|pod| pod.pulling.is_some())
@@ -114,6 +121,8 @@ impl Analysis {
             );
             // The endpoint can be heard of a moment before the pod itself.
             let ready = new.and_then(|pod| pod.ready).filter(within).or(course.restored);
+            let running = new.and_then(|pod| pod.running).filter(within).or(ready);
+            stages.push(stage("container start", running.map(|at| at.min(ready.unwrap_or(at))), CONTAINER_START));
             stages.push(stage("start-up", ready, START_UP));
         }
         stages.push(stage("routing", course.restored, ROUTING));

@@ -102,7 +102,15 @@ impl Analysis {
         let object =
             target.service.as_ref().map_or(format!("Target {}", target.name), |name| format!("Service {name}"));
         findings.extend(target.backends.as_ref().and_then(|backends| backends::imbalance(object, backends)));
-        for finding in findings {
+        for mut finding in findings {
+            // The audit could only suspect it, but has the patch for this very workload.
+            let suspicion = result
+                .findings
+                .iter()
+                .position(|known| known.rule == "no-prestop-hook" && known.object == finding.object);
+            if let Some(suspicion) = suspicion.filter(|_| finding.rule == "no-graceful-shutdown") {
+                finding.fix_yaml = result.findings.remove(suspicion).fix_yaml;
+            }
             if !result.findings.iter().any(|known| (&known.rule, &known.object) == (&finding.rule, &finding.object)) {
                 result.findings.push(finding);
             }

@@ -136,6 +136,11 @@ impl Analysis {
         })
     }
 
+    /// Whether every target has the endpoints that it wants.
+    pub fn is_whole(&self) -> bool {
+        self.targets.iter().all(|target| target.endpoints.ready_now() >= target.wanted)
+    }
+
     /// A command can return long before the rollout that it started is over.
     fn is_rolling(&self, target: usize) -> bool {
         let Some(index) = self.faults.len().checked_sub(1) else { return false };

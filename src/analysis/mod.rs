@@ -17,6 +17,8 @@ mod lives;
 mod objectives;
 mod obstacles;
 pub mod result;
+#[cfg(test)]
+mod tests;
 mod timeline;
 pub mod traffic;
 

@@ -12,6 +12,8 @@ use crate::time::Time;
 const MOST_UNMEASURED: f64 = 0.01;
 /// Shorter blind stretches are the ordinary hiccups of a busy machine, and are bounded only by that share.
 const HICCUP_S: f64 = 0.1;
+/// A slot that is later than this is unmeasured, and never sent.
+const LATEST_SEND: Duration = Duration::from_millis(100);
 
 pub(super) struct Judgement {
     pub window: WindowResult,
@@ -61,10 +63,10 @@ impl Analysis {
 
         // Gaps after the window add their own requests only, so that the calm between cannot dilute them.
         let inside = traffic.tally(fault.at, end);
-        let later = gaps.iter().map(|gap| edges(gap)).filter(|&(_, until)| until > end);
-        let later: Vec<_> = later.map(|(from, to)| traffic.tally(from.max(end), to.min(span_end))).collect();
-        let sent = inside.sent() + later.iter().map(|tally| tally.sent()).sum::<u64>();
-        let failed = inside.failed + later.iter().map(|tally| tally.failed).sum::<u64>();
+        let later =
+            gaps.iter().map(|gap| traffic.tally(Time::from_seconds(gap.start_s).max(end), edges(gap).1.min(span_end)));
+        let failed = inside.failed + traffic.tally(end, span_end).failed;
+        let sent = inside.ok + later.map(|tally| tally.ok).sum::<u64>() + failed;
         let window = WindowResult {
             fault: index,
             sent,
@@ -156,6 +158,9 @@ impl Analysis {
             ),
             (Some(seconds), _) => (after(seconds), Some(in_time(seconds))),
             (None, Some(Unconverged::Undone)) => ("the fault was undone first".into(), None),
+            (None, Some(Unconverged::WatchLost)) if self.recorded.is_none() => {
+                ("not seen: the record ends first".into(), None)
+            }
             (None, Some(Unconverged::WatchLost)) => ("not seen: the watch was lost".into(), None),
             (None, Some(Unconverged::Superseded)) => (
                 format!("not yet when the next fault came, after {}", after(waited_s)),
@@ -186,7 +191,11 @@ impl Analysis {
         if window.sent == 0 {
             doubts.push("no request was measured in the fault's window".to_owned());
         } else if let Some(longest) = longest.filter(|_| unmeasured > MOST_UNMEASURED) {
-            doubts.push(format!("{} of the fault's window went unmeasured ({})", percent(unmeasured), longest.cause));
+            doubts.push(format!(
+                "{:.1}% of the fault's window went unmeasured ({}); repeat it from a quieter machine, or at a lower rate",
+                unmeasured * 100.0,
+                longest.cause
+            ));
         } else if let Some(longest) = longest.filter(|_| self.could_hide_a_miss(target, window, gaps, blind)) {
             let length = text::seconds(longest.duration_s);
             doubts.push(format!("{length} went unmeasured ({}), which could hide a missed objective", longest.cause));
@@ -196,6 +205,9 @@ impl Analysis {
         }
         let is_kill = self.faults[window.fault].start.kind == StepKind::Kill;
         match convergence.map(|convergence| (convergence.reason, convergence.withdrawn_s)) {
+            Some((Some(Unconverged::WatchLost), _)) if self.recorded.is_none() => {
+                doubts.push("the record ends before its endpoints were seen to recover".to_owned());
+            }
             Some((Some(Unconverged::WatchLost), _)) => {
                 doubts.push("its endpoints went unwatched while their recovery was pending".to_owned());
             }
@@ -242,9 +254,9 @@ impl Analysis {
 /// An objective's name, its limit, what was observed, and whether it was met.
 type Ruling = (&'static str, String, String, Option<bool>);
 
-/// A gap's start and end. The start is a little early, so that rounding cannot leave out its first failure.
+/// A range that holds all of a gap's slots. A gap starts when a request was sent, and its slot was due before that.
 pub(super) fn edges(gap: &Gap) -> (Time, Time) {
-    (Time::from_seconds(gap.start_s) - Duration::from_micros(1), Time::from_seconds(gap.start_s + gap.duration_s))
+    (Time::from_seconds(gap.start_s) - LATEST_SEND, Time::from_seconds(gap.start_s + gap.duration_s))
 }
 
 fn at_most(limit: Duration) -> String {

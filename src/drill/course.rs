@@ -113,7 +113,13 @@ impl Drill {
         let recovery = self.playbook.recovery;
         let unrecovered = self.recovery(acted, recovery.timeout).await?;
         let limit = if unrecovered.is_some() { recovery.timeout.min(SECOND_CHANCE) } else { recovery.timeout };
+        let may_be_stranded =
+            unrecovered.is_some() && !self.ledger.holds_more_than_cordons() && self.ledger.holds_cordons();
         let restored = self.hand_back(0, limit).await?;
+        if may_be_stranded {
+            self.announce_wait("the endpoints, now that the nodes are back", limit);
+            self.halt.unless(self.until(limit, |analysis| analysis.is_whole().then_some(()))).await?;
+        }
         match unrecovered {
             _ if is_last => Ok(()),
             Some(what) => Err(self

@@ -62,6 +62,10 @@ impl Ledger {
         self.state.open.lock().iter().any(|entry| matches!(&entry.change, Change::Cordon { node, .. } if node == name))
     }
 
+    pub fn holds_cordons(&self) -> bool {
+        self.state.open.lock().iter().any(|entry| matches!(entry.change, Change::Cordon { .. }))
+    }
+
     /// Whether undoing what is open would start or stop pods or machines.
     pub fn holds_more_than_cordons(&self) -> bool {
         self.state.open.lock().iter().any(|entry| owed(&entry.change).is_some())

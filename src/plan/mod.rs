@@ -6,6 +6,8 @@ pub mod permissions;
 pub mod placeholders;
 mod selection;
 pub mod settings;
+#[cfg(test)]
+mod tests;
 mod text;
 
 use std::collections::BTreeSet;

@@ -89,11 +89,9 @@ fn a_budget_that_never_allows_blocks_the_step_and_an_idle_node_proves_nothing() 
     let result = lab.drill(&playbook("steps: [drain: {nodes: [n1], timeout: 3s}]"), "blocked", 4);
     let step = &result["steps"][0];
     assert_eq!(step["outcome"], "blocked");
-    for pod in list(&lab.get(&["pods"])["items"]) {
-        let waiting =
-            format!("default/{} still waited for budget default/strict", pod["metadata"]["name"].as_str().unwrap());
-        assert!(step["detail"].as_str().unwrap().contains(&waiting), "{step:#}");
-    }
+    let pods = lab.kubectl(&["get", "pods", "-o", "name"]).replace("pod/", "default/");
+    let waiting = format!("{} still waited for budget default/strict", pods.trim().replace('\n', ", "));
+    assert!(step["detail"].as_str().unwrap().contains(&waiting), "{step:#}");
     assert_eq!(result["targets"][0]["convergence"][0]["reason"], "undone");
     assert!(!lab.cordoned("n1"));
 

@@ -57,15 +57,13 @@ impl<'a> Drain<'a> {
         match timeout(limit, try_join_all(nodes.iter().map(|node| self.empty_node(node)))).await {
             Ok(emptied) => emptied.map(drop),
             Err(_) => {
-                let holdups = self.holdups.lock();
-                let holdups: Vec<_> = holdups.iter().map(|(who, why)| format!("{who} {why}")).collect();
-                let more = holdups.len().checked_sub(6).map(|more| format!("; and {} more", more + 1));
-                let shown = holdups[..holdups.len().min(5)].join("; ");
-                Err(Setback::Blocked(format!(
-                    "after {}, {shown}{}",
-                    text::seconds(limit.as_secs_f64()),
-                    more.unwrap_or_default()
-                )))
+                let mut by_reason = BTreeMap::<_, Vec<_>>::new();
+                for (who, why) in std::mem::take(&mut *self.holdups.lock()) {
+                    by_reason.entry(why).or_default().push(who);
+                }
+                let holdups: Vec<_> =
+                    by_reason.iter().map(|(why, who)| format!("{} {why}", text::some_of(who, 5))).collect();
+                Err(Setback::Blocked(format!("after {}, {}", text::seconds(limit.as_secs_f64()), holdups.join("; "))))
             }
         }
     }
@@ -135,8 +133,10 @@ impl<'a> Drain<'a> {
         self.hold_up(
             &key,
             match pod.metadata.finalizers.as_slice() {
-                [] => format!("was still terminating, with a grace period of {} s", pod.spec.termination_grace_s()),
-                finalizers => format!("was still terminating, with finalizers {}", text::some_of(finalizers, 3)),
+                [] => {
+                    format!("had not finished terminating, with a grace period of {} s", pod.spec.termination_grace_s())
+                }
+                finalizers => format!("had not finished terminating, with finalizers {}", text::some_of(finalizers, 3)),
             },
         );
         let is_gone =

@@ -1,0 +1,137 @@
+//! Whole runs, scripted as journals.
+
+mod convergence;
+mod verdicts;
+
+use std::time::Duration;
+
+use super::Analysis;
+use super::result::RunResult;
+use crate::journal::requests::{Batch, Outcome, Sample};
+use crate::journal::*;
+use crate::playbook::{Connections, Objectives, Recovery};
+use crate::time::Time;
+
+const SETTLE_S: f64 = 2.0;
+const PACE: Pace = Pace { origin: Time::ZERO, rate: 100.0, gap_merge: Duration::from_secs(1) };
+
+/// A run against one target, whose pods a, b and c start on n1, n2 and n3.
+struct Script {
+    header: Header,
+    entries: Vec<Entry>,
+    /// From, to and outcome; all other requests succeed.
+    troubles: Vec<(f64, f64, Outcome)>,
+    lateness: Duration,
+}
+
+impl Script {
+    fn new() -> Self {
+        let probe = Probe {
+            url: "http://checkout/".into(),
+            method: "GET".into(),
+            route: Route::ClusterIp,
+            connections: Connections::Fresh,
+            source_ports: SourcePorts::InTurn,
+            timeout_s: 1.0,
+            gap_merge_s: 1.0,
+            expect: "status 2xx".into(),
+        };
+        let service = Some("shop/checkout".into());
+        let (objectives, workloads) = Default::default();
+        let header = Header {
+            format: FORMAT,
+            playbook: "test".into(),
+            hypothesis: None,
+            started_at: chrono::DateTime::UNIX_EPOCH,
+            setting: Setting { rounds: 1, ..Setting::default() },
+            recovery: Recovery {
+                settle: Duration::from_secs_f64(SETTLE_S),
+                timeout: Duration::MAX,
+                allow_assisted: false,
+            },
+            targets: vec![TargetInfo { name: "checkout".into(), service, probe, pace: PACE, objectives, workloads }],
+            control: None,
+        };
+        let changed = [("a", "n1"), ("b", "n2"), ("c", "n3")].map(|(pod, node)| endpoint(pod, node, true)).to_vec();
+        let script = Self { header, entries: Vec::new(), troubles: Vec::new(), lateness: Duration::ZERO };
+        script.at(0.0, Record::Endpoints { target: 0, changed, removed: Vec::new() })
+    }
+
+    /// n1 is drained at 10 s, and its pod is withdrawn at 10.5 s.
+    fn drained() -> Self {
+        Self::new().fault(10.0, StepKind::Drain, "n1").flip(10.5, "a", "n1", false)
+    }
+
+    /// As `drained`, with a replacement at 15 s.
+    fn recovered() -> Self {
+        Self::drained().flip(15.0, "d", "n2", true)
+    }
+
+    fn at(mut self, seconds: f64, record: Record) -> Self {
+        self.entries.push(Entry { t: Time::from_seconds(seconds), record });
+        self
+    }
+
+    fn flip(self, seconds: f64, pod: &str, node: &str, ready: bool) -> Self {
+        self.at(
+            seconds,
+            Record::Endpoints { target: 0, changed: vec![endpoint(pod, node, ready)], removed: Vec::new() },
+        )
+    }
+
+    fn fault(self, seconds: f64, kind: StepKind, node: &str) -> Self {
+        let nodes = vec![node.to_owned()];
+        let (options, spared, wanted, predictions) = Default::default();
+        let start =
+            FaultStart { step: 0, kind, nodes: nodes.clone(), options, displaced: 1, spared, wanted, predictions };
+        self.at(seconds, Record::StepBegan { step: 0, kind, nodes, detail: String::new() })
+            .at(seconds, Record::FaultBegan(start))
+            .at(seconds, Record::FaultApplied)
+            .at(seconds, Record::StepEnded { step: 0, outcome: StepOutcome::Done, detail: None })
+    }
+
+    fn undo(self, seconds: f64, early: bool) -> Self {
+        self.at(seconds, Record::Changing { id: 0, change: Change::Cordon { node: "n1".into(), uid: String::new() } })
+            .at(seconds, Record::Undoing { id: 0, early })
+            .at(seconds, Record::Undone { id: 0, ok: true, detail: None, by_hand: None })
+    }
+
+    fn requests(mut self, from: f64, to: f64, outcome: Outcome) -> Self {
+        self.troubles.push((from, to, outcome));
+        self
+    }
+
+    fn objectives(mut self, objectives: Objectives) -> Self {
+        self.header.targets[0].objectives = objectives;
+        self
+    }
+
+    fn entries_until(mut self, end: f64) -> (Header, Vec<Entry>) {
+        let slot = |seconds: f64| (seconds * PACE.rate).round() as u64;
+        let outcome =
+            |n| self.troubles.iter().find(|it| (slot(it.0)..slot(it.1)).contains(&n)).map_or(Outcome::Ok, |it| it.2);
+        let samples =
+            (0..slot(end)).map(|n| Sample { lateness: self.lateness, ..Sample::new(n..n + 1, outcome(n)) }).collect();
+        self = self.at(end, Record::Requests(Batch::new(0, &PACE, samples)));
+        self.entries.sort_by_key(|entry| entry.t);
+        (self.header, self.entries)
+    }
+
+    fn until(self, end: f64) -> Analysis {
+        let (header, entries) = self.entries_until(end);
+        let mut analysis = Analysis::new(header);
+        entries.iter().for_each(|entry| analysis.add(entry));
+        analysis
+    }
+
+    fn end(self, end: f64) -> RunResult {
+        let mut analysis = self.until(end);
+        let verdict = analysis.final_verdict();
+        analysis.add(&Entry { t: Time::from_seconds(end), record: Record::End { verdict } });
+        analysis.into_result()
+    }
+}
+
+fn endpoint(pod: &str, node: &str, ready: bool) -> Endpoint {
+    Endpoint { id: pod.into(), name: pod.into(), node: Some(node.into()), ready }
+}

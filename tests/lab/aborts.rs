@@ -20,7 +20,7 @@ fn each_abort_ends_the_evictions_and_frees_the_node_within_two_seconds() {
     let aborted = |name: &str, abort: &str, cause: &str, stop: &dyn Fn(&Running)| {
         let running =
             meddler.start_drill(&lab, &playbook(&format!("abort: {{{abort}}}, steps: [drain: {{nodes: [n1]}}]")), name);
-        running.await_line("the pods to leave n1");
+        meddler.await_request("/eviction");
         stop(&running);
         let asked = now();
         running.finish().expect(4);
@@ -42,7 +42,7 @@ fn each_abort_ends_the_evictions_and_frees_the_node_within_two_seconds() {
         aborted(name, "", "signal", &|running| running.signal(signal));
     }
     aborted("remote", "", "requested", &|_| drop(lab.gameday(&["abort"]).expect(0).says("Nothing is left changed")));
-    aborted("long", "max_duration: 5s", "max_duration", &|_| {});
+    aborted("long", "max_duration: 8s", "max_duration", &|_| {});
     aborted("command", "check: {command: [test, '!', -e, alert], every: 200ms}", "check", &|_| {
         drop(lab.write("alert", ""))
     });

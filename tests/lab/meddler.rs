@@ -83,6 +83,10 @@ impl Meddler {
         self.state.lock().silences += 1;
     }
 
+    pub fn await_request(&self, ending: &str) {
+        wait_until(ending, 60, || self.state.lock().log.iter().any(|request| request.line.ends_with(ending)));
+    }
+
     /// The requests since the last call.
     pub fn take_log(&self) -> Vec<Request> {
         std::mem::take(&mut self.state.lock().log)

@@ -14,7 +14,8 @@ use crate::plan::guards;
 
 const POLL: Duration = Duration::from_millis(250);
 const RENEW: Duration = Duration::from_secs(2);
-const CALL: Duration = Duration::from_secs(2);
+/// Long enough for a slow server, and short enough to try again after a silent connection.
+const CALL: Duration = Duration::from_secs(4);
 /// Short of the Lease's duration, whose clock has only whole seconds.
 const TRUST: Duration = Duration::from_secs(10);
 
@@ -114,6 +115,6 @@ impl Lock {
         }
         let releasing = patiently(CALL, || lease::release(&self.cluster, &self.run));
         // A Lease that is left behind lapses by itself.
-        timeout(2 * CALL, releasing).await.unwrap_or(Ok(()))
+        timeout(CALL, releasing).await.unwrap_or(Ok(()))
     }
 }

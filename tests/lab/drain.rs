@@ -148,8 +148,14 @@ fn a_drain_filters_pods_as_kubectl_does_and_follows_them_by_uid() {
     let result = lab.result("run");
     let wait = &result["faults"][0]["budget_waits"][0];
     assert_eq!((&wait["budget"], list(&wait["pods"]).len()), (&json!("default/checkout"), 1));
-    let freed = unix_time(&result, &result["faults"][0]["start_s"]) + seconds(&wait["seconds"]);
-    assert_near("second eviction after room", freed, moment(&result, "Endpoint of checkout ready"), 1.0);
+    let last =
+        list(&result["timeline"]).iter().rfind(|line| line["text"].as_str().unwrap().starts_with("Evicted")).unwrap();
+    assert_near(
+        "the second eviction",
+        unix_time(&result, &last["at_s"]),
+        moment(&result, "Endpoint of checkout ready"),
+        1.0,
+    );
 }
 
 #[test]

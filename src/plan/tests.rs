@@ -68,8 +68,12 @@ fn nodes_are_chosen_by_every_mix_of_criteria() {
 
 #[test]
 fn a_draw_repeats_with_its_seed_differs_by_round_and_is_not_moved_by_the_runners_own_node() {
-    let all = |own_node, round| chosen("{random: true, count: all}", own_node, round);
-    assert_eq!(all(None, 1), chosen("{random: true, count: all, seed: 7}", None, 1));
+    let all =
+        |own_node, round| chosen("{labels: topology.kubernetes.io/zone, random: true, count: all}", own_node, round);
+    assert_eq!(
+        all(None, 1),
+        chosen("{labels: topology.kubernetes.io/zone, random: true, count: all, seed: 7}", None, 1)
+    );
     assert!((2..6).any(|round| all(None, round) != all(None, 1)));
     assert_eq!(all(Some("n1"), 1), all(None, 1).split(' ').filter(|&node| node != "n1").collect::<Vec<_>>().join(" "));
 }

@@ -30,13 +30,10 @@ pub struct Entry {
     pub regression: bool,
     /// The figures that got worse, if it is a regression.
     pub worse: Vec<Figure>,
-}
-
-impl Entry {
-    /// It reached a verdict on the service, rather than on itself.
-    pub fn sound(&self) -> bool {
-        self.complete && matches!(self.verdict, Verdict::Pass | Verdict::Fail)
-    }
+    /// Why it is not comparable.
+    pub reasons: Vec<String>,
+    /// It ran to its end, and its measurement is not in doubt.
+    pub sound: bool,
 }
 
 /// Takes each run with the name of its folder.
@@ -54,9 +51,10 @@ fn entries(runs: &[(String, RunResult)]) -> Vec<Entry> {
     let mut last_sound = None;
     let mut entries = Vec::new();
     for (folder, result) in runs {
-        let (trend, figures) = last_sound.map(|last| compare::trend(last, result)).unzip();
+        let comparison = last_sound.map(|last| compare::trend(last, result));
+        let trend = comparison.as_ref().map(|comparison| comparison.verdict);
         let regression = trend == Some(Outcome::Worse);
-        let mut worse = figures.unwrap_or_default();
+        let (mut worse, reasons) = comparison.map(|each| (each.figures, each.reasons)).unwrap_or_default();
         worse.retain(|figure| regression && figure.movement == Movement::Worse);
         let entry = Entry {
             folder: folder.clone(),
@@ -70,8 +68,12 @@ fn entries(runs: &[(String, RunResult)]) -> Vec<Entry> {
             trend,
             regression,
             worse,
+            reasons,
+            sound: result.complete
+                && result.doubts.is_empty()
+                && matches!(result.verdict, Verdict::Pass | Verdict::Fail),
         };
-        if entry.sound() {
+        if entry.sound {
             last_sound = Some(result);
         }
         entries.push(entry);
@@ -98,6 +100,12 @@ mod tests {
     fn an_aborted_run_neither_improves_on_the_last_nor_hides_a_regression() {
         let expected = [None, Some(Outcome::Better), Some(Outcome::NotComparable), Some(Outcome::Worse)];
         assert_eq!(trends(vec![outage(), clean(), aborted(), outage()]), [expected]);
+    }
+
+    #[test]
+    fn a_run_in_doubt_is_no_yardstick() {
+        let doubtful = RunResult { doubts: vec!["Half went unmeasured.".into()], ..scattered() };
+        assert_eq!(trends(vec![clean(), doubtful, outage()]), [[None, Some(Outcome::Worse), Some(Outcome::Worse)]]);
     }
 
     #[test]

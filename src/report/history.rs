@@ -11,7 +11,7 @@ use crate::text::count;
 
 pub fn history(trends: &[Trend]) -> Document {
     let mut blocks: Vec<_> = trends.iter().enumerate().flat_map(|(index, each)| trend(index, each)).collect();
-    blocks.push(Block::Note(format!("Each run is set against the last one that passed or failed. {TOLERANCE}").into()));
+    blocks.push(Block::Note(format!("Each run is set against the last one that passed or failed with no doubt about its measurement. {TOLERANCE}").into()));
     Document { title: "Game day history".into(), blocks }
 }
 
@@ -22,7 +22,8 @@ fn trend(index: usize, trend: &Trend) -> Vec<Block> {
     };
     let regressions: Vec<_> = trend.runs.iter().filter(|run| run.regression).collect();
     let summary = format!("{}, {}.", count(trend.runs.len(), "run"), count(regressions.len(), "regression"));
-    let points: Vec<_> = trend.runs.iter().map(point).collect();
+    let one_day = trend.runs.iter().all(|run| run.started_at.date_naive() == trend.runs[0].started_at.date_naive());
+    let points: Vec<_> = trend.runs.iter().map(|run| point(run, if one_day { "%H:%M" } else { "%Y-%m-%d" })).collect();
     let chart = chart::trend(format!("trend-{}-{}", index + 1, slug(&trend.playbook)), &title, &points);
     let columns = ["Started (UTC)", "Verdict", "Longest gap", "Failed", "Restored after", "Trend", "Folder"];
     let mut blocks = vec![
@@ -31,8 +32,13 @@ fn trend(index: usize, trend: &Trend) -> Vec<Block> {
         Block::Chart(chart),
         Block::Table(Table::new(&columns, trend.runs.iter().map(run_row))),
     ];
-    if !regressions.is_empty() {
-        blocks.push(Block::List(regressions.into_iter().map(regression).collect()));
+    // An unsound run's verdict already says why it is not comparable.
+    let unlike = trend.runs.iter().filter(|run| run.sound).filter_map(|run| {
+        Some(Text::strong(date(run.started_at)).and(" is not comparable. ").and(Text::advice(run.reasons.first()?)))
+    });
+    let remarks: Vec<_> = regressions.into_iter().map(regression).chain(unlike).collect();
+    if !remarks.is_empty() {
+        blocks.push(Block::List(remarks));
     }
     blocks
 }
@@ -67,12 +73,12 @@ fn regression(run: &Entry) -> Text {
     Text::strong(date(run.started_at)).and(": ").and(sentence(&capitalised(&why)))
 }
 
-fn point(run: &Entry) -> TrendPoint {
+fn point(run: &Entry, time_format: &str) -> TrendPoint {
     let figure = |measure, figure: Option<Reading>| (figure.map(|figure| figure.value), reading(measure, figure));
     TrendPoint {
-        date: run.started_at.format("%Y-%m-%d").to_string(),
+        date: run.started_at.format(time_format).to_string(),
         figures: [figure(Measure::Gap, run.longest_gap_s), figure(Measure::Restored, run.restored_s)],
         regression: run.regression,
-        sound: run.sound(),
+        sound: run.sound,
     }
 }

@@ -1,5 +1,6 @@
 //! Tests on real Kubernetes. They need root; `tests/run` runs them.
 
+mod evidence;
 pub mod harness;
 
 mod aborts;

@@ -125,12 +125,14 @@ pub fn compare(before: &RunResult, after: &RunResult, declared_changes: &[String
     }
 }
 
-/// The verdict with exposure left out of account. Over time, pods that drift onto one node are no
+/// The comparison with exposure left out of account. Over time, pods that drift onto one node are no
 /// bad luck to be discounted: they are the regression.
-pub fn trend(before: &RunResult, after: &RunResult) -> (Outcome, Vec<Figure>) {
-    let Comparison { figures_say, figures, .. } = compare(before, after, &[]);
-    let spoilt = method::doubts(before, after, &figures).iter().any(|doubt| doubt.spoils(figures_say));
-    (if spoilt { Outcome::NotComparable } else { figures_say }, figures)
+pub fn trend(before: &RunResult, after: &RunResult) -> Comparison {
+    let comparison = compare(before, after, &[]);
+    let doubts = method::doubts(before, after, &comparison.figures).into_iter();
+    let reasons: Vec<_> = doubts.filter(|doubt| doubt.spoils(comparison.figures_say)).map(|doubt| doubt.text).collect();
+    let verdict = if reasons.is_empty() { comparison.figures_say } else { Outcome::NotComparable };
+    Comparison { verdict, reasons, ..comparison }
 }
 
 /// The targets that both runs have.

@@ -109,8 +109,8 @@ impl Drawing<'_> {
         for (bucket, end_s) in self.filled_buckets() {
             let slots = bucket.ok as f64 + bucket.failed as f64 + bucket.unmeasured as f64;
             let height = |part: u64| (share.start - share.at(part as f64 / slots)).max(2.0 * LEAST_MARK);
-            measured.add((self.time.at(bucket.start_s), self.time.at(end_s)), (share.end, share.start));
-            let span = self.mark(bucket.start_s, end_s);
+            let span = (self.time.at(bucket.start_s), self.time.at(end_s));
+            measured.add(span, (share.end, share.start));
             if bucket.unmeasured > 0 {
                 unmeasured.add(span, (share.end, share.end + height(bucket.unmeasured)));
             }
@@ -264,6 +264,15 @@ impl Columns {
     }
 
     fn path(&self) -> String {
-        self.0.iter().map(|(span, height)| rectangle(*span, *height)).collect()
+        let mut path = String::new();
+        for block in self.0.chunk_by(|(a, _), (b, _)| b.0 <= a.1 + 0.05) {
+            // Only a block too thin to see is widened: overlapping columns would overstate a partial gap.
+            let thin = block[block.len() - 1].0.1 - block[0].0.0 < LEAST_MARK;
+            for &((left, right), height) in block {
+                let widened = left.min(RIGHT - LEAST_MARK);
+                path += &rectangle(if thin { (widened, widened + LEAST_MARK) } else { (left, right) }, height);
+            }
+        }
+        path
     }
 }

@@ -4,6 +4,8 @@ use super::{Block, Document, Span, Table, Text, Tone};
 use crate::text::printable;
 
 const SHORT_CELL: usize = 16;
+/// Longer code may be broken anywhere.
+const LONG_CODE: usize = 40;
 
 /// Text for HTML, SVG or XML, in an element or a quoted attribute.
 pub fn escape(text: &str) -> String {
@@ -93,6 +95,7 @@ fn inline(text: &Text) -> String {
     let span = |span: &Span| match span {
         Span::Plain(text) => escape(text),
         Span::Strong(text) => format!("<strong>{}</strong>", escape(text)),
+        Span::Code(text) if text.len() > LONG_CODE => format!(r#"<code class="long">{}</code>"#, escape(text)),
         Span::Code(text) => format!("<code>{}</code>", escape(text)),
         Span::Status(tone, text) => {
             format!(r#"<span class="status {}">{} {}</span>"#, class(*tone), tone.sign(), escape(text))

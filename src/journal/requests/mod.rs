@@ -21,8 +21,6 @@ use crate::time::Time;
 pub const MOST_SLOTS: u64 = 1 << 48;
 /// Latencies and backends are kept for each stretch of this many microseconds.
 pub const SLICE: u64 = 100_000;
-/// Lateness is rounded up to this many microseconds. Finer, it would be a third of the journal.
-const LATENESS_STEP: u128 = 50;
 /// The most backends that are told apart, in case the header holds a request id.
 pub const MOST_BACKENDS: usize = 5_000;
 
@@ -58,7 +56,8 @@ pub struct Batch {
     /// The slot at which `slots` starts.
     pub first: u64,
     /// Runs of `[delay+][count]letter`. The letter is an outcome's, or `_` for slots that are not in
-    /// this batch; the delay is how many milliseconds late the run's first slot was sent.
+    /// this batch; the delay is how many milliseconds late the run's first slot was sent, and is
+    /// left out well inside a gap.
     pub slots: String,
     /// How late the requests were sent.
     #[serde(skip_serializing_if = "Spread::is_empty")]
@@ -135,15 +134,14 @@ impl Batch {
             let delay_ms = u16::try_from(lateness.as_millis()).unwrap_or(u16::MAX);
             Run::append(&mut runs, Run { start: slots.start, end: slots.end, outcome: *outcome, delay_ms });
         }
+        forget_inner_delays(pace, &mut runs);
         let sent = samples.iter().filter(|sample| !matches!(sample.outcome, Outcome::Unmeasured(_)));
-        let coarse =
-            |sample: &Sample| Duration::from_micros(sample.lateness.as_micros().next_multiple_of(LATENESS_STEP) as u64);
         Self {
             target,
             issued: runs.last().map_or(0, |run| run.end),
             first: runs.first().map_or(0, |run| run.start),
             slots: spell(&runs),
-            lateness: Spread::of(sent.map(coarse)),
+            lateness: Spread::of(sent.map(|sample| coarse(sample.lateness))),
             served: served(pace, &samples),
         }
     }
@@ -171,6 +169,22 @@ impl Batch {
         }
         runs
     }
+}
+
+/// Only the edges of a gap need to know when they were sent, and a partial one has many runs within.
+fn forget_inner_delays(pace: &Pace, runs: &mut [Run]) {
+    let failures: Vec<_> = (0..runs.len()).filter(|index| matches!(runs[*index].outcome, Outcome::Failed(_))).collect();
+    for three in failures.windows(3) {
+        if pace.due(runs[three[2]].start) - pace.due(runs[three[0]].start) < pace.gap_merge {
+            runs[three[0] + 1..=three[1]].iter_mut().for_each(|run| run.delay_ms = 0);
+        }
+    }
+}
+
+/// Rounds up by an eighth at most, or to 64 µs. Any finer, lateness would be a third of the journal.
+fn coarse(lateness: Duration) -> Duration {
+    let micros = u64::from(u32::try_from(lateness.as_micros()).unwrap_or(u32::MAX));
+    Duration::from_micros(micros.next_multiple_of((micros.next_power_of_two() / 16).max(64)))
 }
 
 fn spell(runs: &[Run]) -> String {
@@ -228,10 +242,23 @@ mod tests {
         let json = serde_json::to_string(&batch).unwrap();
         assert_eq!(
             json,
-            r#"{"target":1,"issued":500,"first":3,"slots":"12+t4_2o490L","lateness":"AALAXQE","served":[{"slice":0,"latency":"rAIC","backends":{"a":2}}]}"#
+            r#"{"target":1,"issued":500,"first":3,"slots":"12+t4_2o490L","lateness":"AAKAYAE","served":[{"slice":0,"latency":"rAIC","backends":{"a":2}}]}"#
         );
         let runs = serde_json::from_str::<Batch>(&json).unwrap().runs();
         let read: Vec<_> = runs.iter().map(|run| (run.start, run.end, run.delay_ms)).collect();
         assert_eq!(read, [(3, 4, 12), (8, 10, 0), (10, 500, 0)]);
+    }
+
+    #[test]
+    fn delays_are_kept_wherever_a_gap_could_begin_or_end() {
+        let slots = |gap_merge_ms| {
+            let pace = Pace { origin: Time::ZERO, rate: 100.0, gap_merge: Duration::from_millis(gap_merge_ms) };
+            let outcome = |slot| if slot % 2 == 1 { Outcome::Failed(Class::Status) } else { Outcome::Ok };
+            let late =
+                |slot| Sample { lateness: Duration::from_millis(7), ..Sample::new(slot..slot + 1, outcome(slot)) };
+            Batch::new(0, &pace, (0..9).map(late).collect()).slots
+        };
+        assert_eq!(slots(1_000), "7+o7+sosos7+o7+s7+o");
+        assert_eq!(slots(20), "7+o7+s7+o7+s7+o7+s7+o7+s7+o");
     }
 }

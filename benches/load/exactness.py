@@ -1,0 +1,63 @@
+"""How closely the schedule is kept, and how true the edges of gaps are."""
+
+import random
+from collections.abc import Iterator
+from datetime import datetime
+
+from scripted import Kind, Outage, Server
+from tools import Row, nginx, note, probe, scratch, start_probe
+
+RATE = 1000
+LENGTHS_S = [0.01] * 5 + [0.1] * 3 + [1, 10]
+QUIET_S = 0.4
+
+
+def lateness() -> Iterator[Row]:
+    with nginx() as url:
+        result = probe(url, RATE, 20).json
+    late = result["lateness_ms"]
+    measured = f"p99 {late['p99']:.2f} ms, max {late['max']:.2f} ms; {result['unmeasured']} slots unmeasured"
+    yield Row("Send lateness at 1,000/s", "p99 under 2 ms", measured, late["p99"] < 2 and not result["unmeasured"])
+
+
+def observe(kind: Kind) -> tuple[list[Outage], list[Outage]]:
+    """The outages that a server had, and the gaps that gameday saw."""
+    server, outages, phase = Server(), [], random.Random(1)
+    seconds = sum(LENGTHS_S) + QUIET_S * len(LENGTHS_S) + 1
+    with scratch() as folder:
+        client = start_probe(server.url, RATE, seconds, folder / "record", "--timeout=500ms", "--gap-merge=200ms")
+        server.serve(0.5)
+        for length in LENGTHS_S:
+            outages.append(server.fail(kind, length))
+            server.serve(QUIET_S + phase.random() / RATE)
+        server.serve(1.5)
+        result = client.finish().json
+    origin = datetime.fromisoformat(result["started_at"]).timestamp()
+    gaps = [Outage(origin + gap["start_s"], origin + gap["start_s"] + gap["duration_s"]) for gap in result["gaps"]]
+    return outages, gaps
+
+
+def overlap(one: Outage, other: Outage) -> bool:
+    return one.start < other.end and other.start < one.end
+
+
+def edges() -> Iterator[Row]:
+    errors: list[float] = []
+    missed = invented = 0
+    for kind in Kind:
+        outages, gaps = observe(kind)
+        pairs = [(outage, gap) for outage in outages for gap in gaps if overlap(outage, gap)]
+        off = [
+            (round((gap.start - real.start) * RATE, 2), round((gap.end - real.end) * RATE, 2)) for real, gap in pairs
+        ]
+        note(f"{kind.value}: edges off by {off} slots")
+        errors += [abs(slots) for pair in off for slots in pair]
+        missed += sum(not any(overlap(outage, gap) for gap in gaps) for outage in outages)
+        invented += sum(not any(overlap(outage, gap) for outage in outages) for gap in gaps)
+    worst = max(errors, default=float("inf"))
+    yield Row(
+        "Gap edges at 1,000/s, in outages of 10 ms to 10 s (refused, black hole, 503, one in three)",
+        "within 2 slots; no total outage missed, none invented",
+        f"within {worst:.1f} slots; {missed} of {len(Kind) * len(LENGTHS_S)} missed, {invented} invented",
+        worst <= 2 and not missed and not invented,
+    )

@@ -1,0 +1,67 @@
+"""What a request costs, beside oha."""
+
+from collections.abc import Iterator
+from statistics import median
+
+from tools import Client, Finished, Row, nginx, note, probe, unmeasured
+
+ROUNDS = 3
+SECONDS = 5
+# Both programs get oha's default number of connections.
+CONNECTIONS = "50"
+REUSED = ("--connections", "reused", "--pool", CONNECTIONS)
+
+
+def oha(url: str, *flags: str) -> Finished:
+    return Client(
+        "oha", url, "-z", f"{SECONDS}s", "-c", CONNECTIONS, "--no-tui", "--output-format=json", *flags
+    ).finish()
+
+
+def oha_successes(run: Finished) -> int:
+    return int(run.json["statusCodeDistribution"]["200"])
+
+
+def micros_each(run: Finished) -> float:
+    return float(run.cpu_s * 1e6 / (run.json["sent"] - run.json["failed"]))
+
+
+def cpu() -> Iterator[Row]:
+    cases = [
+        ("CPU a request at 10,000/s, recording included", 10_000, REUSED, (), 0.9),
+        ("CPU a request at 2,000/s, on fresh connections", 2_000, (), ("--disable-keepalive",), None),
+    ]
+    with nginx() as url:
+        for what, rate, flags, oha_flags, limit in cases:
+            ours, theirs = [], []
+            for _ in range(ROUNDS):
+                ours.append(micros_each(probe(url, rate, SECONDS, *flags)))
+                peer = oha(url, "-q", str(rate), *oha_flags)
+                theirs.append(peer.cpu_s * 1e6 / oha_successes(peer))
+                note(f"{rate}/s: gameday {ours[-1]:.1f} µs, oha {theirs[-1]:.1f} µs")
+            ratio = median(ours) / median(theirs)
+            measured = f"{ratio:.2f} of oha's: {median(ours):.1f} µs against {median(theirs):.1f} µs"
+            yield Row(what, f"at most {limit} of oha's" if limit else "", measured, ratio <= limit if limit else None)
+
+
+def holds(url: str, rate: int) -> bool:
+    # A short timeout keeps rate × timeout under the usual hard limit on open files.
+    result = probe(url, rate, SECONDS, *REUSED, "--timeout", "100ms").json
+    note(f"{rate}/s: {unmeasured(result):.2%} unmeasured, {result['failed']} failed")
+    return unmeasured(result) < 0.001 and result["failed"] == 0
+
+
+def highest_rate() -> Iterator[Row]:
+    with nginx() as url:
+        flat_out = median(oha_successes(oha(url)) / SECONDS for _ in range(ROUNDS))
+        note(f"oha: {flat_out:.0f}/s")
+        held, missed = 0, round(flat_out * 1.6)
+        for _ in range(6):
+            rate = (held + missed) // 2
+            held, missed = (rate, missed) if holds(url, rate) else (held, rate)
+    yield Row(
+        "Highest rate held on one core, under 0.1% unmeasured",
+        "at least 0.8 of oha's flat-out rate",
+        f"{held / flat_out:.2f} of oha's: {round(held, -2):,}/s against {round(flat_out, -2):,.0f}/s",
+        held >= 0.8 * flat_out,
+    )

@@ -85,6 +85,15 @@ impl Job<'_> {
         Ok(pods)
     }
 
+    pub async fn await_no_pods(&self, limit: Duration) {
+        let gone = async {
+            while self.pods().await.is_ok_and(|pods| !pods.is_empty()) {
+                sleep(Duration::from_millis(200)).await;
+            }
+        };
+        let _ = tokio::time::timeout(limit, gone).await;
+    }
+
     /// Of the Job or of one of its pods. They only explain, so none is as good as an error.
     pub async fn events(&self, uid: &str) -> Vec<Event> {
         let path = format!("/api/v1/namespaces/{}/events", self.cluster.namespace);

@@ -131,6 +131,8 @@ impl Backend<'_> {
         });
         let by_default = || ours(&spec["defaultBackend"]).then(|| ("", self.path.to_owned()));
         let Some((host, path)) = by_rule.or_else(by_default) else { return Vec::new() };
+        // With no host, ingress-nginx answers this path itself, so a drill would never see a failure.
+        let path = if host.is_empty() && path == "/healthz" { "/".into() } else { path };
 
         let covers =
             |name: &Value| word(name) == host || word(name).strip_prefix('*').is_some_and(|rest| host.ends_with(rest));
@@ -262,6 +264,17 @@ mod tests {
                 [format!("https://a.shop.invalid{path} "), format!("https://[2001:db8::1]{path} a.shop.invalid")];
             assert_eq!(addresses(backend.in_ingress(&yaml(&ingress.replace("'P'", &format!("'{routed}'"))))), expected);
         }
+    }
+
+    #[test]
+    fn a_path_that_the_router_may_answer_itself_is_not_used() {
+        let service = checkout();
+        let backend = Backend { service: &service, port: &service.spec.ports[0], path: "/healthz" };
+        let ingress = yaml(
+            "{spec: {defaultBackend: {service: {name: checkout, port: {number: 80}}}},
+              status: {loadBalancer: {ingress: [{ip: 192.0.2.1}]}}}",
+        );
+        assert_eq!(addresses(backend.in_ingress(&ingress)), ["http://192.0.2.1/ "]);
     }
 
     #[test]

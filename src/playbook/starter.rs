@@ -43,6 +43,7 @@ hypothesis: Draining the node with the most {name} pods drops no request.
 targets:
   - name: {target}
     service: {service} # its endpoints are watched
+    # A path that users request is best: some pods fail their readiness path on purpose as they stop.
 {way}{others}    rate: {rate} # requests a second; a gap that fits between two can be missed
     timeout: 2s
 baseline: 10s # must be healthy before anything is touched

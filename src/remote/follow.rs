@@ -18,6 +18,8 @@ use crate::exit::{Exit, Failure};
 use crate::objects::Pod;
 use crate::text::seconds;
 
+/// A pod that takes longer than this to go is probably on a dead node.
+pub const POD_REMOVAL: Duration = Duration::from_secs(20);
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 const API_PATIENCE: Duration = Duration::from_mins(3);
 /// A drill writes several lines a second, so a log as silent as this has lost its connection.
@@ -126,14 +128,15 @@ impl Follower<'_> {
         if let Some(pod) = pods.iter().rfind(has_started) {
             self.runner.replace(Some(pod.metadata.name.clone()));
         }
+        let shelf = Shelf { cluster: self.job.cluster.clone(), run: self.job.uid.to_owned() };
         if is_over {
-            progress.over_since.get_or_insert_with(Instant::now);
-            return Ok(pods.iter().all(Pod::is_finished));
+            let lingers = progress.over_since.get_or_insert_with(Instant::now).elapsed() > POD_REMOVAL;
+            let has_ending = lingers && shelf.read().await?.is_some_and(|kept| kept.ending().is_some());
+            return Ok(has_ending || pods.iter().all(Pod::is_finished));
         }
         let trouble = match pods.last() {
             Some(pod) if has_started(&pod) => {
                 progress.idle_since = Instant::now();
-                let shelf = Shelf { cluster: self.job.cluster.clone(), run: self.job.uid.to_owned() };
                 (pod.is_finished() && shelf.read().await?.is_none()).then(|| start::last_words(pod))
             }
             pod => {

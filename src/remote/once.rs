@@ -8,7 +8,7 @@ use std::path::Path;
 use serde_json::{Map, Value, json};
 
 use super::assignment::{self, ASSIGNMENT, Assignment, Occasion, PLAYBOOK};
-use super::follow::{Followed, Interrupts, follow};
+use super::follow::{Followed, Interrupts, POD_REMOVAL, follow};
 use super::job::{self, Image, Template, metadata};
 use super::kept::Run;
 use super::placement::Placement;
@@ -65,6 +65,7 @@ pub async fn run(
         follow(&job, &options.operator, job::time_to_restore(&playbook), &mut interrupts).await.map_err(later)?;
     let ending = async {
         remove(&cluster, &manifests).await;
+        job.await_no_pods(POD_REMOVAL).await;
         let shelf = Shelf { cluster: cluster.clone(), run: uid.clone() };
         let kept = shelf.read().await.map_err(|error| later(Failure::new(Exit::Inconclusive, error)))?;
         bring_home(&cluster, kept, followed, out, &fetch).await
@@ -77,7 +78,7 @@ pub async fn run(
 
 fn fetch_command(cluster: &Cluster, access: &[String]) -> String {
     let mut words = [&["gameday".to_owned(), "fetch".to_owned()], access].concat();
-    if !access.iter().any(|word| word == "-n" || word.starts_with("--namespace")) {
+    if !access.iter().any(|word| word == "-n") {
         words.extend(["-n".to_owned(), cluster.namespace.clone()]);
     }
     shell(&words)
@@ -200,6 +201,11 @@ async fn bring_home(
     fetch: &str,
 ) -> Result<Exit, Failure> {
     let Some(kept) = kept else {
+        if tail.analysis.is_some() {
+            let why =
+                "the drill ran, but its run has been removed from the cluster, perhaps by `gameday fetch --delete`";
+            return Err(Failure::new(Exit::Inconclusive, why));
+        }
         return Err(
             withdrawn.unwrap_or_else(|| Failure::refused("the Job was removed, or failed, before its drill began"))
         );

@@ -116,6 +116,10 @@ fn destroy_runner(lab: &Lab) {
     ]);
 }
 
+fn worst(gaps: &Value) -> &Value {
+    gaps.as_array().unwrap().iter().max_by_key(|gap| gap["failed"].as_u64()).expect("a gap")
+}
+
 /// The results of the runs that `fetch` brings, oldest first.
 fn fetch(lab: &Lab, args: &[&str]) -> Vec<Value> {
     let listing = lab.gameday(&[&["fetch"], args].concat()).expect(0).stdout;
@@ -134,7 +138,7 @@ fn init_writes_a_playbook_that_drills_as_it_is() {
     let playbook = lab.gameday(&["init", "--service", "default/checkout"]).expect(0).says("uses the ClusterIP").stdout;
     let uid = lab.get(&["namespace", "kube-system"])["metadata"]["uid"].clone();
     assert!(playbook.contains("path: /healthz") && playbook.contains(uid.as_str().unwrap()), "{playbook}");
-    assert_eq!(lab.drill(&playbook, "first", 1)["targets"][0]["gaps"][0]["kind"], "total");
+    assert_eq!(worst(&lab.drill(&playbook, "first", 1)["targets"][0]["gaps"])["kind"], "total");
 }
 
 #[test]
@@ -153,7 +157,7 @@ fn a_laptop_that_reaches_only_the_api_drills_through_a_job() {
     assert!(!pod.to_string().contains("hunter2"));
     drill.finish().expect(1).says("FAIL").says("measured/report.md");
     let (result, seen) = (lab.result("measured"), witness.finish());
-    let (gap, window) = (&result["targets"][0]["gaps"][0], &seen["windows"][0]);
+    let (gap, window) = (worst(&result["targets"][0]["gaps"]), worst(&seen["windows"]));
     let errors = [
         unix_time(&result, &gap["start_s"]) - window["start"].as_f64().unwrap(),
         gap["duration_s"].as_f64().unwrap() - window["seconds"].as_f64().unwrap(),
@@ -170,6 +174,13 @@ fn a_laptop_that_reaches_only_the_api_drills_through_a_job() {
     drill.signal(Signal::INT);
     drill.finish().expect(4);
     assert_eq!((lab.result("interrupted")["restored"].as_bool(), lab.cordoned("n1")), (Some(true), false));
+    assert_eq!(ours(&lab) + &archived(&lab), "");
+
+    let drill = laptop.drill(&hold("2m"), IMAGE, "killed");
+    drill.await_line("Step 2 began");
+    destroy_runner(&lab);
+    drill.finish().expect(4).says("incomplete").says("second pod undid");
+    assert_eq!((lab.result("killed")["restored"].as_bool(), lab.cordoned("n1")), (Some(true), false));
     assert_eq!(ours(&lab) + &archived(&lab), "");
 
     let drill = laptop.drill(&hold("3s"), IMAGE, "dropped");
@@ -197,7 +208,7 @@ fn a_cronjob_drills_by_itself_and_restores_after_its_pod_is_killed() {
     lab.kubectl(&["delete", "jobs", "--all", "--cascade=foreground"]);
     let fetched = fetch(&lab, &[]);
     assert_eq!(fetched.len(), 1, "a failed drill is not retried");
-    assert!(fetched[0]["verdict"] == "fail" && fetched[0]["targets"][0]["gaps"][0]["kind"] == "total");
+    assert!(fetched[0]["verdict"] == "fail" && worst(&fetched[0]["targets"][0]["gaps"])["kind"] == "total");
     assert!(!fetched[0]["not_checked"].to_string().contains("permission"), "{}", fetched[0]["not_checked"]);
 
     let cordoned = || ["n1", "n2", "n3"].into_iter().any(|node| lab.cordoned(node));

@@ -36,9 +36,16 @@ pub struct Printed {
     pub secret_command: Option<String>,
 }
 
+/// A name that loses letters on the way gets a digest, or applying one drill could replace another.
 pub fn default_name(playbook: &Playbook) -> String {
-    let name: String = format!("gameday-{}", slug(&playbook.name)).chars().take(LONGEST_NAME).collect();
-    name.trim_end_matches('-').to_owned()
+    let mut name = format!("gameday-{}", slug(&playbook.name));
+    if name.len() > LONGEST_NAME || !playbook.name.is_ascii() {
+        let digest = ring::digest::digest(&ring::digest::SHA256, playbook.name.as_bytes());
+        let digits: String = digest.as_ref()[..3].iter().map(|byte| format!("{byte:02x}")).collect();
+        name.truncate(LONGEST_NAME - digits.len() - 1);
+        name = format!("{}-{digits}", name.trim_end_matches('-'));
+    }
+    name
 }
 
 impl Schedule<'_> {

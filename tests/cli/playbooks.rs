@@ -149,6 +149,18 @@ fn a_monthly_drill_is_a_locked_down_cronjob_in_the_windows_zone() {
 }
 
 #[test]
+fn playbooks_of_different_names_never_share_a_cronjob() {
+    let name = |playbook: &str| {
+        let cron_jobs = schedule(&DRAIN.replace("Checkout drain", playbook), "@daily").all("CronJob");
+        cron_jobs[0]["metadata"]["name"].as_str().unwrap().to_owned()
+    };
+    let long = "x".repeat(50);
+    for [one, other] in [["Касса", "Поиск"], [&format!("{long} a"), &format!("{long} b")]] {
+        assert!(name(one) != name(other) && name(one).len() <= 52, "{}", name(one));
+    }
+}
+
+#[test]
 fn rights_and_grace_follow_from_the_steps() {
     let with = |step| schedule(&DRAIN.replace("drain: {nodes: {hosting: checkout}}", step), "@daily");
     let writes = |outcome: &Outcome| {

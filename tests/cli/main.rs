@@ -1,3 +1,4 @@
 //! Tests of the binary that need no root and no cluster.
+mod audit;
 mod playbooks;
 mod probe;

@@ -13,3 +13,8 @@ mod meddler;
 mod observer;
 mod playbooks;
 mod restore;
+mod audit;
+pub mod harness;
+mod hollow;
+mod in_cluster;
+mod predictions;

@@ -44,6 +44,10 @@ spec:
     metadata: {labels: {app: lonely}}
     spec: {containers: [{name: app, image: 'lab.invalid/app:1'}]}";
 
+fn quick(name: &str) -> String {
+    workload(name).replace("\"5000\"", "\"500\"")
+}
+
 fn audit(lab: &Lab, args: &[&str]) -> Value {
     lab.gameday(&[&["audit", "--json"], args].concat()).expect(0).json()
 }
@@ -71,7 +75,7 @@ fn await_quiet(lab: &Lab, workload: &str) {
 #[test]
 fn the_fixes_for_stacked_make_its_drill_pass() {
     let lab = Lab::shared();
-    lab.deploy(&workload("stacked").replace("\"5000\"", "\"500\""));
+    lab.deploy(&quick("stacked"));
     let before = audit(&lab, &[]);
     let wanted = ["no-pdb", "no-spread-rule", "replicas-in-one-zone", "replicas-on-one-node", "slow-node-failover"];
     assert_eq!(grave(&before), wanted.into());
@@ -99,10 +103,10 @@ fn the_fixes_for_stacked_make_its_drill_pass() {
 #[test]
 fn spread_gets_its_findings_and_fixed_gets_none() {
     let lab = Lab::shared();
-    lab.deploy(&workload("spread"));
+    lab.deploy(&quick("spread"));
     assert_eq!(grave(&audit(&lab, &[])), ["no-room-to-reschedule", "spread-blocks-drain"].into());
     lab.kubectl(&["delete", "deployment", "checkout", "--cascade=foreground"]);
-    lab.deploy(&workload("fixed"));
+    lab.deploy(&quick("fixed"));
     lab.gameday(&["audit", "-A", "--fail-on", "low"]).expect(0);
 
     // A team's own role sees neither nodes nor budgets.
@@ -112,7 +116,7 @@ fn spread_gets_its_findings_and_fixed_gets_none() {
            rules: [{apiGroups: ['', apps], resources: [pods, deployments, statefulsets], verbs: [list]}]},
           {apiVersion: v1, kind: ServiceAccount, metadata: {name: auditor}},
           {apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: auditor},
-           roleRef: {kind: Role, name: auditor}, subjects: [{kind: ServiceAccount, name: auditor, namespace: default}]}]}",
+           roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: auditor}, subjects: [{kind: ServiceAccount, name: auditor, namespace: default}]}]}",
     );
     let mut config: Value = serde_json::from_str(&lab.kubectl(&["config", "view", "--raw", "-o", "json"])).unwrap();
     config["users"][0]["user"]["token"] = lab.kubectl(&["create", "token", "auditor"]).trim().into();
@@ -126,7 +130,7 @@ fn spread_gets_its_findings_and_fixed_gets_none() {
 #[test]
 fn the_api_takes_every_kind_of_fix_and_each_ends_its_finding() {
     let lab = Lab::shared();
-    lab.apply(&(workload("spread").replace("\"5000\"", "\"0\"") + "---" + FAULTY));
+    lab.apply(&(quick("spread") + "---" + FAULTY));
     let settle = || {
         for workload in ["deployment/checkout", "deployment/astray", "statefulset/lonely"] {
             await_quiet(&lab, workload);
@@ -153,7 +157,7 @@ fn the_api_takes_every_kind_of_fix_and_each_ends_its_finding() {
 
 #[test]
 fn the_admission_policy_warns_and_then_rejects() {
-    let lab = Lab::own(&[]);
+    let lab = Lab::shared();
     let install = |name: &str| lab.kubectl(&["apply", "-f", &format!("{ROOT}/examples/admission/{name}.yaml")]);
     let try_out = |manifests: &str, namespace: &str| {
         let file = lab.write("tried.yaml", manifests);
@@ -191,4 +195,7 @@ fn the_admission_policy_warns_and_then_rejects() {
     try_out(&stacked, "default").expect(1).says(complaint);
     lab.kubectl(&["scale", "deployment/checkout", "--replicas=3"]);
     assert!(grave(&audit(&lab, &[])).contains("no-spread-rule"));
+
+    lab.kubectl(&["delete", "validatingadmissionpolicy,validatingadmissionpolicybinding", "spread-replicas"]);
+    wait_until("the policy to go", 60, || try_out(&stacked, "default").code == 0);
 }

@@ -28,11 +28,16 @@ kind: Service
 metadata: {name: web}
 spec: {selector: {app: web}, ports: [{port: 80, targetPort: 8080}]}";
 
+const SCALE: &str = "{scale: {workload: deployment/web, replicas: 300}}";
 const DRIFT_RULES: [&str; 4] =
     ["ready-pod-not-in-endpoints", "endpoint-stuck-not-ready", "endpoint-on-dead-node", "endpoint-without-pod"];
 
 fn cluster(nodes: usize) -> Lab {
     let lab = Lab::own(&[("LAB_GRACE", "1h")]);
+    // The real workers have no part here, and their kube-proxies would each follow every endpoint.
+    for node in ["n1", "n2", "n3"] {
+        lab.control(&["kill", node]);
+    }
     succeed(&mut hollow(&lab, &["nodes", &nodes.to_string()]));
     lab
 }
@@ -94,26 +99,35 @@ fn controller_manager(lab: &Lab) -> Pid {
     panic!("the lab has no controller manager");
 }
 
+/// One test, since the cluster takes longer to build than to question.
 #[test]
-fn a_full_pod_range_and_stale_endpoints_are_found() {
+fn a_large_cluster_is_read_rightly() {
     let lab = cluster(256);
     serve(&lab);
+    the_pod_range_is_full(&lab);
+    a_rollout_is_no_drift_and_a_scale_up_is_timed(&lab);
+    stale_endpoints_are_found_and_named(&lab);
+}
+
+fn the_pod_range_is_full(lab: &Lab) {
     let audit = lab.gameday(&["audit", "--json", "--pod-range", "10.0.0.0/16", "--fail-on", "high"]).expect(1);
     let audit = audit.says("32 pods a node would give 1,024").json();
     assert_eq!((&audit["pod_ranges"][0]["ceiling"], &audit["pod_ranges"][0]["headroom"]), (&json!(256), &json!(0)));
     assert_eq!((&audit["findings"][0]["rule"], drift(&audit).len()), (&json!("pod-range-exhausted"), 0));
+}
 
-    let run = lab.start_drill(&playbook("{scale: {workload: deployment/web, replicas: 300}}"), "stale");
-    wait_until("300 pods", 120, || names(&lab, "pods", ".metadata.name").len() == 300);
-    start_pods(&lab, 17);
+fn stale_endpoints_are_found_and_named(lab: &Lab) {
+    let run = lab.start_drill(&playbook(SCALE), "stale");
+    wait_until("300 pods", 120, || names(lab, "pods", ".metadata.name").len() == 300);
+    start_pods(lab, 17);
     wait_until("117 endpoints", 120, || {
-        ready_endpoints(&lab).len() == 117
-            && names(&lab, "endpoints", ".subsets[*].addresses[*].targetRef.name").len() == 117
+        ready_endpoints(lab).len() == 117
+            && names(lab, "endpoints", ".subsets[*].addresses[*].targetRef.name").len() == 117
     });
-    let manager = controller_manager(&lab);
+    let manager = controller_manager(lab);
     kill_process(manager, Signal::STOP).unwrap();
-    start_pods(&lab, 183);
-    let missing = json!(names(&lab, "pods", ".metadata.name").difference(&ready_endpoints(&lab)).collect::<Vec<_>>());
+    start_pods(lab, 183);
+    let missing = json!(names(lab, "pods", ".metadata.name").difference(&ready_endpoints(lab)).collect::<Vec<_>>());
     let audit = lab.gameday(&["audit", "--json"]).expect(0).json();
     // The run looks once a second, and is given as long again to see all of them last.
     lab.gameday(&["audit"]).expect(0).says("300 Ready, 117 in endpoints");
@@ -137,24 +151,15 @@ fn a_full_pod_range_and_stale_endpoints_are_found() {
     assert!(result["targets"][0]["convergence"][0]["restored_s"].as_f64().unwrap() > 20.0);
 }
 
-#[test]
-fn a_scale_up_is_timed_across_slices_and_a_healthy_rollout_is_no_drift() {
-    let lab = cluster(30);
-    serve(&lab);
-    let _kubelet = Running::spawn(&mut hollow(&lab, &["kubelet"]));
+fn a_rollout_is_no_drift_and_a_scale_up_is_timed(lab: &Lab) {
+    let _kubelet = Running::spawn(&mut hollow(lab, &["kubelet"]));
     let witness = Running::spawn(lab.exec(&format!("{ROOT}/examples/lab/witness")).args(["web", "600", "--rate", "1"]));
     witness.await_line("witness: probing");
-    let rollout = "{exec: {command: [sh, -c, 'kubectl rollout restart deployment/web && kubectl rollout status deployment/web'], timeout: 3m}}";
-    let run = lab.start_drill(
-        &playbook(&format!(
-            "{{scale: {{workload: deployment/web, replicas: 300}}}}, {{wait: {{until: recovered}}}}, {rollout}"
-        )),
-        "healthy",
-    );
-    wait_until("the rollout", 180, || names(&lab, "replicasets", ".metadata.name").len() == 2);
-    assert!(
-        names(&lab, "endpointslices", ".metadata.name").iter().filter(|name| name.starts_with("web-")).count() >= 3
-    );
+    let restart = "kubectl rollout restart deployment/web && kubectl rollout status deployment/web";
+    let steps =
+        format!("{{exec: {{command: [sh, -c, '{restart}'], timeout: 3m}}}}, {{wait: {{until: recovered}}}}, {SCALE}");
+    let run = lab.start_drill(&playbook(&steps), "healthy");
+    wait_until("the rollout", 180, || names(lab, "replicasets", ".metadata.name").len() == 2);
     assert_eq!(drift(&lab.gameday(&["audit", "--json"]).expect(0).json()), [] as [&Value; 0]);
     run.finish().expect(0);
     witness.signal(Signal::TERM);
@@ -162,10 +167,12 @@ fn a_scale_up_is_timed_across_slices_and_a_healthy_rollout_is_no_drift() {
 
     let result = lab.result("healthy");
     assert_eq!(drift(&result), [] as [&Value; 0]);
-    let scale = &result["targets"][0]["convergence"][0];
+    // A slice holds 100 endpoints at most.
+    let scale = &result["targets"][0]["convergence"][1];
     assert_eq!((&scale["ready_before"], &scale["wanted"]), (&json!(100), &json!(300)));
-    let reached =
-        seen["endpoints"].as_array().unwrap().iter().find(|it| it["ready"].as_array().unwrap().len() == 300).unwrap();
-    let restored = unix_time(&result, &result["faults"][0]["start_s"]) + scale["restored_s"].as_f64().unwrap();
+    let changes = seen["endpoints"].as_array().unwrap();
+    let reached = changes.iter().find(|it| it["ready"].as_array().unwrap().len() == 300).unwrap();
+    let restored = unix_time(&result, &result["faults"][1]["start_s"]) + scale["restored_s"].as_f64().unwrap();
     assert!((restored - reached["at"].as_f64().unwrap()).abs() < 1.0, "{restored} against {}", reached["at"]);
+    wait_until("the 200 to go", 120, || names(lab, "pods", ".metadata.name").len() == 100);
 }

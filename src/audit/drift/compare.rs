@@ -39,7 +39,8 @@ impl Kind {
     }
 
     pub fn patience(self) -> Duration {
-        if self == Self::Unready { SLOW_START } else { PROPAGATION }
+        // A kubelet that was cut off takes a while to hear that its pods were marked unready.
+        if matches!(self, Self::Unready | Self::ConditionStuck) { SLOW_START } else { PROPAGATION }
     }
 }
 
@@ -71,7 +72,10 @@ pub fn mismatches<'a>(view: &View<'a>) -> Vec<Mismatch<'a>> {
             let should_be_ready = pod.condition("ContainersReady").is_some_and(Condition::is_true) && !is_gated;
             match (should_be_ready, view.nodes) {
                 (false, _) => found.push(of_pod(Kind::Unready, pod)),
-                (true, Some(_)) => found.push(of_pod(Kind::ConditionStuck, pod)),
+                (true, Some(_)) => {
+                    let changed_at = ready_changed_at(pod).max(node_changed_at(pod.node(), view));
+                    found.push(Mismatch { changed_at, ..of_pod(Kind::ConditionStuck, pod) });
+                }
                 // Every pod on a dead node looks like this, and the nodes are not known.
                 (true, None) => {}
             }
@@ -100,8 +104,7 @@ fn against<'a>(source: Source, backends: &[Backend<'a>], pods: &[&'a Pod], view:
         let pod = by_uid.get(backend.id).copied();
         let (kind, changed_at) = match pod {
             _ if source == Source::Slices && is_dead(backend.node, view) => {
-                let node = view.nodes.zip(backend.node).and_then(|(nodes, name)| nodes.get(name));
-                (Kind::OnDeadNode, node.and_then(|node| node.condition("Ready")?.last_transition_time))
+                (Kind::OnDeadNode, node_changed_at(backend.node, view))
             }
             Some(pod) if pod.is_healthy() => continue,
             Some(pod) if pod.is_active() => (Kind::PodUnready(source), ready_changed_at(pod)),
@@ -134,6 +137,10 @@ fn of_pod(kind: Kind, pod: &Pod) -> Mismatch<'_> {
 
 fn ready_changed_at(pod: &Pod) -> Option<Timestamp> {
     pod.condition("Ready")?.last_transition_time
+}
+
+fn node_changed_at(node: Option<&str>, view: &View<'_>) -> Option<Timestamp> {
+    view.nodes?.get(node?)?.condition("Ready")?.last_transition_time
 }
 
 fn deleted_at(pod: &Pod) -> Option<Timestamp> {

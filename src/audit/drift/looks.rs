@@ -54,6 +54,7 @@ pub fn check(
                 (mismatch.kind, mismatch.changed_at.is_none() || age(&mismatch) >= mismatch.kind.patience());
             match between {
                 _ if kind == Kind::Unready => lasting.extend(is_old.then(|| (mismatch, age(&mismatch)))),
+                _ if kind == Kind::ConditionStuck && !is_old => {}
                 Some(between) if persisting.contains(&(service.clone(), kind, mismatch.id.to_owned())) => {
                     lasting.push((mismatch, between));
                 }

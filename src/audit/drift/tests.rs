@@ -72,16 +72,12 @@ fn three_hundred_ready_and_117_listed_is_found_and_named() {
 #[test]
 fn each_disagreement_has_its_rule_and_agreement_has_none() {
     let terminating = || web().edit("Pod", "web-0", &format!("metadata: {{deletionTimestamp: '{NOW}'}}"));
-    let condition_stuck =
-        "status: {conditions: [{type: Ready, status: 'False'}, {type: ContainersReady, status: 'True'}]}";
-    let cases: [(Cluster, &[&str]); 14] = [
+    let cases: [(Cluster, &[&str]); 12] = [
         (web(), &[]),
         (unlisted(web()), &[MISSING]),
         (unlisted(web()).edit("Service", "web", "spec: {selector: null}"), &[]),
         (listed_unready(web()), &[STUCK]),
         (listed_unready(web()).unready("web-0"), &[]),
-        (listed_unready(web()).edit("Pod", "web-0", condition_stuck), &[STUCK]),
-        (listed_unready(web()).edit("Pod", "web-0", condition_stuck).edit("Node", "n1", NODE_DOWN), &[]),
         (web().edit("Node", "n1", NODE_DOWN), &[DEAD]),
         (web().without("Node", "n1"), &[DEAD]),
         (unlisted(web()).without("Node", "n1"), &[]),
@@ -93,6 +89,17 @@ fn each_disagreement_has_its_rule_and_agreement_has_none() {
     for (number, (cluster, rules)) in cases.iter().enumerate() {
         assert_eq!(lasting(cluster), *rules, "case {number}");
     }
+}
+
+#[test]
+fn a_node_that_is_back_has_a_minute_to_restore_its_pods() {
+    let marked = "status: {conditions: [{type: Ready, status: 'False'}, {type: ContainersReady, status: 'True'}]}";
+    let stuck = listed_unready(web()).edit("Pod", "web-0", marked);
+    assert_eq!(tracked(&[(&stuck.clone().edit("Node", "n1", NODE_DOWN), 90), (&stuck, 60)]), []);
+    assert_eq!(tracked(&[(&stuck, 61)])[0].rule, STUCK);
+    stuck.fires(STUCK, Medium, "although the containers and the node are");
+    let just_back = format!("status: {{conditions: [{{type: Ready, status: 'True', lastTransitionTime: '{NOW}'}}]}}");
+    stuck.edit("Node", "n1", &just_back).spares(STUCK);
 }
 
 #[test]

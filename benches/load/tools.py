@@ -76,8 +76,8 @@ class Client:
         stdout = self.process.stdout.read()
         _, status, usage = os.wait4(self.process.pid, 0)
         self.process.returncode = os.waitstatus_to_exitcode(status)
-        # Failed requests are a result, not an error.
-        if self.process.returncode not in (0, 1):
+        # Failed and unmeasured requests are a result, not an error.
+        if self.process.returncode not in (0, 1, 5):
             sys.exit(f"{' '.join(self.command)} exited with {self.process.returncode}")
         return Finished(stdout, time.monotonic() - self.began, usage.ru_utime + usage.ru_stime)
 

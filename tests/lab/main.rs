@@ -1,20 +1,18 @@
 //! Tests on real Kubernetes. They need root; `tests/run` runs them.
 
-mod evidence;
 pub mod harness;
 
 mod aborts;
+mod audit;
 mod death;
 mod drain;
+mod evidence;
 mod guards;
+mod hollow;
 mod in_cluster;
 mod install;
 mod meddler;
 mod observer;
 mod playbooks;
-mod restore;
-mod audit;
-pub mod harness;
-mod hollow;
-mod in_cluster;
 mod predictions;
+mod restore;

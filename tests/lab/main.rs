@@ -11,6 +11,7 @@ mod guards;
 mod hollow;
 mod in_cluster;
 mod install;
+mod load;
 mod meddler;
 mod observer;
 mod playbooks;

@@ -2,3 +2,4 @@
 mod audit;
 mod playbooks;
 mod probe;
+mod saved_runs;

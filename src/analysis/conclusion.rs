@@ -165,7 +165,9 @@ impl Analysis {
             let doubt = match (faults.peek().is_some(), watches) {
                 (false, _) => "no step was a fault, so nothing was tested; add a drain, kill or the like",
                 _ if faults.any(bit) => continue,
-                (_, true) => "no watched endpoint was affected, so nothing was tested; choose nodes with `hosting`",
+                (_, true) => {
+                    "no watched endpoint was affected, so nothing was tested; aim it at a target's pods, as `hosting` does"
+                }
                 (_, false) => {
                     "no pod is known to have been displaced; give a target its `service`, or choose other nodes"
                 }

@@ -50,7 +50,8 @@ impl Analysis {
         let (withdrawn, from) = if fault.start.nodes.is_empty() {
             let flips = self.comings_and_goings(index, target);
             let withdrawn = flips.iter().rfind(|flip| !flip.ready).map(|flip| flip.at);
-            (withdrawn, withdrawn.or(flips.first().map(|flip| flip.at)))
+            // A scale's pods may come only after the next fault has begun.
+            (withdrawn, withdrawn.or(flips.first().map(|flip| flip.at)).or(exposure.scaled.then_some(fault.at)))
         } else {
             let withdrawn = all_withdrawn(&exposure.affected, log.flips_in(fault.at, limit));
             (withdrawn, withdrawn)

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::lives::PodLife;
 use super::result::{Moment, StepResult};
 use super::traffic::{Tally, Traffic};
 use super::{Analysis, timeline};
@@ -149,10 +150,13 @@ impl Analysis {
             return false;
         }
         let recently = (self.now - self.header.recovery.settle).max(fault.at);
+        // A pod is heard to be Ready a moment before its endpoint is.
+        let is_moving = |pod: &PodLife| {
+            pod.terminating.is_some_and(|at| at >= fault.at)
+                || (pod.created >= fault.at && pod.ready.is_none_or(|at| at >= recently))
+        };
         let in_transit =
-            self.pods.values().filter(|pod| pod.state.targets.contains(&target) && pod.ended.is_none()).any(|pod| {
-                pod.terminating.is_some_and(|at| at >= fault.at) || (pod.created >= fault.at && pod.ready.is_none())
-            });
+            self.pods.values().any(|pod| pod.state.targets.contains(&target) && pod.ended.is_none() && is_moving(pod));
         in_transit || !self.targets[target].endpoints.flips_in(recently, self.now).is_empty()
     }
 

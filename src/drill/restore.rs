@@ -31,9 +31,18 @@ const RESTORED: &str = "restored.txt";
 /// Something that a run changed and did not undo.
 pub struct Leftover {
     run: String,
-    /// Its number in the run; a mark has none.
+    /// Its number in the run, which a mark does not give.
     id: Option<usize>,
     kind: Kind,
+}
+
+impl Leftover {
+    fn cordoned(&self) -> Option<&String> {
+        match &self.kind {
+            Kind::Undoable(Change::Cordon { node, .. }) => Some(node),
+            _ => None,
+        }
+    }
 }
 
 enum Kind {
@@ -150,7 +159,7 @@ async fn carry_out(cluster: &Cluster, found: Vec<Leftover>, saved: Option<&Saved
         let _ = print(&printable(&(line + "\n")));
         outcome.is_ok()
     };
-    let (marks, rest): (Vec<_>, Vec<_>) = found.iter().partition(|leftover| leftover.id.is_none());
+    let (marks, rest): (Vec<_>, Vec<_>) = found.iter().partition(|leftover| leftover.cordoned().is_some());
     let mut outcomes = join_all(marks.into_iter().map(&settle)).await;
     for leftover in rest {
         outcomes.push(settle(leftover).await);
@@ -178,8 +187,8 @@ async fn undo_leftover(cluster: &Cluster, leftover: &Leftover, saved: Option<&Sa
         }
         Kind::ByHand(why) => return Err(why.clone()),
     };
-    if let Some(id) = leftover.id {
-        saved.inspect(|saved| saved.note_undone(id));
+    saved.zip(leftover.id).inspect(|(saved, id)| saved.note_undone(*id));
+    if let Some(id) = leftover.id.filter(|_| leftover.cordoned().is_none()) {
         let settled = patiently(BRIEFLY, || lease::settle(cluster, &leftover.run, id)).await;
         settled.map_err(|error| format!("it was put back, but the Lease still lists it: {error}"))?;
     }
@@ -228,11 +237,16 @@ impl Saved {
         })
     }
 
-    /// Puts the journal's commands in place of the Lease's notes of them.
+    /// Puts the journal's fuller account in place of the cluster's.
     fn complete(&self, found: &mut Vec<Leftover>) {
         let undone = fs::read_to_string(self.folder.join(RESTORED)).unwrap_or_default();
         let is_undone = |id: usize| undone.lines().any(|line| line.parse() == Ok(id));
         for (id, change) in self.open.iter().filter(|(id, _)| !is_undone(*id) && !self.fetched) {
+            // A Node that has vanished took its mark with it, and only the journal knows.
+            if let Change::Cordon { node, .. } = change {
+                found.retain(|leftover| leftover.cordoned() != Some(node));
+                found.push(Leftover { run: self.run.clone(), id: Some(*id), kind: Kind::Undoable(change.clone()) });
+            }
             let (Change::Kill { undo, .. } | Change::Exec { undo, .. }) = change else { continue };
             // A secret was taken out of it, or it names a path from another folder.
             let is_whole = !undo.iter().any(|word| word.contains(HIDDEN));

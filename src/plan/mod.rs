@@ -86,7 +86,7 @@ pub struct PlannedStep {
     pub parallel: bool,
     /// Why these nodes, or what is scaled, run or waited for.
     pub subject: String,
-    /// A kill's commands, as written.
+    /// The command and any undo, as written.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub commands: Vec<String>,
 }
@@ -205,7 +205,7 @@ impl Plan {
                 Step::Scale { workload, allow_hpa, .. } => {
                     self.refuse(guards::scalable(snapshot, workload, *allow_hpa, &facts.namespace).err());
                 }
-                Step::Kill { action, .. } => {
+                Step::Kill { action, .. } | Step::Exec(action) => {
                     planned.commands = [Some(&action.command), action.undo.as_ref()]
                         .into_iter()
                         .flatten()
@@ -322,10 +322,7 @@ fn subject(step: &Step) -> String {
         Step::Scale { workload, replicas, .. } => {
             format!("{}/{} to {replicas}", workload.resource.trim_end_matches('s'), workload.name)
         }
-        Step::Exec(action) => match &action.undo {
-            Some(undo) => format!("{} (undo: {})", shell(&action.command), shell(undo)),
-            None => format!("{} (no undo)", shell(&action.command)),
-        },
+        Step::Exec(action) => shell(&action.command),
         Step::Wait(time) => seconds(time.as_secs_f64()),
         Step::WaitRecovered { timeout } => format!("until recovered, at most {}", seconds(timeout.as_secs_f64())),
         _ => String::new(),

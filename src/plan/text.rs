@@ -35,6 +35,9 @@ impl Plan {
             lines.extend(
                 ["Command", "Undo"].iter().zip(&step.commands).map(|(role, command)| format!("  {role}: {command}")),
             );
+            if step.commands.len() == 1 {
+                lines.push("  It has no undo.".to_owned());
+            }
             if step.kind == StepKind::DeleteNode {
                 lines.push("  This cannot be undone, and under Karpenter it also terminates the machine.".to_owned());
             }

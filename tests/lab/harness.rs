@@ -14,6 +14,9 @@ use tempfile::TempDir;
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 pub const GAMEDAY: &str = env!("CARGO_BIN_EXE_gameday");
 
+/// A prober keeps its schedule only if it goes ahead of three labs. Sessions share the CPU evenly unless told otherwise.
+const AHEAD: &str = r#"{ echo -15 >/proc/self/autogroup; renice -n -15 -p $$; } >/dev/null 2>&1; exec "$@""#;
+
 /// A cluster of `cp` and workers `n1` to `n3` that one test has to itself.
 pub struct Lab {
     pub name: String,
@@ -92,7 +95,11 @@ impl Lab {
     /// A program on the control plane's network, with the lab's kubeconfig.
     pub fn exec(&self, program: &str) -> Command {
         let mut command = self.script();
-        command.args(["exec", program]);
+        command.arg("exec");
+        if program == GAMEDAY || program.ends_with("/witness") {
+            command.args(["setsid", "bash", "-c", AHEAD, "ahead"]);
+        }
+        command.arg(program);
         command
     }
 

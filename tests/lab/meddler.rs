@@ -130,7 +130,9 @@ fn serve(mut client: TcpStream, socket: &Path, state: &Mutex<State>) -> io::Resu
         Fate::Pass | Fate::PassUnanswered => {}
     }
     let mut server = UnixStream::connect(socket)?;
-    write!(server, "{} HTTP/1.1\r\n{}Connection: close\r\n\r\n{}", request.line, request.headers, request.body)?;
+    // kubectl adds the lab's own credentials only where there are none.
+    let headers = request.headers.replace("authorization:", "x-meddled:");
+    write!(server, "{} HTTP/1.1\r\n{headers}Connection: close\r\n\r\n{}", request.line, request.body)?;
     if matches!(fate, Fate::PassUnanswered) {
         return server.read_to_end(&mut Vec::new()).map(drop);
     }

@@ -103,3 +103,22 @@ fn the_run_waits_until_the_endpoints_have_held_and_the_requests_are_quiet() {
     let failing = Script::recovered().requests(16.0, 16.01, Outcome::Failed(requests::Class::Reset));
     assert!(pending(failing, 17.0).unwrap().contains("quiet"));
 }
+
+#[test]
+fn a_rollout_is_not_over_when_its_first_pod_is_ready_and_not_yet_an_endpoint() {
+    let pod = |ready| Record::Pod(PodState { uid: "d".into(), targets: vec![0], ready, ..PodState::default() });
+    let script = Script::new().fault(10.0, StepKind::Exec, "").at(10.1, pod(false)).at(15.0, pod(true));
+    assert!(script.until(15.05).unsettled(Time::from_seconds(10.0), 1.0).unwrap().contains("coming and going"));
+}
+
+#[test]
+fn a_scale_is_followed_past_a_fault_that_does_not_touch_its_target() {
+    let mut script = Script::new().fault(10.0, StepKind::Scale, "");
+    for entry in &mut script.entries {
+        if let Record::FaultBegan(start) = &mut entry.record {
+            start.wanted = vec![(0, 4)];
+        }
+    }
+    let result = script.fault(11.0, StepKind::Drain, "n4").flip(14.0, "d", "n2", true).end(20.0);
+    assert_eq!(result.targets[0].convergence[0].restored_s, Some(4.0));
+}

@@ -80,7 +80,7 @@ impl Script {
     }
 
     fn fault(self, seconds: f64, kind: StepKind, node: &str) -> Self {
-        let nodes = vec![node.to_owned()];
+        let nodes: Vec<_> = node.split_whitespace().map(String::from).collect();
         let (options, spared, wanted, predictions) = Default::default();
         let start =
             FaultStart { step: 0, kind, nodes: nodes.clone(), options, displaced: 1, spared, wanted, predictions };

@@ -82,7 +82,9 @@ impl Access {
             .await
             .with_context(|| format!("cannot use context {context:?}"))?;
         // As in kubectl: NO_PROXY does not bind a `proxy-url`, and HTTPS_PROXY is for other hosts' HTTPS alone.
-        if own_proxy.is_some() || !takes_https_proxy(&config.cluster_url) {
+        let no_proxy =
+            ["NO_PROXY", "no_proxy"].into_iter().find_map(|name| std::env::var(name).ok().filter(|it| !it.is_empty()));
+        if own_proxy.is_some() || !takes_https_proxy(&config.cluster_url, &no_proxy.unwrap_or_default()) {
             config.proxy_url = own_proxy;
         }
         Ok((config, Some(context)))
@@ -95,10 +97,18 @@ fn own_proxy(kubeconfig: &Kubeconfig, context: &str) -> Option<http::Uri> {
     cluster.proxy_url.as_ref()?.parse().ok()
 }
 
-fn takes_https_proxy(server: &http::Uri) -> bool {
-    let host = server.host().unwrap_or_default().trim_matches(['[', ']']);
-    let is_local = host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback());
-    server.scheme_str() == Some("https") && !is_local
+/// kube reads the rest of `NO_PROXY`, but not an entry with a port.
+fn takes_https_proxy(server: &http::Uri, no_proxy: &str) -> bool {
+    let host = server.host().unwrap_or_default();
+    let address = format!("{host}:{}", server.port_u16().unwrap_or(443));
+    let is_exempt = no_proxy
+        .split(',')
+        .map(str::trim)
+        .filter(|entry| entry.contains(':'))
+        .any(|entry| entry == address || address.ends_with(&format!(".{}", entry.trim_start_matches(['*', '.']))));
+    let is_local =
+        host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback());
+    server.scheme_str() == Some("https") && !is_local && !is_exempt
 }
 
 /// Building a client runs any credential plugin, which blocks and has no deadline of its own.
@@ -115,9 +125,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_local_or_plain_server_is_never_reached_through_https_proxy() {
+    fn a_local_plain_or_exempt_server_is_never_reached_through_https_proxy() {
         let servers =
             ["https://k8s.test", "https://127.0.0.1:6443", "https://[::1]", "https://localhost", "http://k8s.test"];
-        assert_eq!(servers.map(|url| takes_https_proxy(&url.parse().unwrap())), [true, false, false, false, false]);
+        assert_eq!(servers.map(|url| takes_https_proxy(&url.parse().unwrap(), "")), [true, false, false, false, false]);
+        let lists = ["api.k8s.test:443", "a, .k8s.test:443", "k8s.test:6443", "8s.test:443"];
+        assert_eq!(
+            lists.map(|list| takes_https_proxy(&"https://api.k8s.test".parse().unwrap(), list)),
+            [false, false, true, true]
+        );
     }
 }

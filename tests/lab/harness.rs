@@ -15,7 +15,13 @@ pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 pub const GAMEDAY: &str = env!("CARGO_BIN_EXE_gameday");
 
 /// A prober keeps its schedule only if it goes ahead of three labs. Sessions share the CPU evenly unless told otherwise.
-const AHEAD: &str = r#"{ echo -15 >/proc/self/autogroup; renice -n -15 -p $$; } >/dev/null 2>&1; exec "$@""#;
+const AHEAD: [&str; 5] = [
+    "setsid",
+    "bash",
+    "-c",
+    r#"{ echo -15 >/proc/self/autogroup; renice -n -15 -p $$; } &>/dev/null; exec "$@""#,
+    "ahead",
+];
 
 /// A cluster of `cp` and workers `n1` to `n3` that one test has to itself.
 pub struct Lab {
@@ -97,7 +103,7 @@ impl Lab {
         let mut command = self.script();
         command.arg("exec");
         if program == GAMEDAY || program.ends_with("/witness") {
-            command.args(["setsid", "bash", "-c", AHEAD, "ahead"]);
+            command.args(AHEAD);
         }
         command.arg(program);
         command
@@ -172,8 +178,17 @@ impl Lab {
 
     /// Starts the independent prober on `checkout`, and returns once it is probing.
     pub fn witness(&self, rate: u32) -> Witness {
-        let mut command = self.exec(&format!("{ROOT}/examples/lab/witness"));
-        command.args(["checkout", "600", "--rate", &rate.to_string()]);
+        self.witness_on("cp", "198.18.0.254", rate)
+    }
+
+    /// Each node's kube-proxy follows the endpoints in its own time, so a witness stands where its peer does.
+    pub fn witness_on(&self, node: &str, address: &str, rate: u32) -> Witness {
+        let mut command = self.exec("nsenter");
+        command
+            .arg(format!("--net=/run/netns/{}-{node}", self.name))
+            .args(AHEAD)
+            .arg(format!("{ROOT}/examples/lab/witness"));
+        command.args(["checkout", "600", "--source", address, "--rate", &rate.to_string()]);
         let running = Running::spawn(&mut command);
         running.await_line("witness: probing");
         Witness(running)

@@ -149,14 +149,16 @@ fn a_laptop_that_reaches_only_the_api_drills_through_a_job() {
     plain.expect(3).says("`url`").says("--in-cluster").says("via: api-proxy");
     laptop.drill(DRAIN, "lab.invalid/absent:1", "absent").finish().expect(3).says("image cannot be pulled");
 
-    let witness = lab.witness(200);
+    lab.kubectl(&["taint", "node", "n3", "elsewhere:NoSchedule"]);
+    let witness = lab.witness_on("n2", "198.18.0.3", 200);
     let drill = laptop.drill(DRAIN, IMAGE, "measured");
     drill.await_line("Step 1 began");
     let pod = runners(&lab).remove(0);
-    assert_ne!(pod["spec"]["nodeName"], "n1");
+    assert_eq!(pod["spec"]["nodeName"], "n2");
     assert!(!pod.to_string().contains("hunter2"));
     drill.finish().expect(1).says("FAIL").says("measured/report.md");
     let (result, seen) = (lab.result("measured"), witness.finish());
+    lab.kubectl(&["taint", "node", "n3", "elsewhere-"]);
     let (gap, window) = (worst(&result["targets"][0]["gaps"]), worst(&seen["windows"]));
     let errors = [
         unix_time(&result, &gap["start_s"]) - window["start"].as_f64().unwrap(),

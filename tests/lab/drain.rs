@@ -1,5 +1,6 @@
 //! Drains and deletions, measured against the independent witness.
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::harness::{Lab, unix_time, wait_until, workload};
@@ -81,7 +82,7 @@ fn fixed_drops_no_request_in_one_drain_or_in_three_in_turn() {
 }
 
 #[test]
-fn a_budget_that_never_allows_blocks_the_step_and_an_idle_node_proves_nothing() {
+fn a_budget_blocks_the_step_until_it_has_room_and_an_idle_node_proves_nothing() {
     let lab = Lab::shared();
     let budget = "{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: strict},
                    spec: {maxUnavailable: 0, selector: {matchLabels: {app: checkout}}}}";
@@ -98,6 +99,15 @@ fn a_budget_that_never_allows_blocks_the_step_and_an_idle_node_proves_nothing() 
     let result = lab.drill(&playbook("steps: [drain: {nodes: [n3]}]"), "idle", 5);
     assert_eq!(result["targets"][0]["convergence"][0]["reason"], "not_affected");
     assert!(result["doubts"].to_string().contains("no watched endpoint was affected"));
+
+    // A drain that only asked again every 5 s could not be through sooner than that.
+    let running = lab.start_drill(&playbook("objectives: {max_gap: 1m}"), "freed");
+    running.await_line("waits for budget");
+    lab.kubectl(&["patch", "pdb", "strict", "-p", r#"{"spec": {"maxUnavailable": 3}}"#]);
+    running.await_line("Step 1 is done");
+    running.signal(Signal::INT);
+    running.finish().expect(4);
+    assert!(seconds(&lab.result("freed")["faults"][0]["budget_waits"][0]["seconds"]) < 5.0);
 }
 
 const NEIGHBOURS: &str = "
@@ -144,18 +154,10 @@ fn a_drain_filters_pods_as_kubectl_does_and_follows_them_by_uid() {
     assert_eq!(uid("app=agent"), agent);
     assert_eq!(lab.get(&["pod", "store-0"])["spec"]["nodeName"], "n3");
 
-    // Two replicas under a budget of one: the second goes as soon as the first is replaced, not at a 5 s retry.
+    // Two replicas under a budget of one.
     let result = lab.result("run");
     let wait = &result["faults"][0]["budget_waits"][0];
     assert_eq!((&wait["budget"], list(&wait["pods"]).len()), (&json!("default/checkout"), 1));
-    let last =
-        list(&result["timeline"]).iter().rfind(|line| line["text"].as_str().unwrap().starts_with("Evicted")).unwrap();
-    assert_near(
-        "the second eviction",
-        unix_time(&result, &last["at_s"]),
-        moment(&result, "Endpoint of checkout ready"),
-        1.0,
-    );
 }
 
 #[test]

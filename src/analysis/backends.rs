@@ -3,14 +3,13 @@
 use std::time::Duration;
 
 use super::Analysis;
+use super::endpoints::ROUTING_LAG;
 use super::result::Backends;
 use crate::finding::{Finding, Severity};
 use crate::playbook::Connections;
 use crate::text::{self, thousands};
 use crate::time::Time;
 
-/// Left out after each change of endpoints, while the routing catches up.
-const ROUTING_LAG: Duration = Duration::from_secs(2);
 /// Standard deviations of chance; an even spread passes this about once in three million times.
 const BEYOND_CHANCE: f64 = 5.0;
 /// A large sample shows tiny differences. They matter once shares vary by this fraction of the mean.

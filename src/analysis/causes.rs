@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::endpoints::ROUTING_LAG;
 use super::objectives::edges;
 use super::result::Gap;
 use super::{Analysis, between};
@@ -11,8 +12,6 @@ use crate::playbook::Connections;
 use crate::text::{self, thousands};
 use crate::time::Time;
 
-/// How far routing may lag behind the EndpointSlices; kube-proxy syncs at most once a second.
-const ROUTING_LAG: Duration = Duration::from_secs(2);
 /// The watch can hear of a pod's end after the first request has failed.
 const WATCH_LAG: Duration = Duration::from_millis(500);
 

@@ -7,6 +7,9 @@ use super::result::Placement;
 use crate::journal::Endpoint;
 use crate::time::Time;
 
+/// How far routing may lag behind the EndpointSlices; kube-proxy syncs at most once a second.
+pub const ROUTING_LAG: Duration = Duration::from_secs(2);
+
 #[derive(Default)]
 pub struct EndpointLog {
     /// The endpoints that are ready now, by id.

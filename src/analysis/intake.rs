@@ -53,10 +53,8 @@ impl Analysis {
                 self.nodes.entry(name.clone()).or_default().state = None;
                 self.timeline.say(at, format!("Node {name} is gone"));
             }
-            Record::Heartbeat { node, lease_s, age } => {
-                let node = self.nodes.entry(node.clone()).or_default();
-                node.heartbeats.push((at, *age));
-                node.lease_s = *lease_s;
+            Record::Heartbeat { node, age, .. } => {
+                self.nodes.entry(node.clone()).or_default().heartbeats.push((at, *age))
             }
             Record::Event(event) => self.hear(at, event),
             _ => self.follow_runner(at, &entry.record),

@@ -68,7 +68,6 @@ pub struct NodeLife {
     pub tainted: Vec<Time>,
     /// When each was heard of, and how old it was by then.
     pub heartbeats: Vec<(Time, Duration)>,
-    pub lease_s: u32,
 }
 
 pub type Pods = BTreeMap<String, PodLife>;

@@ -7,14 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{ApiError, Cluster, patiently};
-use crate::objects::Node;
+use crate::objects::{DO_NOT_DISRUPT, Node, SCALE_DOWN_DISABLED};
 
 pub const MARK: &str = "gameday.dev/mark";
 const FENCE: &str = "gameday.dev/fence";
 const FORMAT: u32 = 1;
-/// A drained node is what an autoscaler most wants to remove.
-const AUTOSCALER: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
-const KARPENTER: &str = "karpenter.sh/do-not-disrupt";
 
 /// The annotation on a Node that a run has cordoned. This is a stored format.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -70,11 +67,12 @@ pub async fn cordon(cluster: &Cluster, name: &str, uid: &str, run: &str, by: &st
             at: chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Secs, true),
             before: Before {
                 unschedulable: node["spec"]["unschedulable"] == true,
-                scale_down_disabled: annotation(&node, AUTOSCALER),
-                do_not_disrupt: annotation(&node, KARPENTER),
+                scale_down_disabled: annotation(&node, SCALE_DOWN_DISABLED),
+                do_not_disrupt: annotation(&node, DO_NOT_DISRUPT),
             },
         };
-        let annotations = json!({MARK: json!(mark).to_string(), AUTOSCALER: "true", KARPENTER: "true"});
+        // A drained node is what an autoscaler most wants to remove.
+        let annotations = json!({MARK: json!(mark).to_string(), SCALE_DOWN_DISABLED: "true", DO_NOT_DISRUPT: "true"});
         write(cluster, &node, json!({"metadata": {"annotations": annotations}, "spec": {"unschedulable": true}})).await
     })
     .await
@@ -116,7 +114,9 @@ pub async fn uncordon(cluster: &Cluster, name: &str, uid: &str, run: &str) -> Re
 /// The patch that takes a mark off. A value that someone has changed since is theirs, and stays.
 fn undoing(node: &Value, mark: &Mark) -> (Value, Option<String>) {
     let mut patch = json!({"metadata": {"annotations": {MARK: null}}});
-    for (key, before) in [(AUTOSCALER, &mark.before.scale_down_disabled), (KARPENTER, &mark.before.do_not_disrupt)] {
+    for (key, before) in
+        [(SCALE_DOWN_DISABLED, &mark.before.scale_down_disabled), (DO_NOT_DISRUPT, &mark.before.do_not_disrupt)]
+    {
         if annotation(node, key).as_deref() == Some("true") {
             patch["metadata"]["annotations"][key] = json!(before);
         }
@@ -163,7 +163,7 @@ mod tests {
 
     fn node(manager: &str, karpenter: &str) -> Value {
         json!({"spec": {"unschedulable": true}, "metadata": {
-            "annotations": {AUTOSCALER: "true", KARPENTER: karpenter},
+            "annotations": {SCALE_DOWN_DISABLED: "true", DO_NOT_DISRUPT: karpenter},
             "managedFields": [{"manager": manager, "fieldsV1": {"f:spec": {"f:unschedulable": {}}}}],
         }})
     }
@@ -171,7 +171,7 @@ mod tests {
     #[test]
     fn a_mark_of_format_1_is_undone_to_the_earlier_values() {
         let (patch, remark) = undoing(&node("gameday", "true"), &Mark::parse("n1", FORMAT_1).unwrap());
-        let annotations = json!({MARK: null, AUTOSCALER: "false", KARPENTER: null});
+        let annotations = json!({MARK: null, SCALE_DOWN_DISABLED: "false", DO_NOT_DISRUPT: null});
         assert_eq!(patch, json!({"metadata": {"annotations": annotations}, "spec": {"unschedulable": null}}));
         assert_eq!(remark, None);
     }
@@ -179,7 +179,7 @@ mod tests {
     #[test]
     fn what_someone_else_has_set_since_stays() {
         let (patch, remark) = undoing(&node("kubectl", "30m"), &Mark::parse("n1", FORMAT_1).unwrap());
-        assert_eq!(patch, json!({"metadata": {"annotations": {MARK: null, AUTOSCALER: "false"}}}));
+        assert_eq!(patch, json!({"metadata": {"annotations": {MARK: null, SCALE_DOWN_DISABLED: "false"}}}));
         assert_eq!(remark.unwrap(), "kubectl has cordoned it since, and it stays so");
     }
 

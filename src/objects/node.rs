@@ -7,6 +7,9 @@ pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 pub const UNREACHABLE_TAINT: &str = "node.kubernetes.io/unreachable";
 pub const NOT_READY_TAINT: &str = "node.kubernetes.io/not-ready";
 pub const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
+/// The annotations that keep Cluster Autoscaler and Karpenter from removing a node.
+pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
+pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 
 const SPOT_LABELS: [(&str, &str); 9] = [
     ("cloud.google.com/gke-spot", "true"),

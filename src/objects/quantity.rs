@@ -22,10 +22,6 @@ impl Resources {
         self.combine(other, i64::saturating_add);
     }
 
-    pub fn subtract(&mut self, other: &Self) {
-        self.combine(other, i64::saturating_sub);
-    }
-
     pub(super) fn raise_to(&mut self, other: &Self) {
         self.combine(other, i64::max);
     }

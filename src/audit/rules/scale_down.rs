@@ -11,15 +11,13 @@ use crate::audit::index::{Index, NodeId, PodId};
 use crate::audit::result::{NodeUse, Outlook, Pin, PinCause, whole_percent};
 use crate::audit::survey::Survey;
 use crate::finding::{Finding, Severity};
-use crate::objects::{Node, Pod, PodVolume, Resource, Resources};
+use crate::objects::{DO_NOT_DISRUPT, Node, Pod, PodVolume, Resource, Resources, SCALE_DOWN_DISABLED};
 use crate::text::some_of;
 
 const RULE: &str = "scale-down-blocked";
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 const SAFE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
 const DAEMONSET_POD: &str = "cluster-autoscaler.kubernetes.io/daemonset-pod";
-const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
-const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 const GPU: &str = "nvidia.com/gpu";
 /// From this version a kube-system pod with no budget holds its node only until it is this old.
 const SYSTEM_POD_GRACE: (u32, TimeDelta) = (33, TimeDelta::hours(1));

@@ -12,7 +12,9 @@ use tokio::time::sleep;
 use super::course::Drill;
 use super::halt::Halted;
 use crate::cluster::ApiError;
+use crate::cluster::snapshot::{self, Scope};
 use crate::journal::{Change, FaultStart, Record, StepOutcome, StopCause};
+use crate::objects::Snapshot;
 use crate::plan::{self, Plan, PlannedStep};
 use crate::playbook::Step;
 use crate::text;
@@ -135,6 +137,11 @@ impl Drill {
 
     async fn recovered(&self, since: Time, limit: Duration) -> Result<(), Setback> {
         self.recovery(since, limit).await?.map_or(Ok(()), |what| Err(Setback::Unrecovered(what)))
+    }
+
+    async fn fresh_snapshot(&self) -> Result<Snapshot, Setback> {
+        let snapshot = self.halt.unless(snapshot::read(&self.cluster, Scope::Cluster)).await?;
+        snapshot.map_err(|error| Setback::Refused(error.to_string()))
     }
 
     /// No fault begins unseen.

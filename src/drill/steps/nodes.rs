@@ -10,7 +10,6 @@ use tokio::time::{sleep, timeout};
 use super::drain::Drain;
 use super::{Setback, undone};
 use crate::audit::forecast::{Fate, Forecast, forecast};
-use crate::cluster::snapshot::{self, Scope};
 use crate::cluster::{ApiError, BRIEFLY, marks, nodes, patiently};
 use crate::drill::command;
 use crate::drill::course::Drill;
@@ -29,8 +28,7 @@ const COLLECTED: Duration = Duration::from_secs(120);
 impl Drill {
     /// Applies the guards again: the cluster has moved on since the plan.
     pub(super) async fn vet(&self, step: &Step, names: &[String]) -> Result<(Snapshot, Vec<Node>), Setback> {
-        let snapshot = self.halt.unless(snapshot::read(&self.cluster, Scope::Cluster)).await?;
-        let snapshot = snapshot.map_err(|error| Setback::Refused(error.to_string()))?;
+        let snapshot = self.fresh_snapshot().await?;
         let find = |name: &String| {
             snapshot.node(name).cloned().ok_or(Setback::Refused(format!("Node {name} has vanished since the plan")))
         };

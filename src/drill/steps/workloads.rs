@@ -1,7 +1,6 @@
 //! Faults that name no node: `scale` and `exec`.
 
 use super::Setback;
-use crate::cluster::snapshot::{self, Scope};
 use crate::cluster::{BRIEFLY, patiently, workloads};
 use crate::drill::command;
 use crate::drill::course::Drill;
@@ -22,8 +21,7 @@ impl Drill {
         allow_hpa: bool,
         plan: &Plan,
     ) -> Result<(), Setback> {
-        let snapshot = self.halt.unless(snapshot::read(&self.cluster, Scope::Cluster)).await?;
-        let snapshot = snapshot.map_err(|error| Setback::Refused(error.to_string()))?;
+        let snapshot = self.fresh_snapshot().await?;
         let workload = guards::scalable(&snapshot, wanted, allow_hpa, &self.facts.namespace);
         let workload = workload.map_err(|refusal| Setback::Refused(refusal.message))?;
         let (resource, from) = (wanted.resource, workload.replicas());

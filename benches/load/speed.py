@@ -44,11 +44,17 @@ def cpu() -> Iterator[Row]:
             yield Row(what, f"at most {limit} of oha's" if limit else "", measured, ratio <= limit if limit else None)
 
 
-def holds(url: str, rate: int) -> bool:
+def holds_once(url: str, rate: int) -> bool:
     # A short timeout keeps rate × timeout under the usual hard limit on open files.
     result = probe(url, rate, SECONDS, *REUSED, "--timeout", "100ms").json
     note(f"{rate}/s: {unmeasured(result):.2%} unmeasured, {result['failed']} failed")
     return unmeasured(result) < 0.001 and result["failed"] == 0
+
+
+def holds(url: str, rate: int) -> bool:
+    """In two runs of three, as oha's rate is the median of three."""
+    first, second = holds_once(url, rate), holds_once(url, rate)
+    return first if first == second else holds_once(url, rate)
 
 
 def highest_rate() -> Iterator[Row]:

@@ -16,12 +16,13 @@ from typing import Any
 GAMEDAY = os.environ.get("GAMEDAY", "gameday")
 SERVER_CORE, CLIENT_CORE = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
 
+# Without multi_accept a busy nginx leaves new connections waiting, which only an open loop makes.
 NGINX = """
 daemon off;
 master_process off;
 pid nginx.pid;
 worker_rlimit_nofile 16384;
-events {{ worker_connections 16000; }}
+events {{ worker_connections 16000; multi_accept on; }}
 http {{
   access_log off;
   keepalive_requests 1000000000;

@@ -69,7 +69,9 @@ where
     B: Body<Data = Bytes, Error: Into<Trouble>> + Unpin,
 {
     let (mut found, mut length, mut window) = (text.is_empty(), 0, Vec::new());
-    while let Some(frame) = body.frame().await {
+    while !body.is_end_stream()
+        && let Some(frame) = body.frame().await
+    {
         let Ok(chunk) = frame.map_err(Into::into)?.into_data() else { continue };
         length += chunk.len();
         if length > MOST_BODY_BYTES {

@@ -53,7 +53,7 @@ impl Generator {
             }
             (None, Connections::Reused) => {
                 let tls = Secure::new(&target.tls, &template)?;
-                Transport::Reused(Reused::new(template, &resolver, tls, target.pool, target.timeout)?)
+                Transport::Reused(Reused::new(template, resolver.clone(), tls, target.pool)?)
             }
         };
         let judge = Judge::Expecting { expect: target.expect.clone(), backend_header: target.backend_header.clone() };
@@ -122,10 +122,14 @@ impl Generator {
         match &self.transport {
             Transport::Fresh(fresh) => Box::pin(fresh.send(&self.judge)).await,
             Transport::Reused(reused) => reused.send(&self.judge).await,
-            Transport::Relayed(template, relay) => match relay.send(template.to_http()).await {
-                Ok(response) => self.judge.read(response.map(Full::new)).await,
-                Err(failed) => Err(Trouble::unmeasured(Blindness::Relay, failed.0)),
-            },
+            Transport::Relayed(template, relay) => Box::pin(self.send_through(&**relay, template)).await,
+        }
+    }
+
+    async fn send_through(&self, relay: &dyn Relay, template: &Template) -> Answer {
+        match relay.send(template.to_http()).await {
+            Ok(response) => self.judge.read(response.map(Full::new)).await,
+            Err(failed) => Err(Trouble::unmeasured(Blindness::Relay, failed.0)),
         }
     }
 

@@ -2,11 +2,13 @@
 //!
 //! ```text
 //! engine (a thread) -> pacer (one for each target) -> generator -> fresh | reused | relay
-//!        `- recorder -> journal batches
+//!        `- recorder -> journal batches                     `- dialer -> connection
 //! ```
 
 mod answer;
+mod connection;
 mod descriptors;
+mod dialer;
 mod engine;
 mod fresh;
 mod generator;

@@ -22,6 +22,7 @@ pub async fn request_once(
 ) -> Result<(), String> {
     let body = body.map(Bytes::from).unwrap_or_default();
     let template = Template::new(method, url, headers, body).map_err(|error| format!("{error:#}"))?;
+    crate::crypto::install();
     let builder =
         || reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).retry(reqwest::retry::never());
     let client = match builder().build() {

@@ -8,6 +8,7 @@
 //! Other connections from this machine, a `reused` target's among them, get their ports tied too,
 //! and do not say which. Linux gives them every second port, so the ones between are used here.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Seek, Write};
@@ -31,7 +32,7 @@ const BLOCKS: usize = PORTS / BLOCK;
 /// The resting ports are counted once in this many blocks.
 const COUNT_EVERY: usize = 32;
 const REST_S: u32 = 150;
-/// With more than this resting, the kernel's ports are used as well.
+/// With more than this resting or held, the kernel's ports are used as well.
 const CROWDED: usize = OURS / 8 * 7;
 /// Beyond this the rest is called off, since no ports would mean no measurement at all.
 const MOST_RESTING: usize = USABLE / 8 * 7;
@@ -46,10 +47,35 @@ struct State {
     block: Vec<u16>,
     /// The remainder by two of the ports that the kernel picks for a connect.
     kernels_parity: usize,
-    /// As of the last count.
-    resting: usize,
+    /// The ports of requests in flight.
+    held: HashSet<u16>,
+    /// Resting or held, as of the last count.
+    unavailable: usize,
     /// Blocks so far.
     taken: usize,
+}
+
+/// A source port in use. Unless the peer is heard to end the exchange, the port is rested.
+pub struct Drawn<'a> {
+    ports: &'a Ports,
+    pub port: u16,
+    answered: bool,
+}
+
+impl Drawn<'_> {
+    pub fn answered(mut self) {
+        self.answered = true;
+    }
+}
+
+impl Drop for Drawn<'_> {
+    fn drop(&mut self) {
+        let mut state = self.ports.0.lock();
+        state.held.remove(&self.port);
+        if !self.answered {
+            state.table.write(usize::from(self.port - FIRST_PORT), &[now_s() + REST_S]);
+        }
+    }
 }
 
 impl Ports {
@@ -59,22 +85,24 @@ impl Ports {
     }
 
     fn from(table: Table) -> Self {
-        Self(Mutex::new(State { table, block: Vec::new(), kernels_parity: kernels_parity(), resting: 0, taken: 0 }))
+        let (block, held) = Default::default();
+        Self(Mutex::new(State { table, block, kernels_parity: kernels_parity(), held, unavailable: 0, taken: 0 }))
     }
 
-    pub fn next(&self) -> u16 {
+    /// `None` if the requests in flight hold nearly all that there are.
+    pub fn draw(&self) -> Option<Drawn<'_>> {
         let mut state = self.0.lock();
-        for _ in 0..BLOCKS {
+        if state.held.len() > MOST_RESTING {
+            return None;
+        }
+        for _ in 0..BLOCKS + COUNT_EVERY {
             if let Some(port) = state.block.pop() {
-                return port;
+                state.held.insert(port);
+                return Some(Drawn { ports: self, port, answered: false });
             }
             state.block = state.take_block(now_s());
         }
-        (fastrand::u16(FIRST_PORT..) | 1) - state.kernels_parity as u16
-    }
-
-    pub fn rest(&self, port: u16) {
-        self.0.lock().table.write(usize::from(port - FIRST_PORT), &[now_s() + REST_S]);
+        None
     }
 }
 
@@ -82,20 +110,20 @@ impl State {
     fn take_block(&mut self, now_s: u32) -> Vec<u16> {
         let resting = |until: &u32| (1..=REST_S).contains(&until.saturating_sub(now_s));
         if self.taken.is_multiple_of(COUNT_EVERY) {
-            self.resting = self.table.read(0, PORTS).into_iter().filter(resting).count();
-            if self.resting > MOST_RESTING {
+            self.unavailable = self.held.len() + self.table.read(0, PORTS).into_iter().filter(resting).count();
+            if self.unavailable > MOST_RESTING {
                 self.table.write(0, &vec![0; PORTS]);
-                self.resting = 0;
+                self.unavailable = self.held.len();
             }
         }
         self.taken += 1;
         let first = self.table.next_turn() % BLOCKS * BLOCK;
         let rests = self.table.read(first, BLOCK);
-        let usable = |index: usize| {
-            index % 2 != self.kernels_parity || (self.resting > CROWDED && !(index / 2).is_multiple_of(LEAVE_ONE_IN))
-        };
+        let crowded = self.unavailable > CROWDED;
+        let usable =
+            |index: usize| index % 2 != self.kernels_parity || (crowded && !(index / 2).is_multiple_of(LEAVE_ONE_IN));
         let free = (0..BLOCK).rev().filter(|index| usable(*index) && !resting(&rests[*index]));
-        free.map(|index| FIRST_PORT + (first + index) as u16).collect()
+        free.map(|index| FIRST_PORT + (first + index) as u16).filter(|port| !self.held.contains(port)).collect()
     }
 }
 
@@ -215,15 +243,26 @@ mod tests {
         Ports::from(Table::shared(file.path()).unwrap())
     }
 
+    fn next(ports: &Ports) -> u16 {
+        let drawn = ports.draw().unwrap();
+        let port = drawn.port;
+        drawn.answered();
+        port
+    }
+
     fn draw(ports: &Ports, count: usize) -> BTreeSet<u16> {
-        (0..count).map(|_| ports.next()).collect()
+        (0..count).map(|_| next(ports)).collect()
+    }
+
+    fn swallow(ports: &Ports, count: usize) -> BTreeSet<u16> {
+        (0..count).map(|_| ports.draw().unwrap().port).collect()
     }
 
     #[test]
     fn no_port_comes_twice_in_a_lap_even_between_processes() {
         let file = NamedTempFile::new().unwrap();
         let (one, other) = (sharing(&file), sharing(&file));
-        let drawn: BTreeSet<_> = (0..OURS / 2).flat_map(|_| [one.next(), other.next()]).collect();
+        let drawn: BTreeSet<_> = (0..OURS / 2).flat_map(|_| [next(&one), next(&other)]).collect();
         assert_eq!(drawn.len(), OURS);
     }
 
@@ -242,8 +281,7 @@ mod tests {
     fn the_next_drill_skips_the_ports_that_got_no_answer() {
         let file = NamedTempFile::new().unwrap();
         let earlier = sharing(&file);
-        let swallowed = draw(&earlier, 5_000);
-        swallowed.iter().for_each(|port| earlier.rest(*port));
+        let swallowed = swallow(&earlier, 5_000);
         let drawn = draw(&sharing(&file), PORTS);
         assert!(drawn.is_disjoint(&swallowed));
         assert_eq!(drawn.len(), OURS - swallowed.len());
@@ -261,12 +299,21 @@ mod tests {
     #[test]
     fn a_target_that_never_answers_neither_uses_up_the_ports_nor_takes_the_api_clients() {
         let ports = Ports::from(Table::private());
-        let swallow = |count| (0..count).map(|_| ports.next()).inspect(|port| ports.rest(*port)).collect();
-        let first: BTreeSet<_> = swallow(MOST_RESTING);
+        let first = swallow(&ports, MOST_RESTING);
         assert_eq!(first.len(), MOST_RESTING);
-        let later: BTreeSet<_> = swallow(2 * PORTS);
+        let later = swallow(&ports, 2 * PORTS);
         assert!(later.len() > MOST_RESTING);
         assert!((32_768..=60_999).filter(|port| !first.contains(port) && !later.contains(port)).count() > 3_000);
+    }
+
+    #[test]
+    fn a_port_in_flight_is_not_drawn_again_however_many_are() {
+        let ports = Ports::from(Table::private());
+        let in_flight: Vec<_> = (0..5_000).map(|_| ports.draw().unwrap()).collect();
+        let held: BTreeSet<_> = in_flight.iter().map(|drawn| drawn.port).collect();
+        assert!(swallow(&ports, 2 * PORTS).is_disjoint(&held));
+        let others: Vec<_> = std::iter::from_fn(|| ports.draw()).collect();
+        assert_eq!(held.len() + others.len(), MOST_RESTING + 1);
     }
 
     #[test]

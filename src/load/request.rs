@@ -1,9 +1,11 @@
 //! A request with its secrets filled in, built once and copied for each slot.
 
 use anyhow::{Context, anyhow, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http::header::{ACCEPT, AUTHORIZATION, HOST, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri};
+use percent_encoding::percent_decode_str;
 use url::{Host, Position, Url};
 
 use crate::playbook::Secret;
@@ -26,11 +28,7 @@ impl Template {
         let mut url = Url::parse(url).context("the URL is not valid")?;
         ensure!(matches!(url.scheme(), "http" | "https"), "the URL must start with http:// or https://");
         url.set_fragment(None);
-
-        // Only the builder is used here: it turns a URL's credentials into basic authentication.
-        let builder = super::reused::client(super::tls::unused()).build()?.request(method.clone(), url);
-        let built = builder.build().map_err(reqwest::Error::without_url).context("the URL is not valid")?;
-        let url = built.url().clone();
+        let credentials = take_credentials(&mut url)?;
 
         let mut map = HeaderMap::new();
         for (name, secret) in headers {
@@ -40,8 +38,8 @@ impl Template {
             value.set_sensitive(true);
             map.append(name, value);
         }
-        if let Some(credentials) = built.headers().get(AUTHORIZATION) {
-            map.entry(AUTHORIZATION).or_insert(credentials.clone());
+        if let Some(credentials) = credentials {
+            map.entry(AUTHORIZATION).or_insert(credentials);
         }
         map.entry(USER_AGENT).or_insert(HeaderValue::from_static(AGENT));
         map.entry(ACCEPT).or_insert(HeaderValue::from_static("*/*"));
@@ -71,10 +69,11 @@ impl Template {
         Some(authority.host().to_owned())
     }
 
-    /// Sets the Host header from the URL, unless the user set it.
-    pub fn with_host_header(mut self) -> anyhow::Result<Self> {
+    /// As it is written on a connection to the server: the path alone, and a Host header unless the user set one.
+    pub fn direct(mut self) -> anyhow::Result<Self> {
         let authority = HeaderValue::from_str(&self.url[Position::BeforeHost..Position::AfterPort])?;
         self.headers.entry(HOST).or_insert(authority);
+        self.uri = self.url[Position::BeforePath..].parse()?;
         Ok(self)
     }
 
@@ -92,4 +91,17 @@ impl Template {
         *request.body_mut() = (!self.body.is_empty()).then(|| self.body.clone().into());
         request
     }
+}
+
+/// Removes a URL's user and password, and returns them as basic authentication.
+fn take_credentials(url: &mut Url) -> anyhow::Result<Option<HeaderValue>> {
+    if url.username().is_empty() && url.password().is_none() {
+        return Ok(None);
+    }
+    let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+    let mut header: HeaderValue =
+        format!("Basic {}", BASE64_STANDARD.encode(Vec::from_iter(percent_decode_str(&pair)))).parse()?;
+    header.set_sensitive(true);
+    url.set_username("").and(url.set_password(None)).map_err(|()| anyhow!("the URL has no host"))?;
+    Ok(Some(header))
 }

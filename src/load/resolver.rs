@@ -96,14 +96,3 @@ impl Name {
         })
     }
 }
-
-impl reqwest::dns::Resolve for Resolver {
-    /// The name is ignored: it may be the TLS server name, standing in for the host.
-    fn resolve(&self, _: reqwest::dns::Name) -> reqwest::dns::Resolving {
-        let resolver = self.clone();
-        Box::pin(async move {
-            let addresses = Vec::from(&*resolver.addresses().await?);
-            Ok(Box::new(addresses.into_iter()) as reqwest::dns::Addrs)
-        })
-    }
-}

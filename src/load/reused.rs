@@ -1,17 +1,15 @@
 //! A fixed set of kept-alive connections, used in turn.
 //!
-//! One shared pool would put a low rate on a single connection, and so on a single pod. Each
-//! connection therefore has a client to itself, which carries one request at a time.
+//! An ordinary pool hands out its newest connection, which would put a low rate on a single pod.
 
 use std::collections::VecDeque;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use reqwest::{Client, ClientBuilder};
-use rustls::ClientConfig;
-use rustls::pki_types::ServerName;
 
 use super::answer::{Answer, Judge};
+use super::connection::Connection;
+use super::dialer::Dialer;
 use super::request::Template;
 use super::resolver::Resolver;
 use super::tls::Secure;
@@ -20,81 +18,64 @@ const SPARE_IDLE: Duration = Duration::from_secs(1);
 
 pub struct Reused {
     template: Template,
-    lanes: Vec<Client>,
-    /// Indexes into `lanes`, the longest idle first.
-    idle: Mutex<VecDeque<usize>>,
-    /// For when every lane is busy: waiting for one would close the loop.
-    spare: Client,
-    /// Keeps no connection.
-    forgetful: Client,
+    dialer: Dialer,
+    idle: Mutex<Idle>,
+}
+
+/// Both lists have the longest idle first.
+struct Idle {
+    /// `None` where the connection is yet to be opened.
+    lanes: VecDeque<Option<Connection>>,
+    /// Opened when every lane was busy, since waiting for one would close the loop.
+    spares: VecDeque<(Connection, Instant)>,
 }
 
 /// Hands a lane back, also when its request is dropped at the deadline.
 struct Borrowed<'a> {
-    idle: &'a Mutex<VecDeque<usize>>,
-    lane: usize,
+    idle: &'a Mutex<Idle>,
+    is_lane: bool,
+    connection: Option<Connection>,
 }
 
 impl Drop for Borrowed<'_> {
     fn drop(&mut self) {
-        self.idle.lock().push_back(self.lane);
+        let mut idle = self.idle.lock();
+        if self.is_lane {
+            idle.lanes.push_back(self.connection.take());
+        } else {
+            idle.spares.extend(self.connection.take().map(|spare| (spare, Instant::now())));
+        }
     }
 }
 
 impl Reused {
-    pub fn new(
-        template: Template,
-        resolver: &Resolver,
-        tls: Option<Secure>,
-        connections: usize,
-        timeout: Duration,
-    ) -> anyhow::Result<Self> {
-        let mut template = template.with_host_header()?;
-        // reqwest takes the server name from the URL. The resolver still gives the real host's address.
-        if let Some(Secure { name: ServerName::DnsName(name), .. }) = &tls {
-            template.url.set_host(Some(name.as_ref()))?;
-            anyhow::ensure!(template.url.domain().is_some(), "the TLS server name is not a DNS name");
-        }
-        let config = tls.map_or_else(super::tls::unused, |tls| tls.config);
-        // The timeout here only bounds a connect that outlives its request.
-        let builder = || client(config.clone()).dns_resolver(resolver.clone()).connect_timeout(timeout * 4);
-        let lane = |_| builder().pool_max_idle_per_host(1).pool_idle_timeout(None).build();
-        Ok(Self {
-            template,
-            lanes: (0..connections).map(lane).collect::<Result<_, _>>()?,
-            idle: Mutex::new((0..connections).collect()),
-            spare: builder().pool_idle_timeout(SPARE_IDLE).build()?,
-            forgetful: builder().pool_max_idle_per_host(0).build()?,
-        })
+    pub fn new(template: Template, resolver: Resolver, tls: Option<Secure>, lanes: usize) -> anyhow::Result<Self> {
+        let idle = Idle { lanes: (0..lanes).map(|_| None).collect(), spares: VecDeque::new() };
+        Ok(Self { template: template.direct()?, dialer: Dialer::new(resolver, None, tls), idle: Mutex::new(idle) })
     }
 
     pub async fn send(&self, judge: &Judge) -> Answer {
-        let lane = self.idle.lock().pop_front();
-        let borrowed = lane.map(|lane| Borrowed { idle: &self.idle, lane });
-        let client = borrowed.as_ref().map_or(&self.spare, |borrowed| &self.lanes[borrowed.lane]);
-        self.send_by(client, judge).await
+        let mut borrowed = self.borrow();
+        // Taken out, so that a request given up on closes its connection.
+        let mut connection = match borrowed.connection.take().and_then(|mut kept| kept.is_idle().then_some(kept)) {
+            Some(kept) => kept,
+            None => Box::pin(self.dialer.open()).await?.0,
+        };
+        let answer = connection.exchange(self.template.to_http(), judge).await;
+        borrowed.connection = Some(connection);
+        answer
     }
 
     pub async fn send_and_close(&self, judge: &Judge) -> Answer {
-        self.send_by(&self.forgetful, judge).await
+        self.dialer.open().await?.0.exchange(self.template.to_http(), judge).await
     }
 
-    async fn send_by(&self, client: &Client, judge: &Judge) -> Answer {
-        let response = client.execute(self.template.to_reqwest()).await?;
-        judge.read(http::Response::<reqwest::Body>::from(response)).await
+    fn borrow(&self) -> Borrowed<'_> {
+        let mut idle = self.idle.lock();
+        while idle.spares.pop_front_if(|(_, since)| since.elapsed() > SPARE_IDLE).is_some() {}
+        match idle.lanes.pop_front() {
+            Some(connection) => Borrowed { idle: &self.idle, is_lane: true, connection },
+            None => Borrowed { idle: &self.idle, is_lane: false, connection: idle.spares.pop_back().map(|it| it.0) },
+        }
     }
-}
-
-/// A client that does nothing behind our back: no retry, redirect, proxy or kernel timer.
-pub fn client(tls: ClientConfig) -> ClientBuilder {
-    let builder = Client::builder()
-        .tls_backend_preconfigured(tls)
-        .http1_only()
-        .retry(reqwest::retry::never())
-        .redirect(reqwest::redirect::Policy::none())
-        .no_proxy()
-        .tcp_keepalive(None);
-    #[cfg(target_os = "linux")]
-    let builder = builder.tcp_user_timeout(None);
-    builder
 }

@@ -125,6 +125,16 @@ async fn any_http_answer_satisfies_the_control() {
 }
 
 #[tokio::test]
+async fn a_kept_connection_that_the_server_hung_up_on_is_no_failure() {
+    let url = answering("HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n").await;
+    let generator = Generator::new(&target("connections: reused, pool: 1"), &url, None).unwrap();
+    for _ in 0..3 {
+        assert_eq!(tokio::time::timeout(PATIENT, generator.send()).await.unwrap(), Ok(None));
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+}
+
+#[tokio::test]
 async fn a_single_request_is_judged_and_its_errors_hold_no_secret() {
     let expect = Expect { status: vec![], body_contains: Some("fine".into()) };
     let once = async |url: String| request_once(Method::GET, &url, &[], None, &expect, PATIENT).await;

@@ -1,0 +1,58 @@
+//! One HTTP/1.1 connection. It has no task of its own: the request that it carries drives it.
+
+use std::pin::pin;
+use std::task::{Context, Waker};
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use http::Request;
+use http_body_util::Full;
+use hyper::client::conn::http1;
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use super::Trouble;
+use super::answer::{Answer, Judge};
+
+/// Also the longest response head.
+const MOST_BUFFERED: usize = 128 << 10;
+
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+type Driver = http1::Connection<TokioIo<Box<dyn Stream>>, Full<Bytes>>;
+
+pub struct Connection {
+    sender: http1::SendRequest<Full<Bytes>>,
+    /// `None` once the connection has ended.
+    driver: Option<Box<Driver>>,
+}
+
+impl Connection {
+    pub async fn over(stream: Box<dyn Stream>) -> Result<Self, Trouble> {
+        let mut builder = http1::Builder::new();
+        // Copying a small request into one buffer is cheaper than a vectored write.
+        let (sender, driver) =
+            builder.max_buf_size(MOST_BUFFERED).writev(false).handshake(TokioIo::new(stream)).await?;
+        Ok(Self { sender, driver: Some(Box::new(driver)) })
+    }
+
+    /// Whether it can carry another request. This is when a server's hanging up on it is noticed.
+    pub fn is_idle(&mut self) -> bool {
+        let mut unheard = Context::from_waker(Waker::noop());
+        self.driver.take_if(|driver| driver.poll_unpin(&mut unheard).is_ready());
+        self.driver.is_some() && self.sender.is_ready()
+    }
+
+    pub async fn exchange(&mut self, request: Request<Bytes>, judge: &Judge) -> Answer {
+        let response = self.sender.send_request(request.map(Full::new));
+        let mut answer = pin!(async { judge.read(response.await?).await });
+        std::future::poll_fn(|context| {
+            // The request hears of the connection's errors too.
+            self.driver.take_if(|driver| driver.poll_unpin(context).is_ready());
+            answer.poll_unpin(context)
+        })
+        .await
+    }
+}

@@ -1,0 +1,119 @@
+//! Opens connections to a target: its addresses in a race, from a chosen source port, with TLS.
+
+use std::io::{self, ErrorKind};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use rustls::pki_types::ServerName;
+use tokio::net::{TcpSocket, TcpStream};
+use tokio_rustls::TlsConnector;
+
+use super::Trouble;
+use super::connection::{Connection, Stream};
+use super::ports::{Drawn, Ports};
+use super::resolver::Resolver;
+use super::tls::Secure;
+use crate::journal::requests::Class;
+
+/// How long one of a name's addresses gets before the next is tried beside it, as in RFC 8305.
+const NEXT_ADDRESS_AFTER: Duration = Duration::from_millis(250);
+/// Other programs hold some ports.
+const PORT_ATTEMPTS: usize = 64;
+
+pub struct Dialer {
+    resolver: Resolver,
+    /// `None` leaves the source port to the kernel.
+    ports: Option<Ports>,
+    tls: Option<(TlsConnector, ServerName<'static>)>,
+}
+
+type Connected<'a> = (TcpStream, Option<Drawn<'a>>);
+
+impl Dialer {
+    pub fn new(resolver: Resolver, ports: Option<Ports>, tls: Option<Secure>) -> Self {
+        Self { resolver, ports, tls: tls.map(|Secure { config, name }| (Arc::new(config).into(), name)) }
+    }
+
+    /// The source port must be held for as long as the connection is.
+    pub async fn open(&self) -> Result<(Connection, Option<Drawn<'_>>), Trouble> {
+        let (stream, port) = match *self.resolver.addresses().await? {
+            [address] => self.connect(address).await?,
+            ref several => Box::pin(self.connect_to_any(several)).await?,
+        };
+        let stream: Box<dyn Stream> = match &self.tls {
+            None => Box::new(stream),
+            // Boxed, so that plain requests do not carry room for a TLS session.
+            Some((connector, name)) => match Box::pin(connector.connect(name.clone(), stream)).await {
+                Ok(secured) => Box::new(secured),
+                Err(error) => {
+                    port.into_iter().for_each(Drawn::answered);
+                    return Err(error.into());
+                }
+            },
+        };
+        Ok((Connection::over(stream).await?, port))
+    }
+
+    async fn connect_to_any(&self, addresses: &[SocketAddr]) -> Result<Connected<'_>, Trouble> {
+        let mut untried = addresses.iter();
+        let mut attempts = FuturesUnordered::new();
+        let mut worst: Option<Trouble> = None;
+        loop {
+            attempts.extend(untried.next().map(|address| self.connect(*address)));
+            match tokio::time::timeout(NEXT_ADDRESS_AFTER, attempts.next()).await {
+                Ok(Some(Ok(connected))) => return Ok(connected),
+                // An address family that this machine lacks says the least about the target.
+                Ok(Some(Err(trouble))) => {
+                    let says_little = |known: &Trouble| matches!(known.class(), None | Some(Class::Unreachable));
+                    if worst.as_ref().is_none_or(|known| says_little(known) && trouble.class().is_some()) {
+                        worst = Some(trouble);
+                    }
+                }
+                Ok(None) => return Err(worst.unwrap_or_else(|| Trouble::failed(Class::Dns, "the name has no address"))),
+                Err(_) => {}
+            }
+        }
+    }
+
+    async fn connect(&self, address: SocketAddr) -> Result<Connected<'_>, Trouble> {
+        let Some(ports) = &self.ports else { return Ok((connect_from(None, address).await?, None)) };
+        for drawn in std::iter::from_fn(|| ports.draw()).take(PORT_ATTEMPTS) {
+            // On loopback, such a socket would connect to itself.
+            if drawn.port == address.port() {
+                drawn.answered();
+                continue;
+            }
+            match connect_from(Some(drawn.port), address).await {
+                Ok(stream) => return Ok((stream, Some(drawn))),
+                Err(error) => {
+                    use ErrorKind::{AddrInUse, AddrNotAvailable, HostUnreachable, NetworkUnreachable, TimedOut};
+                    // A router's ICMP error leaves the conntrack entry in place, as silence does.
+                    if !matches!(error.kind(), HostUnreachable | NetworkUnreachable | TimedOut) {
+                        drawn.answered();
+                    }
+                    if !matches!(error.kind(), AddrInUse | AddrNotAvailable) {
+                        return Err(error.into());
+                    }
+                }
+            }
+        }
+        Err(io::Error::from(ErrorKind::AddrInUse).into())
+    }
+}
+
+async fn connect_from(port: Option<u16>, address: SocketAddr) -> io::Result<TcpStream> {
+    let (socket, any) = match address {
+        SocketAddr::V4(_) => (TcpSocket::new_v4()?, IpAddr::from(Ipv4Addr::UNSPECIFIED)),
+        SocketAddr::V6(_) => (TcpSocket::new_v6()?, IpAddr::from(Ipv6Addr::UNSPECIFIED)),
+    };
+    socket.set_nodelay(true)?;
+    if let Some(port) = port {
+        // The port may be in TIME_WAIT from the last lap, or in use towards another destination.
+        socket.set_reuseaddr(true)?;
+        socket.bind(SocketAddr::new(any, port))?;
+    }
+    socket.connect(address).await
+}

@@ -36,6 +36,11 @@ const WITHDRAWAL: (&str, &str) = (
     "the node and EndpointSlice controllers",
     "This is normally under a second; if it is not, look at the controller manager's load and API rate limit.",
 );
+const TAINTING: (&str, &str) = (
+    "kube-controller-manager's --node-eviction-rate, which by default taints one node of a zone every 10 s",
+    "It taints more slowly still, or not at all, when most of a zone is down. A higher rate evicts more pods at once \
+     when it is the control plane that is cut off.",
+);
 const TOLERATION: (&str, &str) = (
     "the pod's tolerationSeconds for node.kubernetes.io/unreachable and not-ready",
     "A shorter toleration brings replacements that much sooner, but spares no request, since the endpoints are \
@@ -90,19 +95,27 @@ impl Analysis {
         let nodes: Vec<_> = fault.start.nodes.iter().filter_map(|name| self.nodes.get(name)).collect();
         let old: Vec<_> = self.affected_pods(index, target).collect();
         let not_ready = last_of(nodes.iter().map(|node| node.not_ready.iter().copied().find(within)));
+        let tainted = last_of(nodes.iter().map(|node| node.tainted.iter().copied().find(within)));
         let evicted = last_of(old.iter().map(|pod| pod.left().filter(within)));
         let new = self.last_replacement(index, target, course);
 
         let mut stages = match fault.start.kind {
-            StepKind::Kill => vec![
+            StepKind::Kill => {
                 // A node that shuts down politely withdraws its pods before it is missed.
-                stage("detection", not_ready.or(course.withdrawn), DETECTION),
-                stage("withdrawal", course.withdrawn, WITHDRAWAL),
-                match new {
-                    None if course.assisted => stage("until the node returned", course.restored, RETURN),
-                    _ => stage("toleration", evicted, TOLERATION),
-                },
-            ],
+                let mut stages = vec![
+                    stage("detection", not_ready.or(course.withdrawn), DETECTION),
+                    stage("withdrawal", course.withdrawn, WITHDRAWAL),
+                ];
+                if new.is_none() && course.assisted {
+                    stages.push(stage("until the node returned", course.restored, RETURN));
+                } else {
+                    // A toleration runs from the taint, unless something else removed the pods first.
+                    let awaited = tainted.filter(|at| evicted.is_none_or(|evicted| *at <= evicted));
+                    stages.extend(awaited.map(|at| stage("tainting", Some(at), TAINTING)));
+                    stages.push(stage("toleration", evicted, TOLERATION));
+                }
+                stages
+            }
             StepKind::DeleteNode => vec![stage("pod garbage collection", evicted.or(course.withdrawn), COLLECTION)],
             StepKind::Drain => vec![self.eviction_stage(index, target, evicted.or(course.withdrawn))],
             _ if new.is_none() && course.restored.is_some() => vec![stage("withdrawal", course.restored, CREATION)],
@@ -145,7 +158,7 @@ impl Analysis {
 
         let moments = [
             ("node not ready", not_ready),
-            ("tainted", last_of(nodes.iter().map(|node| node.tainted.iter().copied().find(within)))),
+            ("tainted", tainted),
             ("endpoints withdrawn", course.withdrawn),
             ("last failed request", self.targets[target].traffic.last_failure_in(fault.at, self.span_end(index))),
             ("pods evicted", evicted),

@@ -28,13 +28,13 @@ fn each_abort_ends_the_evictions_and_frees_the_node_within_two_seconds() {
         assert_eq!((&result["stopped"]["cause"], &result["steps"][0]["outcome"]), (&json!(cause), &json!("aborted")));
         let asked =
             if cause == "max_duration" { moment(&result, "Stopping") } else { asked.min(moment(&result, "Stopping")) };
-        assert!(moment(&result, "Undone: cordoned n1") - asked < 2.0, "{name}: {:#}", result["timeline"]);
+        assert!(moment(&result, "Undone: cordoned n1") - asked < 2.0, "{name}: {}", result["timeline"]);
         assert!(!lab.cordoned("n1"));
         let writes = meddler.take_writes();
         let uncordon = writes.iter().rposition(|line| line == "PATCH /api/v1/nodes/n1").unwrap();
         assert!(
             writes.iter().rposition(|line| line.ends_with("/eviction")).is_some_and(|last| last < uncordon),
-            "{writes:#?}"
+            "{writes:?}"
         );
     };
 

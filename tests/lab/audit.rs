@@ -123,7 +123,7 @@ fn spread_gets_its_findings_and_fixed_gets_none() {
     let config = lab.write("auditor.kubeconfig", &config.to_string());
     let limited = lab.gameday(&["audit", "--json", "--kubeconfig", &config, "--fail-on", "low"]).expect(5).json();
     let gap = json!({"rule": "no-pdb", "reason": "no permission to list poddisruptionbudgets in namespace default", "unread": true});
-    assert!(limited["not_checked"].as_array().unwrap().contains(&gap), "{limited:#}");
+    assert!(limited["not_checked"].as_array().unwrap().contains(&gap), "{limited}");
     assert_eq!((&limited["workloads"][0]["nodes"], &limited["workloads"][0]["zones"]), (&json!(3), &Value::Null));
 }
 
@@ -151,7 +151,7 @@ fn the_api_takes_every_kind_of_fix_and_each_ends_its_finding() {
     for (rule, name) in fixed {
         let is_it = |finding: &Value| finding["rule"] == rule && finding["object"].as_str().unwrap().ends_with(name);
         let found = [&before, &after].map(|audit| audit["findings"].as_array().unwrap().iter().any(is_it));
-        assert_eq!(found, [true, false], "{rule}: {after:#}");
+        assert_eq!(found, [true, false], "{rule}: {after}");
     }
 }
 

@@ -34,20 +34,17 @@ fn a_death_under_default_timers_is_one_partial_gap_that_ends_with_the_withdrawal
     let seen = witness.finish();
 
     let target = &result["targets"][0];
-    let [gap] = list(&target["gaps"]) else { panic!("{:#}\n{:#}", target["gaps"], result["timeline"]) };
+    let [gap] = list(&target["gaps"]) else { panic!("{}\n{}", target["gaps"], result["timeline"]) };
     assert_eq!(gap["kind"], "partial");
-    assert!((0.28..0.39).contains(&(seconds(&gap["failed"]) / seconds(&gap["sent"]))), "{gap:#}");
+    assert!((0.28..0.39).contains(&(seconds(&gap["failed"]) / seconds(&gap["sent"]))), "{gap}");
     let window = list(&seen["windows"]).last().unwrap();
     let end = unix_time(&result, &gap["start_s"]) + seconds(&gap["duration_s"]);
     assert_near("gap end", end, seconds(&window["start"]) + seconds(&window["seconds"]), 0.25);
 
     let convergence = &target["convergence"][0];
-    assert!((39.0..62.0).contains(&seconds(&convergence["withdrawn_s"])), "{convergence:#}");
-    assert!(convergence["breakdown"]["advice"].to_string().contains("behaves like the defaults"), "{convergence:#}");
-    assert!(
-        convergence["obstacles"].to_string().contains("tolerates an unreachable node for 5 min"),
-        "{convergence:#}"
-    );
+    assert!((39.0..62.0).contains(&seconds(&convergence["withdrawn_s"])), "{convergence}");
+    assert!(convergence["breakdown"]["advice"].to_string().contains("behaves like the defaults"), "{convergence}");
+    assert!(convergence["obstacles"].to_string().contains("tolerates an unreachable node for 5 min"), "{convergence}");
     assert!(result["restored"] == true && is_ready(&lab, "n2"));
 
     let next = lab.drill(&playbook("baseline: 5s, steps: [wait: 0s]"), "next", 5);
@@ -62,16 +59,26 @@ fn under_tuned_timers_the_phases_of_a_death_add_up_to_the_whole() {
       containers:";
     lab.deploy(&workload("fixed").replace("      containers:", tolerations));
     let targets = "targets: [{service: checkout}, {name: pooled, service: checkout, connections: reused, pool: 40}]";
+    let witness = lab.witness(1);
     let result = lab.drill(
         &playbook(&format!("{}, {targets}, objectives: {{max_gap: 30s}}", kill("kill", "start", ""))),
         "run",
         0,
     );
+    let seen = witness.finish();
 
     let convergence = &result["targets"][0]["convergence"][0];
     let (withdrawn, restored) = (seconds(&convergence["withdrawn_s"]), seconds(&convergence["restored_s"]));
     println!("withdrawn after {withdrawn} s, restored after {restored} s");
-    assert!((11.0..21.0).contains(&withdrawn) && (46.0..62.0).contains(&restored), "{convergence:#}");
+    assert!((11.0..21.0).contains(&withdrawn), "{convergence}");
+    // The taint can come 10 s late and pods start as fast as the machine allows, so the whole is set against the witness.
+    let began = unix_time(&result, &result["faults"][0]["start_s"]);
+    let changes = list(&seen["endpoints"]);
+    let two_left = changes.iter().position(|change| list(&change["ready"]).len() == 2).unwrap();
+    let whole = changes[two_left..].iter().find(|change| list(&change["ready"]).len() == 3).unwrap();
+    assert_near("withdrawn", began + withdrawn, seconds(&changes[two_left]["at"]), 0.25);
+    assert_near("restored", began + restored, seconds(&whole["at"]), 0.25);
+    assert_near("toleration", phase(convergence, "toleration"), 30.0, 2.0);
     let breakdown = &convergence["breakdown"];
     let phases = list(&breakdown["phases"]).iter().map(|phase| seconds(&phase["seconds"]));
     assert_near("phases", phases.sum(), restored, 0.001);
@@ -104,8 +111,8 @@ fn a_partition_is_told_rightly_whether_it_heals_before_or_after_the_withdrawal()
 
     let result = lab.drill(&held("hold: 3s"), "short", 0);
     let target = &result["targets"][0];
-    let [gap] = list(&target["gaps"]) else { panic!("{:#}", target["gaps"]) };
-    assert!((2.0..5.0).contains(&seconds(&gap["duration_s"])), "{gap:#}");
+    let [gap] = list(&target["gaps"]) else { panic!("{}", target["gaps"]) };
+    assert!((2.0..5.0).contains(&seconds(&gap["duration_s"])), "{gap}");
     let convergence = &target["convergence"][0];
     let told =
         json!([convergence["withdrawn_s"], convergence["restored_s"], convergence["reason"], convergence["ready_min"]]);
@@ -113,10 +120,7 @@ fn a_partition_is_told_rightly_whether_it_heals_before_or_after_the_withdrawal()
 
     let result = lab.drill(&held("hold: 23s"), "long", 1);
     let convergence = &result["targets"][0]["convergence"][0];
-    assert!(
-        seconds(&convergence["withdrawn_s"]) < 23.0 && seconds(&convergence["restored_s"]) > 23.0,
-        "{convergence:#}"
-    );
+    assert!(seconds(&convergence["withdrawn_s"]) < 23.0 && seconds(&convergence["restored_s"]) > 23.0, "{convergence}");
     assert_eq!(convergence["assisted"], true);
     let missed = list(&result["objectives"]).iter().filter(|it| it["met"] == false);
     assert_eq!(missed.map(|it| &it["objective"]).collect::<Vec<_>>(), ["endpoints_restored"]);
@@ -179,17 +183,17 @@ fn a_scale_is_timed_and_put_back_and_a_rollout_is_measured_to_its_end() {
 #[test]
 fn a_replacement_that_never_gets_ready_is_explained_in_the_clusters_words() {
     let lab = Lab::shared();
-    // Replacements fail their probe for a minute; the first pods are older than the change.
+    // Replacements fail their probe for ten minutes; the first pods are older than the change.
     let slow = "{name: START_DELAY_MS, valueFrom: {configMapKeyRef: {name: delay, key: ms}}}";
     let delay = |ms| {
         json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "delay"}, "data": {"ms": ms}}).to_string()
     };
     lab.apply(&delay("0"));
     lab.deploy(&workload("fixed").replace("{name: START_DELAY_MS, value: \"5000\"}", slow));
-    lab.apply(&delay("60000"));
-    let result = lab.drill(&playbook("recovery: {settle: 1s, timeout: 6s}"), "run", 1);
+    lab.apply(&delay("600000"));
+    let result = lab.drill(&playbook("recovery: {settle: 1s, timeout: 20s}"), "run", 1);
     let convergence = &result["targets"][0]["convergence"][0];
     assert_eq!(convergence["restored_s"], Value::Null);
-    assert!(convergence["obstacles"].to_string().contains("Readiness probe failed"), "{convergence:#}");
+    assert!(convergence["obstacles"].to_string().contains("Readiness probe failed"), "{convergence}");
     assert_eq!(convergence["breakdown"]["longest"], "start-up (unfinished)");
 }

@@ -10,13 +10,13 @@ use crate::playbooks::*;
 #[test]
 fn stacked_has_one_total_gap_that_the_witness_saw_too() {
     let lab = Lab::shared();
-    lab.deploy(&workload("stacked"));
-    let witness = lab.witness(200);
-    let result = lab.drill(&playbook("targets: [{service: checkout, rate: 200}]"), "run", 1);
+    lab.deploy(&lingering());
+    let witness = lab.witness(SHARP_RATE);
+    let result = lab.drill(&playbook(&format!("targets: [{{service: checkout, rate: {SHARP_RATE}}}]")), "run", 1);
     let seen = witness.finish();
 
     let target = &result["targets"][0];
-    let ([gap], [window]) = (list(&target["gaps"]), list(&seen["windows"])) else { panic!("{target:#}\n{seen:#}") };
+    let ([gap], [window]) = (list(&target["gaps"]), list(&seen["windows"])) else { panic!("{target}\n{seen}") };
     assert_eq!((&gap["kind"], &gap["open"], &gap["step"]), (&json!("total"), &json!(false), &json!(0)));
     let (start, their_start) = (unix_time(&result, &gap["start_s"]), seconds(&window["start"]));
     assert_near("gap start", start, their_start, 0.05);
@@ -29,7 +29,10 @@ fn stacked_has_one_total_gap_that_the_witness_saw_too() {
     assert_near("withdrawn", began + seconds(&convergence["withdrawn_s"]), seconds(&changes[none_left]["at"]), 0.1);
     assert_near("restored", began + seconds(&convergence["restored_s"]), seconds(&whole["at"]), 0.1);
     assert_eq!((&convergence["wanted"], &convergence["ready_min"]), (&json!(3), &json!(0)));
-    assert_eq!(convergence["breakdown"]["longest"], "start-up");
+    // The pod's 5 s fall in these two phases. How they divide depends on how late a busy kubelet reports the start.
+    assert!(phase(convergence, "container start") + phase(convergence, "start-up") >= 5.0, "{convergence}");
+    let longest = phase(convergence, convergence["breakdown"]["longest"].as_str().unwrap());
+    assert!(list(&convergence["breakdown"]["phases"]).iter().all(|it| seconds(&it["seconds"]) <= longest));
 
     assert_eq!((&result["verdict"], &result["restored"]), (&json!("fail"), &json!(true)));
     assert!(!lab.cordoned("n1"));
@@ -48,7 +51,7 @@ fn a_stranded_replacement_fails_with_the_schedulers_reason_although_the_uncordon
     assert_eq!((&convergence["restored_s"], &convergence["reason"]), (&Value::Null, &json!("never")));
     assert!(
         convergence["obstacles"].to_string().contains("didn't match pod topology spread constraints"),
-        "{convergence:#}"
+        "{convergence}"
     );
     assert_eq!(convergence["prediction"]["happened"], "stranded");
     assert!(lab.read("run/report.md").contains("topology spread constraints"));
@@ -92,7 +95,7 @@ fn a_budget_blocks_the_step_until_it_has_room_and_an_idle_node_proves_nothing() 
     assert_eq!(step["outcome"], "blocked");
     let pods = lab.kubectl(&["get", "pods", "-o", "name"]).replace("pod/", "default/");
     let waiting = format!("{} still waited for budget default/strict", pods.trim().replace('\n', ", "));
-    assert!(step["detail"].as_str().unwrap().contains(&waiting), "{step:#}");
+    assert!(step["detail"].as_str().unwrap().contains(&waiting), "{step}");
     assert_eq!(result["targets"][0]["convergence"][0]["reason"], "undone");
     assert!(!lab.cordoned("n1"));
 
@@ -207,7 +210,7 @@ fn a_deleted_node_is_waited_out_and_said_not_to_return() {
     finished.expect(0).says("Node n2 was deleted and will not return by itself");
     let result = lab.result("run");
     let convergence = &result["targets"][0]["convergence"][0];
-    assert!((39.0..85.0).contains(&seconds(&convergence["withdrawn_s"])), "{convergence:#}");
+    assert!((39.0..85.0).contains(&seconds(&convergence["withdrawn_s"])), "{convergence}");
     assert!(seconds(&convergence["restored_s"]) > seconds(&convergence["withdrawn_s"]));
     assert_eq!(convergence["breakdown"]["longest"], "pod garbage collection");
     assert_eq!((&result["restored"], list(&result["irreversible"]).len()), (&json!(true), 1));

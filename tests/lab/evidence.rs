@@ -31,7 +31,7 @@ fn a_second_drain_of_scattered_pods_is_no_fix_and_a_spread_rule_is_one() {
     lab.drill(DRAIN, "second", 0);
 
     let luck = lab.gameday(&["compare", "first", "second", "--json"]).expect(5).json();
-    assert_eq!((&luck["figures_say"], &luck["changes"]), (&json!("better"), &json!([])), "{luck:#}");
+    assert_eq!((&luck["figures_say"], &luck["changes"]), (&json!("better"), &json!([])), "{luck}");
     assert_eq!(luck["exposure"][0]["before"]["affected"], 3);
     lab.gameday(&["compare", "first", "second"]).expect(5).says("Its configuration is the same");
 
@@ -56,10 +56,10 @@ fn rounds_choose_nodes_afresh_and_one_miss_fails_them_all() {
 
     let result = lab.result("twice");
     let (rounds, faults) = (&result["rounds"], &result["targets"][0]["convergence"]);
-    assert_eq!([&rounds[0]["met"], &rounds[1]["met"]], [false, true], "{rounds:#}");
+    assert_eq!([&rounds[0]["met"], &rounds[1]["met"]], [false, true], "{rounds}");
     assert_eq!((&rounds[0]["nodes"], &faults[0]["placement_before"]), (&json!(["n1"]), &json!({"n1": 3})));
     let second_node = rounds[1]["nodes"][0].as_str().unwrap();
-    assert_eq!(faults[1]["placement_before"][second_node], 2, "{faults:#}");
+    assert_eq!(faults[1]["placement_before"][second_node], 2, "{faults}");
     let report = lab.read("twice/report.md");
     assert!(report.contains("1 of 2 rounds met every objective") && report.contains("| Worst | Median |"), "{report}");
 }

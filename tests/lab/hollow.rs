@@ -136,7 +136,7 @@ fn stale_endpoints_are_found_and_named(lab: &Lab) {
 
     let result = lab.result("stale");
     for found in [drift(&audit), drift(&result)] {
-        let [found] = found[..] else { panic!("{found:#?}") };
+        let [found] = found[..] else { panic!("{found:?}") };
         let message = found["message"].as_str().unwrap();
         assert!(
             message.starts_with("300 Ready, 117 in endpoints. 183 pods Ready but missing")

@@ -7,6 +7,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 use crate::harness::{GAMEDAY, Lab, ROOT, Running, succeed, unix_time, wait_until, workload};
+use crate::playbooks::lingering;
 
 const IMAGE: &str = "lab.invalid/gameday:1";
 const DRAIN: &str = "
@@ -27,7 +28,7 @@ spec: {maxUnavailable: 0, selector: {matchLabels: {app: checkout}}}
 
 fn stacked_with_image() -> Lab {
     let lab = Lab::shared();
-    lab.apply(&workload("stacked"));
+    lab.apply(&lingering());
     let archive = lab.dir.path().join("gameday.tar");
     succeed(Command::new(format!("{ROOT}/examples/lab/image")).arg(GAMEDAY).arg(&archive));
     lab.control(&["load", archive.to_str().unwrap()]);

@@ -148,7 +148,7 @@ fn a_paused_runner_gives_unmeasured_time_and_no_gap() {
     running.finish().expect(5).says("went unmeasured");
     let target = &lab.result("run")["targets"][0];
     assert_eq!(json!([target["gaps"], target["failed"]]), json!([[], 0]));
-    assert!(seconds(&target["unmeasured"]) >= 280.0, "{target:#}");
+    assert!(seconds(&target["unmeasured"]) >= 280.0, "{target}");
     assert_eq!(target["convergence"][0]["reason"], "watch_lost");
 }
 
@@ -166,5 +166,5 @@ fn while_the_control_url_is_down_too_failures_are_this_machines_own() {
     let result = lab.drill(&playbook(&changes), "run", 5);
     let target = &result["targets"][0];
     assert_eq!(json!([target["gaps"], result["stopped"]]), json!([[], null]));
-    assert!(seconds(&target["unmeasured"]) >= 200.0, "{target:#}");
+    assert!(seconds(&target["unmeasured"]) >= 200.0, "{target}");
 }

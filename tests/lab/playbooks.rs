@@ -24,6 +24,18 @@ pub fn brisk(name: &str) -> String {
     workload(name).replace("\"5000\"", "\"0\"")
 }
 
+/// `stacked`, for comparing two probers' gaps, at `SHARP_RATE`.
+///
+/// Its pods outlive kube-proxy's first update. One that exits during it drops requests for a few milliseconds, which
+/// one prober sees and the other misses, by chance.
+pub fn lingering() -> String {
+    let delay = "- {name: START_DELAY_MS, value: \"5000\"}";
+    workload("stacked").replace(delay, &format!("{delay}\n            - {{name: DRAIN_MS, value: \"1500\"}}"))
+}
+
+/// Until the second pod is gone, one request in three fails. At this rate, 50 ms pass without one once in 25,000 times.
+pub const SHARP_RATE: u32 = 500;
+
 /// `fixed`, with a budget that never allows an eviction.
 pub fn immovable() -> String {
     brisk("fixed").replace("minAvailable: 2", "minAvailable: 3")
@@ -41,7 +53,14 @@ pub fn list(value: &Value) -> &[Value] {
 #[track_caller]
 pub fn moment(result: &Value, text: &str) -> f64 {
     let line = list(&result["timeline"]).iter().find(|line| line["text"].as_str().unwrap().contains(text));
-    unix_time(result, &line.unwrap_or_else(|| panic!("no {text:?} in {:#}", result["timeline"]))["at_s"])
+    unix_time(result, &line.unwrap_or_else(|| panic!("no {text:?} in {}", result["timeline"]))["at_s"])
+}
+
+/// The length of one phase of a convergence.
+#[track_caller]
+pub fn phase(convergence: &Value, name: &str) -> f64 {
+    let found = list(&convergence["breakdown"]["phases"]).iter().find(|phase| phase["name"] == name);
+    seconds(&found.unwrap_or_else(|| panic!("no {name} in {convergence}"))["seconds"])
 }
 
 pub fn rules(result: &Value) -> Vec<&str> {

@@ -248,6 +248,6 @@ fn every_prediction_holds_when_the_node_is_drained() {
     let pending = lab.gameday(&["audit", "--json"]).expect(0).json()["pending"].take();
     assert!(
         pending.as_array().unwrap().contains(&json!({"reason": "Insufficient cpu", "pods": 1, "nodes": 2})),
-        "{pending:#}"
+        "{pending}"
     );
 }

@@ -87,7 +87,7 @@ impl Drill {
         let limit = baseline.duration + 2 * slowest + Duration::from_secs(30);
         let tallies = self.until(limit, |analysis| analysis.tallies(end)).await;
         let tallies = tallies.ok_or("the baseline's requests never ended; this machine may be overloaded")?;
-        for (target, tally) in self.playbook.targets.iter().zip(tallies).filter(|_| !baseline.duration.is_zero()) {
+        for (target, tally) in self.playbook.targets.iter().zip(tallies) {
             judge_baseline(&tally, baseline.min_availability)
                 .map_err(|why| format!("the baseline of target {} is unhealthy: {why}", target.name))?;
         }

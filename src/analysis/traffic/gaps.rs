@@ -1,7 +1,7 @@
 //! Finds the gaps in a stream of outcomes.
 //!
 //! Unmeasured slots never lengthen a gap or join two: that could invent an outage. What they
-//! could hide is worked out apart, by `longest_possible`.
+//! could hide is weighed with the objectives.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -112,26 +112,6 @@ impl Span {
             errors: named(&self.errors),
         }
     }
-}
-
-/// Takes the failed and the unmeasured runs, in order.
-pub fn longest_possible(pace: &Pace, doubtful: impl Iterator<Item = Run>) -> Duration {
-    let failed = |run: &Run| matches!(run.outcome, Outcome::Failed(_));
-    let (mut longest, mut start) = (Duration::ZERO, 0);
-    let (mut previous_end, mut last_failure) = (None, None);
-    for run in doubtful {
-        let near_gap = last_failure.is_some_and(|slot| merges(pace, slot, run.start));
-        let joins = |end: u64| end == run.start || near_gap || (failed(&run) && merges(pace, end - 1, run.start));
-        if !previous_end.is_some_and(joins) {
-            start = run.start;
-        }
-        longest = longest.max(pace.due(run.end) - pace.due(start));
-        previous_end = Some(run.end);
-        if failed(&run) {
-            last_failure = Some(run.end - 1);
-        }
-    }
-    longest
 }
 
 /// Whether failures in these two slots would share a gap. Neighbours always do.

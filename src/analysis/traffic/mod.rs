@@ -119,7 +119,7 @@ impl Traffic {
         Tally { failed: errors.values().sum(), errors: gaps::named(&errors), ..tally }
     }
 
-    /// The gaps so far. Each holds only what was seen to fail: see `longest_possible_gap`.
+    /// The gaps so far. Each holds only what was seen to fail.
     pub fn gaps(&self) -> Vec<Gap> {
         self.all_gaps().list(&self.pace)
     }
@@ -129,13 +129,6 @@ impl Traffic {
         let mut gaps = self.gaps.clone();
         gaps.follow(&self.pace, self.ledger.runs(self.ledger.settled()..MOST_SLOTS));
         gaps
-    }
-
-    /// The longest that a gap in this range could have been, had its unmeasured slots failed.
-    /// Blind stretches join the gaps near them, but not one another across successes.
-    pub fn longest_possible_gap(&self, from: Time, to: Time) -> Duration {
-        let doubtful = self.ledger.runs(self.slots(from, to)).filter(|run| run.outcome != Outcome::Ok);
-        gaps::longest_possible(&self.pace, doubtful)
     }
 
     /// When the last failed request was sent.

@@ -49,17 +49,10 @@ fn a_partial_gap_stays_open_through_its_usual_successes() {
 }
 
 #[test]
-fn a_blind_stretch_neither_lengthens_a_gap_nor_hides_what_it_could_have_been() {
+fn a_blind_stretch_neither_lengthens_a_gap_nor_joins_two() {
     let traffic =
         traffic(&[(100, Outcome::Ok), (200, REFUSED), (300, LATE), (100, REFUSED), (50, LATE), (99, Outcome::Ok)]);
     assert_eq!(edges(&traffic), [(1.0, 2.0, false), (6.0, 1.0, false)]);
-    assert_eq!(traffic.longest_possible_gap(Time::ZERO, Time::MAX), Duration::from_millis(6_500));
-}
-
-#[test]
-fn scattered_late_slots_do_not_add_up_to_a_possible_gap() {
-    let traffic = traffic(&[(5, LATE), (50, Outcome::Ok), (7, LATE), (50, Outcome::Ok), (5, LATE)]);
-    assert_eq!(traffic.longest_possible_gap(Time::ZERO, Time::MAX), Duration::from_millis(70));
 }
 
 #[test]
@@ -169,7 +162,6 @@ fn no_corrupt_batch_or_header_causes_a_panic() {
             let batch = serde_json::json!({"first": first, "issued": issued, "slots": slots, "lateness": spread, "served": served});
             traffic.add(&serde_json::from_value(batch).unwrap());
             traffic.mask(Time(first), Time(slice));
-            traffic.longest_possible_gap(Time(count), Time(slice));
             traffic.backends(Time(count), Time(slice));
             traffic.last_failure();
         }
@@ -266,9 +258,6 @@ impl Model {
         let blind =
             blind.map(|blind| Time::from_seconds(blind.start_s)..Time::from_seconds(blind.start_s + blind.duration_s));
         assert_eq!(blind.collect::<Vec<_>>(), stretches.collect::<Vec<_>>(), "seed {seed}");
-
-        let possible = traffic.longest_possible_gap(Time::ZERO, Time::MAX).as_secs_f64() + 1e-9;
-        assert!(self.gaps().iter().all(|gap| gap.duration_s <= possible), "seed {seed}");
     }
 }
 

@@ -11,6 +11,7 @@ use crate::text::{printable, some_of};
 const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
+#[command(after_help = "Waits up to a minute for the drill to undo its changes. Exits 6 if it ended without doing so.")]
 pub struct Args {}
 
 pub async fn run(_: Args, access: &Access) -> Result<Exit, Failure> {

@@ -1,5 +1,3 @@
-use clap::CommandFactory;
-
 use crate::exit::{Exit, Failure};
 
 #[derive(clap::Args)]
@@ -11,7 +9,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<Exit, Failure> {
     // Into memory first, since the generator panics on a closed pipe.
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut super::Cli::command(), "gameday", &mut script);
+    clap_complete::generate(args.shell, &mut super::command(), "gameday", &mut script);
     super::print(&String::from_utf8_lossy(&script))?;
     Ok(Exit::Pass)
 }

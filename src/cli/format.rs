@@ -30,6 +30,7 @@ enum Format {
     Markdown,
     /// One self-contained page, with charts
     Html,
+    /// The figures, for scripts
     Json,
 }
 

@@ -22,7 +22,7 @@ use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::{Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::cluster::Access;
 use crate::exit::{Exit, Failure};
@@ -85,8 +85,19 @@ enum Command {
     Runner(runner::Args),
 }
 
+/// Every command takes the cluster flags, as an alias may add them, but only some have a use for them.
+fn command() -> clap::Command {
+    let access = Access::augment_args(clap::Command::default());
+    Cli::command().mut_subcommands(|command| match command.get_name() {
+        "validate" | "report" | "compare" | "history" | "probe" | "schema" | "completions" => {
+            command.args(access.get_arguments().map(|flag| flag.clone().hide(true)))
+        }
+        _ => command,
+    })
+}
+
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit());
     crate::crypto::install();
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
     let outcome = runtime.map_err(Failure::refused).and_then(|runtime| {

@@ -7,6 +7,7 @@ use crate::exit::{Exit, Failure};
 use crate::playbook;
 
 #[derive(clap::Args)]
+#[command(after_help = "Exits 3 if `run` would be refused, and otherwise 0.")]
 pub struct Args {
     /// The playbook file
     playbook: PathBuf,

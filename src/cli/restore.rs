@@ -5,6 +5,9 @@ use crate::drill::restore;
 use crate::exit::{Exit, Failure};
 
 #[derive(clap::Args)]
+#[command(
+    after_help = "Exits 0 if nothing is left changed, 3 while the run is still alive, and 6 if something is left."
+)]
 pub struct Args {
     /// A run's folder: undo that run alone, and run its `undo` commands too [default: every run's marks]
     run: Option<PathBuf>,
@@ -17,5 +20,5 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, access: &Access) -> Result<Exit, Failure> {
-    restore::restore(&access.connect().await?, args.run.as_deref(), args.wait, args.yes).await
+    restore::restore(access, args.run.as_deref(), args.wait, args.yes).await
 }

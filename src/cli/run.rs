@@ -6,6 +6,7 @@ use crate::exit::{Exit, Failure};
 use crate::{playbook, remote, runs, text};
 
 #[derive(clap::Args)]
+#[command(after_help = super::EXIT_CODES)]
 pub struct Args {
     /// The playbook file
     playbook: PathBuf,

@@ -158,7 +158,7 @@ impl Cluster {
         };
         let cause = match timeout(ANSWER_DEADLINE, exchange).await {
             Ok(Ok(response)) => return Ok(response),
-            Ok(Err(error)) => anyhow::Error::from(error).root_cause().to_string(),
+            Ok(Err(error)) => super::credentials::cause_of(error),
             Err(_) => format!("nothing came in {}", text::seconds(ANSWER_DEADLINE.as_secs_f64())),
         };
         Err(ApiError::unanswered(&what, format!("no answer from {}: {cause}", self.server)))

@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use kube::config::{Config, KubeConfigOptions, Kubeconfig};
+use anyhow::{Context, Result, anyhow, bail};
+use kube::config::{Config, KubeConfigOptions, Kubeconfig, KubeconfigError};
 
 use super::Cluster;
+use super::credentials::cause_of;
 use crate::exit::Failure;
 
 /// Long enough for a credential plugin that opens a browser.
@@ -64,15 +65,22 @@ impl Access {
                 return Ok((config, None));
             }
             // The parser's message quotes the file, and the file holds credentials.
-            Err(kube::config::KubeconfigError::Parse(_)) => {
+            Err(KubeconfigError::Parse(_)) => {
                 bail!("the kubeconfig is not valid YAML; `kubectl config view` shows where")
             }
+            Err(KubeconfigError::ReadConfig(error, path)) => bail!(
+                "no cluster: cannot read the kubeconfig {}: {error}; name one with --kubeconfig or KUBECONFIG",
+                path.display()
+            ),
             Err(error) => bail!("no cluster: {error}; name one with --kubeconfig or KUBECONFIG"),
         };
         let known: Vec<_> = kubeconfig.contexts.iter().map(|context| context.name.as_str()).collect();
         let choices = crate::text::some_of(&known, 10);
         let context = match self.context.as_ref().or(kubeconfig.current_context.as_ref()) {
             Some(name) if known.contains(&name.as_str()) => name.clone(),
+            _ if known.is_empty() => {
+                bail!("the kubeconfig has no contexts; name another with --kubeconfig or KUBECONFIG")
+            }
             Some(name) => bail!("the kubeconfig has no context {name:?}; pass --context with one of: {choices}"),
             None => bail!("the kubeconfig has no current context; pass --context with one of: {choices}"),
         };
@@ -113,11 +121,13 @@ fn takes_https_proxy(server: &http::Uri, no_proxy: &str) -> bool {
 
 /// Building a client runs any credential plugin, which blocks and has no deadline of its own.
 pub(super) async fn client(config: Config) -> Result<kube::Client> {
+    let plugin = config.auth_info.exec.as_ref().and_then(|exec| exec.command.clone());
+    let source = plugin.as_deref().unwrap_or("the kubeconfig");
     let building = tokio::task::spawn_blocking(|| kube::Client::try_from(config));
     tokio::time::timeout(LOGIN_DEADLINE, building)
         .await
         .context("the kubeconfig's credential plugin did not finish; check that kubectl works")??
-        .context("cannot load the kubeconfig's credentials; check that kubectl works")
+        .map_err(|error| anyhow!("cannot get credentials from {source}: {}; check that kubectl works", cause_of(error)))
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 mod api;
 pub mod archive;
 mod connect;
+mod credentials;
 pub mod eviction;
 pub mod identity;
 pub mod jobs;

@@ -17,7 +17,7 @@ use super::{command, prompt};
 use crate::cli::{print, say};
 use crate::cluster::lease::{self, Lease, Owed};
 use crate::cluster::marks::Mark;
-use crate::cluster::{BRIEFLY, Cluster, identity, nodes, patiently};
+use crate::cluster::{Access, BRIEFLY, Cluster, identity, nodes, patiently};
 use crate::exit::{Exit, Failure};
 use crate::journal::{self, Change};
 use crate::objects::Node;
@@ -98,8 +98,9 @@ pub async fn from_marks(cluster: &Cluster, only: Option<&str>, wait: bool) -> Re
     carry_out(cluster, found, None).await
 }
 
-pub async fn restore(cluster: &Cluster, run: Option<&Path>, wait: bool, yes: bool) -> Result<Exit, Failure> {
+pub async fn restore(access: &Access, run: Option<&Path>, wait: bool, yes: bool) -> Result<Exit, Failure> {
     let saved = run.map(Saved::open).transpose().map_err(Failure::usage)?;
+    let cluster = &access.connect().await?;
     if let Some(saved) = &saved {
         saved.belongs_to(cluster).await?;
     }

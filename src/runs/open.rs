@@ -27,7 +27,7 @@ pub fn open(path: &Path) -> Result<RunResult, Failure> {
     };
     let hint = "a run is a folder that `gameday run` wrote, or the journal in it";
     let result = read(&file)
-        .map_err(|error| Failure::usage(format!("cannot open the run {}: {error:#} ({hint})", file.display())))?;
+        .map_err(|error| Failure::usage(format!("cannot open the run {}: {error:#}; {hint}", file.display())))?;
     Ok(if result.complete { result } else { outlived_journal(&file, &result).unwrap_or(result) })
 }
 
@@ -44,6 +44,12 @@ pub(super) fn has_interim_reports(folder: &Path) -> bool {
 
 /// The folders of the runs at or below a folder, in order of name.
 pub fn find(folder: &Path) -> Result<Vec<PathBuf>, Failure> {
+    if !folder.exists() {
+        return Err(Failure::usage(format!(
+            "there is no folder {}; name the one that holds the runs",
+            folder.display()
+        )));
+    }
     let mut runs = Vec::new();
     collect(folder, DEPTH, &mut runs).map_err(Failure::usage)?;
     runs.sort();

@@ -165,7 +165,7 @@ fn what_is_no_run_gets_its_cause_and_exit_2() {
         ("report newer", "upgrade gameday"),
         ("report newer.json", "upgrade gameday"),
         ("compare fixed absent", "absent"),
-        ("history absent", "cannot list the runs in absent"),
+        ("history absent", "there is no folder absent"),
         ("history notes", "holds no run"),
     ] {
         let message = saved.gameday(args, 2);

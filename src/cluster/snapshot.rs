@@ -18,6 +18,8 @@ pub enum Scope<'a> {
     Cluster,
     /// Other namespaces' pods are still read where that is allowed, since they take up room on the nodes.
     Namespace(&'a str),
+    /// The cluster, with the endpoints of these Services alone, each as `namespace/name`.
+    Around(&'a [String]),
 }
 
 /// A resource that may not be read is noted in the snapshot, and is no error.
@@ -26,13 +28,11 @@ pub async fn read(cluster: &Cluster, scope: Scope<'_>) -> Result<Snapshot, ApiEr
     let taken_at = Utc::now();
     // Alone at first, so that a cluster that does not answer gives one clear error.
     let nodes = reader.list(Resource::Nodes, None, &[]).await?;
-    let (pods, workloads, budgets, services, slices, endpoints, hpas, claims, volumes, events, autoscaler_status) = tokio::try_join!(
+    let (pods, workloads, budgets, routing, hpas, claims, volumes, events, autoscaler_status) = tokio::try_join!(
         reader.widely(Resource::Pods, &[]),
         reader.workloads(),
         reader.widely(Resource::Budgets, &[]),
-        reader.list(Resource::Services, reader.namespace, &[]),
-        reader.list(Resource::Slices, reader.namespace, &[]),
-        reader.list(Resource::Endpoints, reader.namespace, &[]),
+        reader.routing(scope),
         reader.list(Resource::Hpas, reader.namespace, &[]),
         reader.widely(Resource::Claims, &[]),
         reader.list(Resource::Volumes, None, &[]),
@@ -45,9 +45,9 @@ pub async fn read(cluster: &Cluster, scope: Scope<'_>) -> Result<Snapshot, ApiEr
         pods,
         workloads,
         budgets,
-        services,
-        slices,
-        endpoints,
+        services: routing.services,
+        slices: routing.slices,
+        endpoints: routing.endpoints,
         hpas,
         claims,
         volumes,
@@ -87,7 +87,7 @@ type Reasons = Mutex<BTreeMap<Resource, String>>;
 impl<'a> Reader<'a> {
     fn new(cluster: &'a Cluster, scope: Scope<'a>) -> Self {
         let namespace = match scope {
-            Scope::Cluster => None,
+            Scope::Cluster | Scope::Around(_) => None,
             Scope::Namespace(name) => Some(name),
         };
         Self { cluster, namespace, unread: Reasons::default(), partial: Reasons::default() }
@@ -161,14 +161,38 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// Services, and their endpoints of both kinds.
+    async fn routing(&self, scope: Scope<'_>) -> Result<Snapshot, ApiError> {
+        let services = self.list(Resource::Services, self.namespace, &[]).await?;
+        let mut all = Snapshot { services, ..Snapshot::default() };
+        if let Scope::Around(wanted) = scope {
+            for service in all.services.iter().filter(|service| wanted.contains(&service.metadata.key())) {
+                let part = self.endpoints_of(service).await?;
+                all.slices.extend(part.slices);
+                all.endpoints.extend(part.endpoints);
+            }
+        } else {
+            all.slices = self.list(Resource::Slices, self.namespace, &[]).await?;
+            all.endpoints = self.list(Resource::Endpoints, self.namespace, &[]).await?;
+        }
+        Ok(all)
+    }
+
     async fn service(&self, service: &Service) -> Result<Snapshot, ApiError> {
-        let (namespace, name) = (Some(service.metadata.namespace.as_str()), &service.metadata.name);
-        let named = format!("metadata.name={name}");
+        let namespace = Some(service.metadata.namespace.as_str());
+        let named = format!("metadata.name={}", service.metadata.name);
         let selector = service.selector().unwrap_or_default().to_string();
-        let owned = format!("{SERVICE_NAME_LABEL}={name}");
         Ok(Snapshot {
             services: self.list(Resource::Services, namespace, &[("fieldSelector", &named)]).await?,
             pods: self.list(Resource::Pods, namespace, &[("labelSelector", &selector)]).await?,
+            ..self.endpoints_of(service).await?
+        })
+    }
+
+    async fn endpoints_of(&self, service: &Service) -> Result<Snapshot, ApiError> {
+        let (namespace, name) = (Some(service.metadata.namespace.as_str()), &service.metadata.name);
+        let (named, owned) = (format!("metadata.name={name}"), format!("{SERVICE_NAME_LABEL}={name}"));
+        Ok(Snapshot {
             slices: self.list(Resource::Slices, namespace, &[("labelSelector", &owned)]).await?,
             endpoints: self.list(Resource::Endpoints, namespace, &[("fieldSelector", &named)]).await?,
             ..Snapshot::default()

@@ -10,12 +10,12 @@ use super::halt::{Halt, Halted};
 use super::ledger::Ledger;
 use super::lock::Lock;
 use super::observer::Observer;
+use super::preflight::look;
 use super::recorder::Recorder;
 use super::supervisor;
 use crate::analysis::Analysis;
 use crate::analysis::traffic::Tally;
 use crate::cluster::Cluster;
-use crate::cluster::snapshot::{self, Scope};
 use crate::journal::{Change, Record, StopCause};
 use crate::plan::{Facts, Plan, guards};
 use crate::playbook::Playbook;
@@ -100,7 +100,7 @@ impl Drill {
     }
 
     async fn replan(&self, round: u32) -> Result<Plan, String> {
-        let snapshot = snapshot::read(&self.cluster, Scope::Cluster).await.map_err(|error| error.to_string())?;
+        let snapshot = look(&self.cluster, &self.playbook).await.map_err(|error| error.to_string())?;
         let plan = Plan::new(&self.playbook, &snapshot, &Facts { now: Utc::now(), ..self.facts.clone() }, round);
         plan.refusal().map_or(Ok(plan), |why| Err(format!("round {round} is refused: {why}")))
     }

@@ -9,7 +9,7 @@ use super::targets::{self, Armed};
 use super::{Options, command, hostname, prompt, restore};
 use crate::cli::say;
 use crate::cluster::snapshot::{self, Scope};
-use crate::cluster::{BRIEFLY, Cluster, identity, lease, patiently};
+use crate::cluster::{ApiError, BRIEFLY, Cluster, identity, lease, patiently};
 use crate::exit::Failure;
 use crate::load;
 use crate::objects::{HOSTNAME_LABEL, Snapshot};
@@ -40,7 +40,7 @@ pub async fn prepare(playbook: Playbook, cluster: Cluster, options: Options) -> 
 
     let identity = identity::identify(&cluster).await?;
     let denied = identity::denied(&cluster, permissions::needs(&playbook, &cluster.namespace)).await?;
-    let snapshot = snapshot::read(&cluster, Scope::Cluster).await?;
+    let snapshot = look(&cluster, &playbook).await?;
     let lease = match patiently(BRIEFLY, || lease::read(&cluster)).await {
         Err(error) if error.code == Some(403) => None,
         lease => lease?,
@@ -67,6 +67,13 @@ pub async fn prepare(playbook: Playbook, cluster: Cluster, options: Options) -> 
         false => Vec::new(),
     };
     Ok(Prepared { plan, playbook, cluster, options, facts, secrets, targets })
+}
+
+/// Any pod may share a node with a target's, but only the targets' endpoints matter.
+pub(super) async fn look(cluster: &Cluster, playbook: &Playbook) -> Result<Snapshot, ApiError> {
+    let services = playbook.targets.iter().filter_map(|target| target.service.as_ref());
+    let keys = services.map(|it| format!("{}/{}", it.namespace.as_ref().unwrap_or(&cluster.namespace), it.name));
+    snapshot::read(cluster, Scope::Around(&keys.collect::<Vec<_>>())).await
 }
 
 impl Prepared {

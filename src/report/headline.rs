@@ -75,7 +75,9 @@ fn exposure(convergence: &Convergence) -> Option<String> {
         (some, all) if some >= all => format!("all {} replicas were", number(some)),
         (some, all) => format!("{} of {} replicas were", number(some), number(all)),
     };
-    Some(format!("{replicas} on {}", words::nodes(&convergence.nodes)))
+    let mut hosts = convergence.nodes.clone();
+    hosts.retain(|node| convergence.placement_before.contains_key(node));
+    Some(format!("{replicas} on {}", words::nodes(if hosts.is_empty() { &convergence.nodes } else { &hosts })))
 }
 
 fn clean(result: &RunResult, first: &FaultResult) -> Vec<String> {

@@ -35,6 +35,15 @@ fn the_headline_is_one_plain_sentence() {
 }
 
 #[test]
+fn with_several_nodes_and_targets_each_statement_names_its_own() {
+    let mut result = outage();
+    result.targets[0].convergence[0].nodes.push("n2".into());
+    assert!(headline(&result).ends_with("all three replicas were on n1."));
+    result.targets.push(result.targets[0].clone());
+    assert!(run(&result).markdown().contains("- **checkout**: A faster start"));
+}
+
+#[test]
 fn an_outage_in_every_format() {
     let report = run(&outage());
     assert_snapshot!("outage_markdown", report.markdown());

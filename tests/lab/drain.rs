@@ -148,6 +148,8 @@ fn a_drain_filters_pods_as_kubectl_does_and_follows_them_by_uid() {
         .finish()
         .expect(0);
     let log = meddler.take_log();
+    let of_slices: Vec<_> = log.iter().filter(|it| it.line.contains("/endpointslices?")).collect();
+    assert!(!of_slices.is_empty() && of_slices.iter().all(|it| it.line.contains("checkout")), "{of_slices:?}");
     let evictions =
         |pod: &str| log.iter().filter(|it| it.line.contains(pod) && it.line.ends_with("/eviction")).collect::<Vec<_>>();
     let [eviction] = evictions("store-0")[..] else { panic!("{:?}", evictions("store-0")) };

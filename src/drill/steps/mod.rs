@@ -12,7 +12,7 @@ use tokio::time::sleep;
 use super::course::Drill;
 use super::halt::Halted;
 use crate::cluster::ApiError;
-use crate::cluster::snapshot::{self, Scope};
+use crate::drill::preflight::look;
 use crate::journal::{Change, FaultStart, Record, StepOutcome, StopCause};
 use crate::objects::Snapshot;
 use crate::plan::{self, Plan, PlannedStep};
@@ -140,7 +140,7 @@ impl Drill {
     }
 
     async fn fresh_snapshot(&self) -> Result<Snapshot, Setback> {
-        let snapshot = self.halt.unless(snapshot::read(&self.cluster, Scope::Cluster)).await?;
+        let snapshot = self.halt.unless(look(&self.cluster, &self.playbook)).await?;
         snapshot.map_err(|error| Setback::Refused(error.to_string()))
     }
 

@@ -2,9 +2,10 @@
 //!
 //! The parser is slow, and holds a whole document at many times its size.
 
+use std::collections::VecDeque;
 use std::io::BufRead;
 use std::num::NonZero;
-use std::thread;
+use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result};
 use serde::de::DeserializeSeed;
@@ -24,37 +25,42 @@ struct Batch {
 
 pub fn read(mut input: impl BufRead, saved: &mut Saved) -> Result<()> {
     let threads = thread::available_parallelism().map_or(1, NonZero::get).min(MOST_THREADS);
-    let (mut whole, mut batch, mut line, mut in_items) = (Vec::new(), Batch::default(), String::new(), false);
+    let (mut parsers, mut batch, mut line, mut in_items) = (VecDeque::new(), Batch::default(), String::new(), false);
     for number in 0_usize.. {
         line.clear();
         if input.read_line(&mut line)? == 0 {
             break;
         }
         if in_items && line.starts_with("- ") && batch.text.len() > BATCH_BYTES {
-            whole.push(std::mem::replace(&mut batch, Batch { text: "items:\n".into(), skipped: number - 1 }));
-            if whole.len() == threads {
-                parse_all(&std::mem::take(&mut whole), saved)?;
+            parsers.push_back(batch.start()?);
+            batch = Batch { text: "items:\n".into(), skipped: number - 1 };
+            // One more than there are cores, so that none idles while the next batch is read.
+            if parsers.len() > threads
+                && let Some(oldest) = parsers.pop_front()
+            {
+                saved.append(finish(oldest)?);
             }
         } else if line.starts_with(char::is_alphabetic) || line.starts_with("---") {
             in_items = line.trim_end() == "items:";
         }
         batch.text.push_str(&line);
     }
-    whole.push(batch);
-    parse_all(&whole, saved)
+    parsers.push_back(batch.start()?);
+    for parser in parsers {
+        saved.append(finish(parser)?);
+    }
+    Ok(())
 }
 
-fn parse_all(batches: &[Batch], saved: &mut Saved) -> Result<()> {
-    thread::scope(|scope| {
-        let start = |batch| thread::Builder::new().spawn_scoped(scope, move || Batch::parse(batch));
-        for parser in batches.iter().map(start).collect::<Vec<_>>() {
-            saved.append(parser?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
-        }
-        Ok(())
-    })
+fn finish(parser: JoinHandle<Result<Saved>>) -> Result<Saved> {
+    parser.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 impl Batch {
+    fn start(self) -> Result<JoinHandle<Result<Saved>>> {
+        thread::Builder::new().spawn(move || self.parse()).context("cannot start a thread")
+    }
+
     fn parse(&self) -> Result<Saved> {
         let mut saved = Saved::default();
         let mut documents = serde_yaml::Deserializer::from_str(&self.text);

@@ -82,16 +82,17 @@ fn finding<'a>(finding: &'a Finding, shown: &mut Vec<&'a Finding>) -> Vec<Block>
 
 /// From each target's slowest recovery, since the others would repeat it with other figures.
 fn advice(result: &RunResult) -> Vec<Block> {
-    let mut advice: Vec<&String> = Vec::new();
+    let (mut given, mut lines) = (Vec::new(), Vec::new());
     for target in &result.targets {
         let breakdowns = target.convergence.iter().filter_map(|convergence| convergence.breakdown.as_ref());
         let slowest = breakdowns.max_by(|a, b| super::recovery::whole(a).total_cmp(&super::recovery::whole(b)));
+        let whose = if result.targets.len() > 1 { Text::strong(&target.name).and(": ") } else { Text::default() };
         for line in slowest.iter().flat_map(|breakdown| &breakdown.advice) {
-            if !advice.contains(&line) {
-                advice.push(line);
+            if !given.contains(&line) {
+                given.push(line);
+                lines.push(whose.clone().and(Text::advice(line)));
             }
         }
     }
-    let lines: Vec<_> = advice.into_iter().map(|line| Text::advice(line)).collect();
     if lines.is_empty() { Vec::new() } else { vec![Block::List(lines)] }
 }

@@ -17,6 +17,10 @@ use super::answer::{Answer, Judge};
 /// Also the longest response head.
 const MOST_BUFFERED: usize = 128 << 10;
 
+/// Up to this, a request is copied into one buffer, which is cheaper than a vectored write. A longer body would be held
+/// once for each connection, and hyper would call it sent while its tail still waited.
+const MOST_COPIED: usize = 4 << 10;
+
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
@@ -30,16 +34,15 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub async fn over(stream: Box<dyn Stream>) -> Result<Self, Trouble> {
+    pub async fn over(stream: Box<dyn Stream>, body_bytes: usize) -> Result<Self, Trouble> {
         let mut builder = http1::Builder::new();
-        // Copying a small request into one buffer is cheaper than a vectored write.
-        let (sender, driver) =
-            builder.max_buf_size(MOST_BUFFERED).writev(false).handshake(TokioIo::new(stream)).await?;
+        builder.max_buf_size(MOST_BUFFERED).writev(body_bytes > MOST_COPIED);
+        let (sender, driver) = builder.handshake(TokioIo::new(stream)).await?;
         Ok(Self { sender, driver: Some(Box::new(driver)) })
     }
 
     /// Whether it can carry another request. This is when a server's hanging up on it is noticed.
-    pub fn is_idle(&mut self) -> bool {
+    pub fn poll_reusable(&mut self) -> bool {
         let mut unheard = Context::from_waker(Waker::noop());
         self.driver.take_if(|driver| driver.poll_unpin(&mut unheard).is_ready());
         self.driver.is_some() && self.sender.is_ready()

@@ -14,6 +14,7 @@ use tokio_rustls::TlsConnector;
 use super::Trouble;
 use super::connection::{Connection, Stream};
 use super::ports::{Drawn, Ports};
+use super::request::Template;
 use super::resolver::Resolver;
 use super::tls::Secure;
 use crate::journal::requests::Class;
@@ -38,7 +39,7 @@ impl Dialer {
     }
 
     /// The source port must be held for as long as the connection is.
-    pub async fn open(&self) -> Result<(Connection, Option<Drawn<'_>>), Trouble> {
+    pub async fn open(&self, request: &Template) -> Result<(Connection, Option<Drawn<'_>>), Trouble> {
         let (stream, port) = match *self.resolver.addresses().await? {
             [address] => self.connect(address).await?,
             ref several => Box::pin(self.connect_to_any(several)).await?,
@@ -54,7 +55,7 @@ impl Dialer {
                 }
             },
         };
-        Ok((Connection::over(stream).await?, port))
+        Ok((Connection::over(stream, request.body.len()).await?, port))
     }
 
     async fn connect_to_any(&self, addresses: &[SocketAddr]) -> Result<Connected<'_>, Trouble> {

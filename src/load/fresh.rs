@@ -24,7 +24,7 @@ impl Fresh {
     }
 
     pub async fn send(&self, judge: &Judge) -> Answer {
-        let (mut connection, port) = self.dialer.open().await?;
+        let (mut connection, port) = self.dialer.open(&self.template).await?;
         let answer = connection.exchange(self.template.to_http(), judge).await;
         port.into_iter().for_each(Drawn::answered);
         answer

@@ -105,7 +105,7 @@ impl Generator {
     pub async fn try_once(&self) -> Result<(), Trouble> {
         let request = async {
             match &self.transport {
-                // A connection kept from here would be driven by the caller's runtime, not the load's.
+                // A connection kept from here would be registered with the caller's runtime, not the load's.
                 Transport::Reused(reused) => reused.send_and_close(&self.judge).await,
                 _ => self.send().await,
             }

@@ -57,9 +57,10 @@ impl Reused {
     pub async fn send(&self, judge: &Judge) -> Answer {
         let mut borrowed = self.borrow();
         // Taken out, so that a request given up on closes its connection.
-        let mut connection = match borrowed.connection.take().and_then(|mut kept| kept.is_idle().then_some(kept)) {
+        let mut connection = match borrowed.connection.take().and_then(|mut kept| kept.poll_reusable().then_some(kept))
+        {
             Some(kept) => kept,
-            None => Box::pin(self.dialer.open()).await?.0,
+            None => Box::pin(self.dialer.open(&self.template)).await?.0,
         };
         let answer = connection.exchange(self.template.to_http(), judge).await;
         borrowed.connection = Some(connection);
@@ -67,7 +68,7 @@ impl Reused {
     }
 
     pub async fn send_and_close(&self, judge: &Judge) -> Answer {
-        self.dialer.open().await?.0.exchange(self.template.to_http(), judge).await
+        self.dialer.open(&self.template).await?.0.exchange(self.template.to_http(), judge).await
     }
 
     fn borrow(&self) -> Borrowed<'_> {

@@ -135,6 +135,26 @@ async fn a_kept_connection_that_the_server_hung_up_on_is_no_failure() {
 }
 
 #[tokio::test]
+async fn a_connection_whose_request_was_answered_half_sent_is_not_used_again() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/", listener.local_addr().unwrap());
+    tokio::spawn(async move {
+        let mut unread = Vec::new();
+        while let Ok((mut stream, _)) = listener.accept().await {
+            stream.read_exact(&mut [0; 4096]).await.unwrap();
+            stream.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n").await.unwrap();
+            unread.push(stream);
+        }
+    });
+    let body = Some(playbook::Secret::Literal("x".repeat(64 << 20)));
+    let target = Target { body, ..target("connections: reused, pool: 1, method: POST") };
+    let generator = Generator::new(&target, &url, None).unwrap();
+    for _ in 0..2 {
+        assert_eq!(tokio::time::timeout(PATIENT, generator.send()).await.unwrap(), Ok(None));
+    }
+}
+
+#[tokio::test]
 async fn a_single_request_is_judged_and_its_errors_hold_no_secret() {
     let expect = Expect { status: vec![], body_contains: Some("fine".into()) };
     let once = async |url: String| request_once(Method::GET, &url, &[], None, &expect, PATIENT).await;

@@ -166,8 +166,9 @@ impl<'a> Reader<'a> {
         let services = self.list(Resource::Services, self.namespace, &[]).await?;
         let mut all = Snapshot { services, ..Snapshot::default() };
         if let Scope::Around(wanted) = scope {
-            for service in all.services.iter().filter(|service| wanted.contains(&service.metadata.key())) {
-                let part = self.endpoints_of(service).await?;
+            let services = all.services.iter().filter(|service| wanted.contains(&service.metadata.key()));
+            let reads: Vec<_> = services.map(|service| self.endpoints_of(service)).collect();
+            for part in stream::iter(reads).buffered(SERVICES_AT_ONCE).try_collect::<Vec<_>>().await? {
                 all.slices.extend(part.slices);
                 all.endpoints.extend(part.endpoints);
             }

@@ -1,6 +1,6 @@
 //! Nodes.
 
-use super::{Condition, Meta, Resources, Timestamp};
+use super::{Condition, Meta, Resources};
 
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
@@ -53,7 +53,6 @@ mirror! {
         pub key: String,
         pub value: String,
         pub effect: String,
-        pub time_added: Option<Timestamp>,
     }
 
     pub struct NodeStatus {

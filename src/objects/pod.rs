@@ -28,7 +28,6 @@ mirror! {
         pub restart_policy: String,
         pub scheduler_name: String,
         pub priority: i32,
-        pub host_network: bool,
         pub overhead: Resources,
         /// Requests made for the pod as a whole.
         pub resources: Requirements,
@@ -66,21 +65,12 @@ mirror! {
 
     pub struct Probe {
         pub http_get: Option<HttpGet>,
-        pub tcp_socket: Option<PortProbe>,
-        pub grpc: Option<PortProbe>,
-        pub initial_delay_seconds: u32,
-        pub period_seconds: u32,
-        pub failure_threshold: u32,
     }
 
     pub struct HttpGet {
         pub path: String,
         pub port: Option<IntOrString>,
         pub scheme: String,
-    }
-
-    pub struct PortProbe {
-        pub port: Option<IntOrString>,
     }
 
     pub struct PodVolume {
@@ -112,9 +102,7 @@ mirror! {
     pub struct ContainerStatus {
         pub name: String,
         pub ready: bool,
-        pub restart_count: u32,
         pub state: ContainerState,
-        pub last_state: ContainerState,
     }
 
     pub struct ContainerState {

@@ -17,8 +17,6 @@ mirror! {
         pub cluster_ip: String,
         pub publish_not_ready_addresses: bool,
         pub external_traffic_policy: String,
-        pub internal_traffic_policy: String,
-        pub session_affinity: String,
     }
 
     pub struct ServicePort {

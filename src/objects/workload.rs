@@ -26,8 +26,6 @@ mirror! {
     pub struct WorkloadStatus {
         pub observed_generation: i64,
         pub replicas: u32,
-        pub ready_replicas: u32,
-        pub updated_replicas: u32,
     }
 
     /// A PodDisruptionBudget.
@@ -48,8 +46,6 @@ mirror! {
     pub struct BudgetStatus {
         pub observed_generation: i64,
         pub disruptions_allowed: i32,
-        pub current_healthy: i32,
-        pub desired_healthy: i32,
         pub expected_pods: i32,
         pub conditions: Vec<Condition>,
     }
@@ -62,7 +58,6 @@ mirror! {
 
     pub struct HpaSpec {
         pub scale_target_ref: ObjectRef,
-        pub min_replicas: Option<u32>,
         pub max_replicas: u32,
     }
 }

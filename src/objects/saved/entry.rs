@@ -51,22 +51,28 @@ impl<'de> Visitor<'de> for Entry<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        let (mut before, mut item_kind, mut is_list) = (Vec::new(), None, false);
+        let (mut before, mut kind, mut is_list) = (Vec::new(), None::<String>, false);
+        let mut has_version = false;
         while let Some(key) = map.next_key::<String>()? {
+            let listed = kind.as_deref().map(|kind| kind.strip_suffix("List"));
             match key.as_str() {
-                "items" => {
+                "items" if listed != Some(None) => {
                     is_list = true;
-                    map.next_value_seed(Entry { saved: self.saved, implied_kind: item_kind.as_deref() })?;
+                    let implied_kind = listed.flatten().filter(|kind| !kind.is_empty());
+                    map.next_value_seed(Entry { saved: self.saved, implied_kind })?;
                 }
-                "kind" => {
-                    let kind: String = map.next_value()?;
-                    let Some(listed) = kind.strip_suffix("List") else { return self.object(&kind, before, Some(map)) };
-                    (is_list, item_kind) = (true, Some(listed.to_owned()).filter(|kind| !kind.is_empty()));
+                "kind" => is_list = kind.insert(map.next_value()?).ends_with("List"),
+                _ => {
+                    has_version |= key == "apiVersion";
+                    before.push((key, map.next_value()?));
                 }
-                _ => before.push((key, map.next_value()?)),
+            }
+            // Other API groups have kinds of the same names.
+            if let Some(kind) = kind.as_deref().filter(|_| has_version && !is_list) {
+                return self.object(kind, before, Some(map));
             }
         }
-        match self.implied_kind {
+        match kind.as_deref().or(self.implied_kind) {
             _ if is_list => Ok(()),
             Some(kind) => self.object(kind, before, None::<A>),
             None => Err(A::Error::custom("an object has no `kind`")),

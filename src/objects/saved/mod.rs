@@ -170,7 +170,7 @@ mod tests {
 
     const LIST: &str = r#"{"apiVersion": "v1", "items": [
         {"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n1"}},
-        {"apiVersion": "longhorn.io/v1beta2", "kind": "Node", "metadata": {"name": "other"}, "spec": 3},
+        {"kind": "Node", "apiVersion": "longhorn.io/v1beta2", "metadata": {"name": "other"}, "spec": 3},
         {"addressType": "IPv4", "endpoints": [{"addresses": ["10.0.0.1"]}], "kind": "EndpointSlice"},
         {"kind": "Pod", "metadata": {"name": "a", "namespace": "shop", "creationTimestamp": "2026-01-02T03:04:05Z"}}
     ], "kind": "List"}"#;
@@ -217,6 +217,14 @@ mod tests {
         assert!(items.len() > 2 * yaml::BATCH_BYTES);
         let nodes = read(format!("items:\n{items}{}kind: List\n", item(0))).unwrap().nodes;
         assert!(nodes.iter().map(|node| node.name().to_owned()).eq((0..60).map(|n| format!("n{n}"))));
+        let indented: String = items.lines().map(|line| format!("  {line}\n")).collect();
+        let documents = indented.replace("  - kind", "---\n    kind");
+        let typed = format!("kind: NodeList\nitems:\n{}", items.replace("- kind: Node\n ", "-"));
+        for form in [format!("items:\n{indented}"), documents, typed] {
+            assert_eq!(read(&form).unwrap().nodes.len(), 60);
+            let error = format!("{:#}", read(form + "\n---\nplain").unwrap_err());
+            assert!(error.starts_with("counting from line "), "{error}");
+        }
         let error = format!("{:#}", read(format!("items:\n{items}- kind: Node\n  spec: 3\n")).unwrap_err());
         assert!(error.starts_with("counting from line "), "{error}");
     }

@@ -23,25 +23,59 @@ struct Batch {
     skipped: usize,
 }
 
+/// Where in a document the lines so far have got to.
+#[derive(Default)]
+struct Outline {
+    /// The line that gives the list's kind, which the items of a typed list depend on.
+    kind: String,
+    in_items: bool,
+    /// How far the items' dashes are indented, once one has been seen.
+    indent: Option<usize>,
+}
+
+impl Outline {
+    /// Takes the next line, and says whether it begins a document or an item.
+    fn can_cut_before(&mut self, line: &str) -> bool {
+        if line.strip_prefix("---").is_some_and(|rest| rest.starts_with(char::is_whitespace)) {
+            *self = Self::default();
+            return true;
+        }
+        if line.starts_with(char::is_alphabetic) {
+            (self.in_items, self.indent) = (line.trim_end() == "items:", None);
+            if line.starts_with("kind:") {
+                line.clone_into(&mut self.kind);
+            }
+        }
+        let text = line.trim_ascii_start();
+        let indent = line.len() - text.len();
+        self.in_items && text.starts_with("- ") && self.indent.replace(self.indent.unwrap_or(indent)) == Some(indent)
+    }
+
+    /// What a batch that begins here must start with.
+    fn head(&self) -> String {
+        if self.in_items { format!("{}items:\n", self.kind) } else { String::new() }
+    }
+}
+
 pub fn read(mut input: impl BufRead, saved: &mut Saved) -> Result<()> {
     let threads = thread::available_parallelism().map_or(1, NonZero::get).min(MOST_THREADS);
-    let (mut parsers, mut batch, mut line, mut in_items) = (VecDeque::new(), Batch::default(), String::new(), false);
+    let (mut parsers, mut batch, mut outline) = (VecDeque::new(), Batch::default(), Outline::default());
+    let mut line = String::new();
     for number in 0_usize.. {
         line.clear();
         if input.read_line(&mut line)? == 0 {
             break;
         }
-        if in_items && line.starts_with("- ") && batch.text.len() > BATCH_BYTES {
+        if outline.can_cut_before(&line) && batch.text.len() > BATCH_BYTES {
             parsers.push_back(batch.start()?);
-            batch = Batch { text: "items:\n".into(), skipped: number - 1 };
+            let text = outline.head();
+            batch = Batch { skipped: number.saturating_sub(text.lines().count()), text };
             // One more than there are cores, so that none idles while the next batch is read.
             if parsers.len() > threads
                 && let Some(oldest) = parsers.pop_front()
             {
                 saved.append(finish(oldest)?);
             }
-        } else if line.starts_with(char::is_alphabetic) || line.starts_with("---") {
-            in_items = line.trim_end() == "items:";
         }
         batch.text.push_str(&line);
     }

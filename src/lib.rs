@@ -20,6 +20,7 @@ pub mod finding;
 pub mod journal;
 pub mod load;
 pub mod objects;
+pub mod output;
 pub mod plan;
 pub mod playbook;
 pub mod remote;

@@ -16,6 +16,7 @@ mod live;
 mod lives;
 mod objectives;
 mod obstacles;
+pub mod replay;
 pub mod result;
 #[cfg(test)]
 mod tests;

@@ -4,19 +4,19 @@ use std::io::{BufRead, Read};
 
 use anyhow::{Context, Result, bail};
 
-use super::{Entry, FORMAT, Record};
-use crate::analysis::Analysis;
-use crate::analysis::result::RunResult;
+use super::Analysis;
+use super::result::RunResult;
+use crate::journal::{Entry, FORMAT, Record};
 
 const LONGEST_LINE: u64 = 64 << 20;
 
 /// Rebuilds a run's figures.
 pub fn replay(journal: impl BufRead) -> Result<RunResult> {
-    Ok(read(journal)?.into_result())
+    Ok(analyse(journal)?.into_result())
 }
 
 /// Feeds a journal to a new analysis. A torn last line is what a killed run leaves, and is dropped.
-pub fn read(mut journal: impl BufRead) -> Result<Analysis> {
+pub fn analyse(mut journal: impl BufRead) -> Result<Analysis> {
     let mut line = Vec::new();
     let mut next = |line: &mut Vec<u8>| -> Result<bool> {
         line.clear();

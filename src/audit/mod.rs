@@ -55,7 +55,7 @@ impl Default for Options {
 
 /// A Service, and the name of the port whose endpoints count; `None` counts them all.
 #[derive(Debug, Clone, PartialEq)]
-pub struct ServicePort {
+pub struct WatchedService {
     pub namespace: String,
     pub name: String,
     pub port: Option<String>,
@@ -90,7 +90,7 @@ pub fn audit(snapshot: &Snapshot, again: Option<&Snapshot>, options: &Options) -
 }
 
 /// The findings that bear on a drill of these nodes and Services, and the rules that were not checked.
-pub fn concerning(snapshot: &Snapshot, nodes: &[String], services: &[ServicePort]) -> (Vec<Finding>, Vec<String>) {
+pub fn concerning(snapshot: &Snapshot, nodes: &[String], services: &[WatchedService]) -> (Vec<Finding>, Vec<String>) {
     let index = Index::new(snapshot);
     let survey = Survey::new(&index, None);
     let mut findings = Findings::new(snapshot, &["scale-down-blocked".into()]);

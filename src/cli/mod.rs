@@ -18,7 +18,6 @@ mod schedule;
 mod schema;
 mod validate;
 
-use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -26,7 +25,7 @@ use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::cluster::Access;
 use crate::exit::{Exit, Failure};
-use crate::text::printable;
+use crate::output::{print, print_json, say};
 
 const EXIT_CODES: &str = "\
 Exit codes:
@@ -132,24 +131,4 @@ async fn dispatch(Cli { command, access }: Cli) -> Result<Exit, Failure> {
         Command::Completions(args) => completions::run(args),
         Command::Runner(args) => runner::run(args, &access).await,
     }
-}
-
-/// Writes a result to stdout as it is. A closed pipe is normal; a result that was lost is not.
-pub fn print(text: &str) -> Result<(), Failure> {
-    let mut stdout = std::io::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
-            Err(Failure::usage(format!("cannot write to stdout: {error}")))
-        }
-        _ => Ok(()),
-    }
-}
-
-pub fn print_json(value: &impl serde::Serialize) -> Result<(), Failure> {
-    print(&(serde_json::to_string_pretty(value).map_err(Failure::usage)? + "\n"))
-}
-
-/// Writes a line of progress to stderr, which may be closed.
-pub fn say(line: &str) {
-    let _ = writeln!(std::io::stderr(), "{}", printable(line));
 }

@@ -12,7 +12,7 @@ use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use tokio::sync::oneshot;
 
 use crate::analysis::{Analysis, Glance};
-use crate::cli::say;
+use crate::output::say;
 use crate::text::{self, printable, thousands};
 use crate::time::Time;
 

@@ -7,12 +7,12 @@ use chrono::Utc;
 use super::recorder::Secrets;
 use super::targets::{self, Armed};
 use super::{Options, command, hostname, prompt, restore};
-use crate::cli::say;
 use crate::cluster::snapshot::{self, Scope};
 use crate::cluster::{ApiError, BRIEFLY, Cluster, identity, lease, patiently};
 use crate::exit::Failure;
 use crate::load;
 use crate::objects::{HOSTNAME_LABEL, Snapshot};
+use crate::output::say;
 use crate::plan::{Facts, Plan, Refusal, permissions};
 use crate::playbook::{CheckProbe, Playbook, Step};
 

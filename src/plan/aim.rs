@@ -1,7 +1,7 @@
 //! Works out what each target stands for in this cluster.
 
-use crate::audit::ServicePort;
-use crate::objects::{Pod, Service, Snapshot, Workload, merge_slices};
+use crate::audit::WatchedService;
+use crate::objects::{Pod, Service, ServicePort, Snapshot, Workload, merge_slices};
 use crate::playbook::{ServiceRef, Target};
 use crate::text;
 
@@ -10,7 +10,7 @@ use crate::text;
 pub struct Aim {
     pub service: Service,
     /// The port that requests go to; `None` if the target has a `url` and names no port.
-    pub port: Option<crate::objects::ServicePort>,
+    pub port: Option<ServicePort>,
     /// False where Kubernetes keeps no endpoints, as for an ExternalName.
     pub watched: bool,
     /// The Deployments and StatefulSets whose pods it selects.
@@ -74,9 +74,9 @@ impl Aim {
         self.port.as_ref().map(|port| port.name.as_str())
     }
 
-    pub fn service_port(&self) -> ServicePort {
+    pub fn watched_service(&self) -> WatchedService {
         let meta = &self.service.metadata;
-        ServicePort {
+        WatchedService {
             namespace: meta.namespace.clone(),
             name: meta.name.clone(),
             port: self.port_name().map(str::to_owned),

@@ -19,7 +19,7 @@ use self::aim::Aim;
 use self::permissions::Need;
 use self::selection::Chooser;
 use crate::audit::forecast::{Forecast, Loss, forecast};
-use crate::audit::{self, ServicePort};
+use crate::audit::{self, WatchedService};
 use crate::finding::Finding;
 use crate::journal::StepKind;
 use crate::objects::Snapshot;
@@ -286,8 +286,8 @@ pub fn turns(step: &PlannedStep) -> impl Iterator<Item = &[String]> {
 }
 
 /// The Services of the targets whose endpoints are watched, in order.
-pub fn services(aims: &[Option<Aim>]) -> Vec<ServicePort> {
-    watched(aims).map(|(_, aim)| aim.service_port()).collect()
+pub fn services(aims: &[Option<Aim>]) -> Vec<WatchedService> {
+    watched(aims).map(|(_, aim)| aim.watched_service()).collect()
 }
 
 /// The targets whose endpoints are watched, each with its index.

@@ -5,10 +5,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::analysis::replay::replay;
 use crate::analysis::result::RunResult;
 use crate::cluster::archive::Ending;
 use crate::exit::Exit;
-use crate::journal::{self, Change, Entry, Record};
+use crate::journal::{Change, Entry, Record};
 use crate::runs;
 
 pub struct Run {
@@ -21,7 +22,7 @@ impl Run {
         if let Some(ending) = ending.filter(|ending| ending.by_successor) {
             add_epilogue(&mut journal, ending);
         }
-        let result = journal::replay(&journal[..])?;
+        let result = replay(&journal[..])?;
         // This flag is what keeps `restore` from running a command that came from a cluster.
         ensure!(result.setting.in_cluster, "its journal was not written by a pod");
         Ok(Self { journal, result })

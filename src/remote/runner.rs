@@ -10,11 +10,11 @@ use tokio::time::{Instant, sleep};
 
 use super::assignment::{Assignment, Occasion};
 use super::{Calendar, job, run_id, successor};
-use crate::cli::say;
 use crate::cluster::archive::{Ending, PIECE_BYTES, Shelf};
 use crate::cluster::{Access, Cluster, jobs};
 use crate::drill::{self, Options, Prepared};
 use crate::exit::{Exit, Failure};
+use crate::output::say;
 use crate::playbook::Playbook;
 use crate::runs;
 

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use super::job;
-use crate::cli::say;
 use crate::cluster::archive::Ending;
 use crate::cluster::lease::{self, Owed};
 use crate::cluster::{Cluster, nodes, patiently};
 use crate::drill::{abort, restore, undo};
 use crate::exit::{Exit, Failure};
 use crate::journal::Change;
+use crate::output::say;
 use crate::plan::placeholders;
 use crate::playbook::{Action, Playbook, Step};
 

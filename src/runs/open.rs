@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 
 use super::{JOURNAL, RESULT};
+use crate::analysis::replay::replay;
 use crate::analysis::result::RunResult;
 use crate::exit::Failure;
-use crate::journal::{self, FORMAT};
+use crate::journal::FORMAT;
 
 /// How far below a folder runs are looked for.
 const DEPTH: usize = 3;
@@ -79,7 +80,7 @@ fn record_in(folder: &Path) -> Option<PathBuf> {
 fn read(path: &Path) -> anyhow::Result<RunResult> {
     let file = BufReader::new(File::open(path)?);
     if path.extension().is_none_or(|extension| extension != "json") {
-        return journal::replay(file);
+        return replay(file);
     }
     let result: serde_json::Value = serde_json::from_reader(file)?;
     if result["format"].as_u64().is_some_and(|format| format > FORMAT.into()) {

@@ -1,4 +1,5 @@
 use super::*;
+use crate::analysis::replay::replay;
 use crate::exit::Exit;
 use crate::journal::requests::{Blindness, Class};
 

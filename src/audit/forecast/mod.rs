@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use serde::Serialize;
 
 use self::rehearsal::{Path, Rehearsal};
-use super::ServicePort;
+use super::WatchedService;
 use super::budget::{Standing, terms};
 use super::index::{BudgetId, Index, NodeId, PodId};
 use crate::journal::Expected;
@@ -96,7 +96,7 @@ pub struct ServiceImpact {
     pub text: String,
 }
 
-pub fn forecast(snapshot: &Snapshot, nodes: &[String], loss: Loss<'_>, services: &[ServicePort]) -> Forecast {
+pub fn forecast(snapshot: &Snapshot, nodes: &[String], loss: Loss<'_>, services: &[WatchedService]) -> Forecast {
     let index = Index::new(snapshot);
     let lost: Vec<_> =
         nodes.iter().filter_map(|name| index.node_id(name)).collect::<BTreeSet<_>>().into_iter().collect();
@@ -162,7 +162,7 @@ impl Reading<'_> {
     }
 
     /// A Service's number of ready endpoints, and those of them that are pods.
-    fn ready_pods(&self, wanted: &ServicePort) -> (usize, Vec<PodId>) {
+    fn ready_pods(&self, wanted: &WatchedService) -> (usize, Vec<PodId>) {
         let snapshot = self.index.snapshot;
         let slices = snapshot.slices_of(&wanted.namespace, &wanted.name);
         if slices.is_empty() {
@@ -180,7 +180,7 @@ impl Reading<'_> {
         (ready.len(), (0..snapshot.pods.len()).filter(is_ready).collect())
     }
 
-    fn impact(&self, wanted: &ServicePort) -> ServiceImpact {
+    fn impact(&self, wanted: &WatchedService) -> ServiceImpact {
         let service = format!("{}/{}", wanted.namespace, wanted.name);
         let (ready, pods) = self.ready_pods(wanted);
         let paths = self.paths(&pods);
@@ -225,7 +225,7 @@ impl Reading<'_> {
         }
     }
 
-    fn bystanders(&self, targets: &[ServicePort]) -> Vec<String> {
+    fn bystanders(&self, targets: &[WatchedService]) -> Vec<String> {
         let watched: HashSet<_> = targets.iter().flat_map(|target| self.ready_pods(target).1).collect();
         let mut harms = Vec::new();
         for app in self.index.apps.iter().filter(|app| !app.pods.iter().any(|pod| watched.contains(pod))) {

@@ -2,31 +2,26 @@
 //!
 //! Commands come only from a journal that was written on this side of the API server.
 
+mod dead_run;
+
 use std::fmt;
-use std::fs::{self, File};
-use std::io::{BufReader, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
-use anyhow::Context;
 use futures_util::future::join_all;
 use tokio::time::{Instant, sleep};
 
+use self::dead_run::DeadRun;
+use super::prompt;
 use super::undo::{self, Outcome};
-use super::{command, prompt};
-use crate::cli::{print, say};
 use crate::cluster::lease::{self, Lease, Owed};
 use crate::cluster::marks::Mark;
-use crate::cluster::{Access, BRIEFLY, Cluster, identity, nodes, patiently};
+use crate::cluster::{Access, BRIEFLY, Cluster, nodes, patiently};
 use crate::exit::{Exit, Failure};
-use crate::journal::{self, Change};
+use crate::journal::Change;
 use crate::objects::Node;
-use crate::playbook::HIDDEN;
-use crate::runs;
+use crate::output::{print, say};
 use crate::text::{self, printable};
-
-/// In a run's folder: the ids of the changes that `restore` has undone, so that no undo runs twice.
-const RESTORED: &str = "restored.txt";
 
 /// Something that a run changed and did not undo.
 pub struct Leftover {
@@ -99,7 +94,7 @@ pub async fn from_marks(cluster: &Cluster, only: Option<&str>, wait: bool) -> Re
 }
 
 pub async fn restore(access: &Access, run: Option<&Path>, wait: bool, yes: bool) -> Result<Exit, Failure> {
-    let saved = run.map(Saved::open).transpose().map_err(Failure::usage)?;
+    let saved = run.map(DeadRun::open).transpose().map_err(Failure::usage)?;
     let cluster = &access.connect().await?;
     if let Some(saved) = &saved {
         saved.belongs_to(cluster).await?;
@@ -148,7 +143,7 @@ async fn survey(cluster: &Cluster, only: Option<&str>, wait: bool) -> Result<Vec
     }
 }
 
-async fn carry_out(cluster: &Cluster, found: Vec<Leftover>, saved: Option<&Saved>) -> Result<Exit, Failure> {
+async fn carry_out(cluster: &Cluster, found: Vec<Leftover>, saved: Option<&DeadRun>) -> Result<Exit, Failure> {
     let settle = async |leftover: &Leftover| {
         let outcome = undo_leftover(cluster, leftover, saved).await;
         let line = match &outcome {
@@ -174,7 +169,7 @@ async fn carry_out(cluster: &Cluster, found: Vec<Leftover>, saved: Option<&Saved
     Ok(if outcomes.iter().all(|&ok| ok) { Exit::Pass } else { Exit::NotRestored })
 }
 
-async fn undo_leftover(cluster: &Cluster, leftover: &Leftover, saved: Option<&Saved>) -> Outcome {
+async fn undo_leftover(cluster: &Cluster, leftover: &Leftover, saved: Option<&DeadRun>) -> Outcome {
     let remark = match &leftover.kind {
         Kind::Undoable(change) => undo::undo(cluster, &leftover.run, change, drop).await?,
         Kind::Killed(node) => {
@@ -194,82 +189,4 @@ async fn undo_leftover(cluster: &Cluster, leftover: &Leftover, saved: Option<&Sa
         settled.map_err(|error| format!("it was put back, but the Lease still lists it: {error}"))?;
     }
     Ok(remark)
-}
-
-/// A run's folder.
-struct Saved {
-    folder: PathBuf,
-    run: String,
-    cluster_uid: String,
-    server: String,
-    /// Its journal came out of the cluster.
-    fetched: bool,
-    /// The changes that the run did not undo, the last first.
-    open: Vec<(usize, Change)>,
-}
-
-impl Saved {
-    fn open(path: &Path) -> anyhow::Result<Self> {
-        let file = if path.is_dir() { path.join(runs::JOURNAL) } else { path.to_owned() };
-        let reading = || journal::read(BufReader::new(File::open(&file)?));
-        let analysis =
-            reading().with_context(|| format!("cannot open {}; `gameday restore` works without it", file.display()))?;
-        let setting = analysis.header().setting.clone();
-        Ok(Self {
-            folder: file.parent().unwrap_or(Path::new("")).to_owned(),
-            run: setting.run,
-            cluster_uid: setting.cluster_uid,
-            server: setting.server,
-            fetched: setting.in_cluster,
-            open: analysis.outstanding().rev().map(|(id, change)| (id, change.clone())).collect(),
-        })
-    }
-
-    async fn belongs_to(&self, cluster: &Cluster) -> Result<(), Failure> {
-        let is_same = match identity::identify(cluster).await?.uid {
-            Some(uid) if !self.cluster_uid.is_empty() => uid == self.cluster_uid,
-            _ => cluster.server == self.server,
-        };
-        is_same.then_some(()).ok_or_else(|| {
-            let (theirs, ours) = (&self.server, &cluster.server);
-            Failure::refused(format!(
-                "refused: that run was on another cluster ({theirs}) than this ({ours}); pass --context"
-            ))
-        })
-    }
-
-    /// Puts the journal's fuller account in place of the cluster's.
-    fn complete(&self, found: &mut Vec<Leftover>) {
-        let undone = fs::read_to_string(self.folder.join(RESTORED)).unwrap_or_default();
-        let is_undone = |id: usize| undone.lines().any(|line| line.parse() == Ok(id));
-        for (id, change) in self.open.iter().filter(|(id, _)| !is_undone(*id) && !self.fetched) {
-            // A Node that has vanished took its mark with it, and only the journal knows.
-            if let Change::Cordon { node, .. } = change {
-                found.retain(|leftover| leftover.cordoned() != Some(node));
-                found.push(Leftover { run: self.run.clone(), id: Some(*id), kind: Kind::Undoable(change.clone()) });
-            }
-            let (Change::Kill { undo, .. } | Change::Exec { undo, .. }) = change else { continue };
-            // A secret was taken out of it, or it names a path from another folder.
-            let is_whole = !undo.iter().any(|word| word.contains(HIDDEN));
-            let kind = if is_whole && undo.first().is_some_and(|program| command::exists(program)) {
-                Kind::Undoable(change.clone())
-            } else if let Change::Kill { node, .. } = change {
-                say(&format!("This undo cannot be run from here as it stands: {}", text::shell(undo)));
-                Kind::Killed(node.clone())
-            } else {
-                Kind::ByHand(format!("its undo cannot be run from here as it stands: {}", text::shell(undo)))
-            };
-            found.retain(|leftover| leftover.id != Some(*id));
-            found.push(Leftover { run: self.run.clone(), id: Some(*id), kind });
-        }
-        found.sort_by_key(|leftover| leftover.id.map(std::cmp::Reverse));
-    }
-
-    fn note_undone(&self, id: usize) {
-        let path = self.folder.join(RESTORED);
-        let noted = File::options().create(true).append(true).open(&path).and_then(|mut file| writeln!(file, "{id}"));
-        if let Err(error) = noted {
-            say(&format!("Cannot write {} ({error}), so `restore RUN` would offer this undo again.", path.display()));
-        }
-    }
 }

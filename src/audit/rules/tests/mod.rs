@@ -5,7 +5,7 @@ mod scale_down;
 mod workloads;
 
 use crate::audit::fixture::{Cluster, cpu, spread, yaml};
-use crate::audit::{Options, ServicePort, audit, concerning, rule_ids};
+use crate::audit::{Options, WatchedService, audit, concerning, rule_ids};
 use crate::finding::{Finding, Severity};
 use crate::objects::Resource;
 
@@ -100,7 +100,7 @@ fn a_namespace_is_audited_alone_but_the_others_take_up_room() {
 #[test]
 fn a_drill_hears_of_its_targets_and_of_what_its_nodes_take_down() {
     let cluster = web("n1 n2", "").app("near", "n1 n1", "").app("far", "n3 n3", "");
-    let target = ServicePort { namespace: "shop".into(), name: "web".into(), port: None };
+    let target = WatchedService { namespace: "shop".into(), name: "web".into(), port: None };
     let (findings, not_checked) = concerning(&cluster.snapshot(), &["n1".into()], &[target]);
     let about =
         |name: &str| findings.iter().filter(|it| it.object.ends_with(name)).map(|it| &*it.rule).collect::<Vec<_>>();

@@ -16,7 +16,9 @@ fn stacked_has_one_total_gap_that_the_witness_saw_too() {
     let seen = witness.finish();
 
     let target = &result["targets"][0];
-    let ([gap], [window]) = (list(&target["gaps"]), list(&seen["windows"])) else { panic!("{target}\n{seen}") };
+    let ([gap], [window]) = (list(&target["gaps"]), list(&seen["windows"])) else {
+        panic!("{}\n{}", target["gaps"], seen["windows"])
+    };
     assert_eq!((&gap["kind"], &gap["open"], &gap["step"]), (&json!("total"), &json!(false), &json!(0)));
     let (start, their_start) = (unix_time(&result, &gap["start_s"]), seconds(&window["start"]));
     assert_near("gap start", start, their_start, 0.05);

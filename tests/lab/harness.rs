@@ -14,7 +14,7 @@ use tempfile::TempDir;
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 pub const GAMEDAY: &str = env!("CARGO_BIN_EXE_gameday");
 
-/// A prober keeps its schedule only if it goes ahead of three labs. Sessions share the CPU evenly unless told otherwise.
+/// A prober keeps its schedule only if it goes ahead of the labs. Sessions share the CPU evenly unless told otherwise.
 const AHEAD: [&str; 5] = [
     "setsid",
     "bash",

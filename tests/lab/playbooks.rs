@@ -33,8 +33,8 @@ pub fn lingering() -> String {
     workload("stacked").replace(delay, &format!("{delay}\n            - {{name: DRAIN_MS, value: \"1500\"}}"))
 }
 
-/// Until the second pod is gone, one request in three fails. At this rate, 50 ms pass without one once in 25,000 times.
-pub const SHARP_RATE: u32 = 500;
+/// Until the second pod is gone, one request in three fails. At this rate, 50 ms pass without one once in 400 times.
+pub const SHARP_RATE: u32 = 300;
 
 /// `fixed`, with a budget that never allows an eviction.
 pub fn immovable() -> String {

@@ -57,10 +57,19 @@ def holds(url: str, rate: int) -> bool:
     return first if first == second else holds_once(url, rate)
 
 
+def against(ours: float, theirs: float) -> str:
+    return f"{ours / theirs:.2f} of oha's: {round(ours, -2):,.0f}/s against {round(theirs, -2):,.0f}/s"
+
+
 def highest_rate() -> Iterator[Row]:
     with nginx() as url:
-        flat_out = median(oha_successes(oha(url)) / SECONDS for _ in range(ROUNDS))
-        note(f"oha: {flat_out:.0f}/s")
+        ours, theirs = [], []
+        for _ in range(ROUNDS):
+            theirs.append(oha_successes(oha(url)) / SECONDS)
+            swamped = probe(url, round(theirs[-1] * 1.3), SECONDS, *REUSED, "--timeout", "50ms").json
+            ours.append((swamped["sent"] - swamped["failed"]) / SECONDS)
+            note(f"flat out: gameday {ours[-1]:.0f}/s, oha {theirs[-1]:.0f}/s")
+        most, flat_out = median(ours), median(theirs)
         held, missed = 0, round(flat_out * 1.6)
         for _ in range(6):
             rate = (held + missed) // 2
@@ -68,6 +77,7 @@ def highest_rate() -> Iterator[Row]:
     yield Row(
         "Highest rate held on one core, under 0.1% unmeasured",
         "at least 0.8 of oha's flat-out rate",
-        f"{held / flat_out:.2f} of oha's: {round(held, -2):,}/s against {round(flat_out, -2):,.0f}/s",
+        against(held, flat_out),
         held >= 0.8 * flat_out,
     )
+    yield Row("Requests answered when asked for more than it can send", "", against(most, flat_out), None)

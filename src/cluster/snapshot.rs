@@ -66,11 +66,9 @@ pub async fn look_again(cluster: &Cluster, services: &[&Service]) -> Result<Snap
         stream::iter(services).map(|service| reader.service(service)).buffered(SERVICES_AT_ONCE).try_collect().await?;
     let mut snapshot = Snapshot { taken_at, nodes, ..reader.finish() };
     let mut seen = HashSet::new();
-    for part in parts {
-        snapshot.services.extend(part.services);
-        snapshot.pods.extend(part.pods.into_iter().filter(|pod| seen.insert(pod.metadata.uid.clone())));
-        snapshot.slices.extend(part.slices);
-        snapshot.endpoints.extend(part.endpoints);
+    for mut part in parts {
+        part.pods.retain(|pod| seen.insert(pod.metadata.uid.clone()));
+        snapshot.absorb(part);
     }
     Ok(snapshot)
 }
@@ -169,8 +167,7 @@ impl<'a> Reader<'a> {
             let services = all.services.iter().filter(|service| wanted.contains(&service.metadata.key()));
             let reads: Vec<_> = services.map(|service| self.endpoints_of(service)).collect();
             for part in stream::iter(reads).buffered(SERVICES_AT_ONCE).try_collect::<Vec<_>>().await? {
-                all.slices.extend(part.slices);
-                all.endpoints.extend(part.endpoints);
+                all.absorb(part);
             }
         } else {
             all.slices = self.list(Resource::Slices, self.namespace, &[]).await?;

@@ -97,9 +97,7 @@ impl From<hyper::Error> for Trouble {
 
 impl From<reqwest::Error> for Trouble {
     fn from(error: reqwest::Error) -> Self {
-        let timed_out = error.is_timeout();
-        let trouble = Self::classify(&error.without_url());
-        if timed_out { Self::failed(Class::Timeout, trouble.cause) } else { trouble }
+        Self::classify(&error.without_url())
     }
 }
 

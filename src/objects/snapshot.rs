@@ -46,6 +46,22 @@ impl Snapshot {
         self.slices.iter().filter(belongs).collect()
     }
 
+    /// Takes over the objects of another, after its own.
+    pub fn absorb(&mut self, more: Self) {
+        self.nodes.extend(more.nodes);
+        self.pods.extend(more.pods);
+        self.workloads.extend(more.workloads);
+        self.budgets.extend(more.budgets);
+        self.services.extend(more.services);
+        self.slices.extend(more.slices);
+        self.endpoints.extend(more.endpoints);
+        self.hpas.extend(more.hpas);
+        self.claims.extend(more.claims);
+        self.volumes.extend(more.volumes);
+        self.events.extend(more.events);
+        self.autoscaler_status = self.autoscaler_status.take().or(more.autoscaler_status);
+    }
+
     pub fn has(&self, resource: Resource) -> bool {
         !self.unread.contains_key(&resource)
     }

@@ -24,12 +24,8 @@ fn stacked_has_one_total_gap_that_the_witness_saw_too() {
     assert_near("gap start", start, their_start, 0.05);
     assert_near("gap end", start + seconds(&gap["duration_s"]), their_start + seconds(&window["seconds"]), 0.05);
 
-    let changes = list(&seen["endpoints"]);
-    let none_left = changes.iter().position(|change| list(&change["ready"]).is_empty()).unwrap();
-    let whole = changes[none_left..].iter().find(|change| list(&change["ready"]).len() == 3).unwrap();
-    let (began, convergence) = (unix_time(&result, &result["faults"][0]["start_s"]), &target["convergence"][0]);
-    assert_near("withdrawn", began + seconds(&convergence["withdrawn_s"]), seconds(&changes[none_left]["at"]), 0.1);
-    assert_near("restored", began + seconds(&convergence["restored_s"]), seconds(&whole["at"]), 0.1);
+    assert_converged_as_seen(&result, &seen, 0, 0.1);
+    let convergence = &target["convergence"][0];
     assert_eq!((&convergence["wanted"], &convergence["ready_min"]), (&json!(3), &json!(0)));
     // The pod's 5 s fall in these two phases. How they divide depends on how late a busy kubelet reports the start.
     assert!(phase(convergence, "container start") + phase(convergence, "start-up") >= 5.0, "{convergence}");

@@ -67,6 +67,18 @@ pub fn rules(result: &Value) -> Vec<&str> {
     list(&result["findings"]).iter().map(|finding| finding["rule"].as_str().unwrap()).collect()
 }
 
+/// Sets the first fault's `withdrawn_s` and `restored_s` against when the witness saw `left` endpoints, and then three.
+#[track_caller]
+pub fn assert_converged_as_seen(result: &Value, seen: &Value, left: usize, tolerance: f64) {
+    let changes = list(&seen["endpoints"]);
+    let fewest = changes.iter().position(|change| list(&change["ready"]).len() == left).unwrap();
+    let whole = changes[fewest..].iter().find(|change| list(&change["ready"]).len() == 3).unwrap();
+    let began = unix_time(result, &result["faults"][0]["start_s"]);
+    let convergence = &result["targets"][0]["convergence"][0];
+    assert_near("withdrawn", began + seconds(&convergence["withdrawn_s"]), seconds(&changes[fewest]["at"]), tolerance);
+    assert_near("restored", began + seconds(&convergence["restored_s"]), seconds(&whole["at"]), tolerance);
+}
+
 pub fn now() -> f64 {
     chrono::Utc::now().timestamp_micros() as f64 / 1e6
 }

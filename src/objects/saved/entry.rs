@@ -54,11 +54,11 @@ impl<'de> Visitor<'de> for Entry<'_> {
         let (mut before, mut kind, mut is_list) = (Vec::new(), None::<String>, false);
         let mut has_version = false;
         while let Some(key) = map.next_key::<String>()? {
-            let listed = kind.as_deref().map(|kind| kind.strip_suffix("List"));
             match key.as_str() {
-                "items" if listed != Some(None) => {
+                "items" if is_list || kind.is_none() => {
                     is_list = true;
-                    let implied_kind = listed.flatten().filter(|kind| !kind.is_empty());
+                    let implied_kind =
+                        kind.as_deref().and_then(|kind| kind.strip_suffix("List")).filter(|kind| !kind.is_empty());
                     map.next_value_seed(Entry { saved: self.saved, implied_kind })?;
                 }
                 "kind" => is_list = kind.insert(map.next_value()?).ends_with("List"),

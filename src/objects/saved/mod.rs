@@ -37,7 +37,7 @@ impl Saved {
         }
     }
 
-    /// Takes the buffer by value: through a reference, the parser's bytewise reads are several times slower.
+    /// Takes the buffer by value: through a reference, the parser's bytewise reads take twice as long.
     fn read_json(&mut self, input: BufReader<impl Read>) -> Result<()> {
         let mut json = serde_json::Deserializer::from_reader(input);
         // The outputs of several commands may follow one another.
@@ -49,21 +49,9 @@ impl Saved {
         }
     }
 
-    fn append(&mut self, Self { snapshot: more, present }: Self) {
-        let all = &mut self.snapshot;
-        all.nodes.extend(more.nodes);
-        all.pods.extend(more.pods);
-        all.workloads.extend(more.workloads);
-        all.budgets.extend(more.budgets);
-        all.services.extend(more.services);
-        all.slices.extend(more.slices);
-        all.endpoints.extend(more.endpoints);
-        all.hpas.extend(more.hpas);
-        all.claims.extend(more.claims);
-        all.volumes.extend(more.volumes);
-        all.events.extend(more.events);
-        all.autoscaler_status = all.autoscaler_status.take().or(more.autoscaler_status);
-        self.present.extend(present);
+    fn append(&mut self, more: Self) {
+        self.snapshot.absorb(more.snapshot);
+        self.present.extend(more.present);
     }
 
     /// A file does not say when it was saved, so its newest timestamp stands in, and no age is overstated.

@@ -47,8 +47,13 @@ impl Outline {
             }
         }
         let text = line.trim_ascii_start();
+        if !self.in_items || !text.starts_with("- ") {
+            return false;
+        }
         let indent = line.len() - text.len();
-        self.in_items && text.starts_with("- ") && self.indent.replace(self.indent.unwrap_or(indent)) == Some(indent)
+        let is_later_item = self.indent == Some(indent);
+        self.indent.get_or_insert(indent);
+        is_later_item
     }
 
     /// What a batch that begins here must start with.

@@ -5,10 +5,8 @@ use std::time::Duration;
 use super::Analysis;
 use super::endpoints::ROUTING_LAG;
 use super::result::Backends;
-use crate::finding::{Finding, Severity};
-use crate::playbook::Connections;
+use crate::model::{Connections, Finding, Severity, Time};
 use crate::text::{self, thousands};
-use crate::time::Time;
 
 /// Standard deviations of chance; an even spread passes this about once in three million times.
 const BEYOND_CHANCE: f64 = 5.0;

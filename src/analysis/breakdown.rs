@@ -4,9 +4,8 @@ use super::convergence::Course;
 use super::lives::{NodeLife, PodLife};
 use super::result::{Breakdown, Milestone, Phase};
 use super::{Analysis, between};
-use crate::journal::StepKind;
+use crate::model::{StepKind, Time};
 use crate::text;
-use crate::time::Time;
 
 const DEFAULT_TOLERATION_S: u64 = 300;
 const MONITOR_PERIOD_S: f64 = 5.0;

@@ -6,11 +6,9 @@ use super::endpoints::ROUTING_LAG;
 use super::objectives::edges;
 use super::result::Gap;
 use super::{Analysis, between};
-use crate::finding::{Finding, Severity};
-use crate::journal::{SourcePorts, StepKind};
-use crate::playbook::Connections;
+use crate::journal::SourcePorts;
+use crate::model::{Connections, Finding, Severity, StepKind, Time};
 use crate::text::{self, thousands};
-use crate::time::Time;
 
 /// The watch can hear of a pod's end after the first request has failed.
 const WATCH_LAG: Duration = Duration::from_millis(500);

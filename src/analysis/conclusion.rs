@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::result::{BudgetWait, FaultResult, Gap, GapKind, RoundResult, RunResult, TargetResult, Unconverged};
 use super::{Analysis, Fault, backends, between};
-use crate::journal::{Change, FORMAT, StepOutcome, Verdict};
+use crate::journal::FORMAT;
+use crate::model::{Change, StepOutcome, Time, Verdict};
 use crate::text::{self, thousands};
-use crate::time::Time;
 
 impl Analysis {
     pub fn into_result(mut self) -> RunResult {

@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 use super::endpoints::{Flip, Level};
 use super::result::{Convergence, PredictionResult, Unconverged};
 use super::{Analysis, Exposure, between, first_from};
-use crate::journal::{Expected, StepKind, StepOutcome};
-use crate::time::Time;
+use crate::model::{Expected, StepKind, StepOutcome, Time};
 
 /// The course of one target's endpoints after one fault.
 #[derive(Debug, Clone, Copy)]

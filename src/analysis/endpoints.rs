@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::result::Placement;
-use crate::journal::Endpoint;
-use crate::time::Time;
+use crate::journal::EndpointState;
+use crate::model::Time;
 
 /// How far routing may lag behind the EndpointSlices; kube-proxy syncs at most once a second.
 pub const ROUTING_LAG: Duration = Duration::from_secs(2);
@@ -13,7 +13,7 @@ pub const ROUTING_LAG: Duration = Duration::from_secs(2);
 #[derive(Default)]
 pub struct EndpointLog {
     /// The endpoints that are ready now, by id.
-    ready: BTreeMap<String, Endpoint>,
+    ready: BTreeMap<String, EndpointState>,
     /// Every time that one became ready or stopped being so.
     pub flips: Vec<Flip>,
     /// One entry for each change of either count; empty until the first listing.
@@ -41,7 +41,7 @@ pub struct Level {
 
 impl EndpointLog {
     /// Applies a change, and returns the flips that it caused. The first listing causes none.
-    pub fn update(&mut self, at: Time, changed: &[Endpoint], removed: &[String]) -> &[Flip] {
+    pub fn update(&mut self, at: Time, changed: &[EndpointState], removed: &[String]) -> &[Flip] {
         let before = self.flips.len();
         let mut flips = Vec::new();
         for id in removed {
@@ -57,7 +57,12 @@ impl EndpointLog {
             }
         }
         if !self.levels.is_empty() {
-            self.flips.extend(flips.into_iter().map(|(Endpoint { id, name, .. }, ready)| Flip { at, id, name, ready }));
+            self.flips.extend(flips.into_iter().map(|(EndpointState { id, name, .. }, ready)| Flip {
+                at,
+                id,
+                name,
+                ready,
+            }));
         }
         self.mark_level(at);
         &self.flips[before..]
@@ -102,7 +107,7 @@ impl EndpointLog {
         self.levels.last().map(|level| level.ready)
     }
 
-    pub fn ready_endpoints(&self) -> impl Iterator<Item = &Endpoint> {
+    pub fn ready_endpoints(&self) -> impl Iterator<Item = &EndpointState> {
         self.ready.values()
     }
 

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::compare::{self, Figure, Measure, Movement, Outcome, Reading};
 use super::result::RunResult;
-use crate::journal::Verdict;
+use crate::model::Verdict;
 
 /// The runs of one playbook against one context, the oldest first.
 #[derive(Debug, Serialize)]

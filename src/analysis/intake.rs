@@ -6,9 +6,9 @@ use std::time::Duration;
 use super::lives::PodLife;
 use super::result::{ChangeResult, StepResult};
 use super::{Analysis, Exposure, Fault, Made, Wait, Waiting};
-use crate::journal::{Change, ClusterEvent, Entry, FaultStart, NodeState, PodState, Record, StepOutcome};
+use crate::journal::{ClusterEvent, Entry, FaultStart, NodeState, PodState, Record};
+use crate::model::{Change, StepOutcome, Time};
 use crate::text;
-use crate::time::Time;
 
 impl Analysis {
     pub fn add(&mut self, entry: &Entry) {

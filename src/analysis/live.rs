@@ -6,10 +6,9 @@ use super::lives::PodLife;
 use super::result::{Moment, StepResult};
 use super::traffic::{Tally, Traffic};
 use super::{Analysis, timeline};
-use crate::journal::{StepOutcome, Stop, StopCause};
+use crate::model::{StepOutcome, Stop, StopCause, Time};
 use crate::playbook::Abort;
 use crate::text::{self, percent};
-use crate::time::Time;
 
 /// One target at a glance.
 pub struct Glance<'a> {

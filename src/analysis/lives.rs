@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::journal::{ClusterEvent, NodeState, PodState};
-use crate::time::Time;
+use crate::model::Time;
 
 /// Each time is the first at which the state was seen.
 #[derive(Debug, Default)]

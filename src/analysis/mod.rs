@@ -31,9 +31,8 @@ use self::lives::{Nodes, Pods};
 use self::result::{ChangeResult, Placement, StepResult};
 use self::timeline::Timeline;
 use self::traffic::Traffic;
-use crate::finding::Finding;
-use crate::journal::{Change, ClusterEvent, CommandRun, FaultStart, Header, Stop, TargetInfo, Verdict};
-use crate::time::Time;
+use crate::journal::{ClusterEvent, CommandRun, FaultStart, Header, TargetInfo};
+use crate::model::{Change, Finding, Stop, Time, Verdict};
 
 pub struct Analysis {
     header: Header,

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::result::{Blind, Convergence, Gap, ObjectiveResult, Unconverged, WindowResult};
 use super::{Analysis, between};
-use crate::journal::{Route, StepKind};
+use crate::journal::Route;
+use crate::model::{StepKind, Time};
 use crate::text::{self, percent, thousands};
-use crate::time::Time;
 
 /// The share of a window that may go unmeasured.
 const MOST_UNMEASURED: f64 = 0.01;

@@ -6,9 +6,8 @@ use super::Analysis;
 use super::convergence::Course;
 use super::lives::PodLife;
 use super::result::Unconverged;
-use crate::journal::StepKind;
+use crate::model::{StepKind, Time};
 use crate::text;
-use crate::time::Time;
 
 const MOST_OBSTACLES: usize = 8;
 

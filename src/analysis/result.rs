@@ -7,11 +7,8 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, SecondsFormat, Utc};
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::exit::Exit;
-use crate::finding::Finding;
-use crate::journal::{
-    CommandRun, Expected, NodeState, Probe, Setting, StepKind, StepOutcome, Stop, StopCause, Verdict, WorkloadConfig,
-};
+use crate::journal::{CommandRun, NodeState, ProbeSettings, Setting, WorkloadConfig};
+use crate::model::{Expected, Finding, StepKind, StepOutcome, Stop, Verdict};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct RunResult {
@@ -47,19 +44,6 @@ pub struct RunResult {
     pub nodes: Vec<NodeState>,
     pub commands: Vec<CommandRun>,
     pub timeline: Vec<Moment>,
-}
-
-impl RunResult {
-    pub fn exit(&self) -> Exit {
-        match self.verdict {
-            _ if !self.restored => Exit::NotRestored,
-            _ if self.stopped.as_ref().is_some_and(|stop| stop.cause == StopCause::Refused) => Exit::Refused,
-            Verdict::Pass => Exit::Pass,
-            Verdict::Fail => Exit::Fail,
-            Verdict::Aborted => Exit::Aborted,
-            Verdict::Inconclusive => Exit::Inconclusive,
-        }
-    }
 }
 
 fn with_milliseconds<S: Serializer>(at: &DateTime<Utc>, serializer: S) -> Result<S::Ok, S::Error> {
@@ -130,7 +114,7 @@ pub struct RoundResult {
 pub struct TargetResult {
     pub name: String,
     pub service: Option<String>,
-    pub probe: Option<Probe>,
+    pub probe: Option<ProbeSettings>,
     /// Requests a second. Gaps shorter than its inverse can be missed.
     pub rate: f64,
     /// Successes and failures; unmeasured slots are not among them.

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use super::result::Moment;
+use crate::model::Time;
 use crate::text;
-use crate::time::Time;
 
 const READABLE_LINES: usize = 80;
 

@@ -2,7 +2,7 @@
 
 use serde_yaml::Value;
 
-use crate::objects::Snapshot;
+use crate::k8s::objects::Snapshot;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Status {

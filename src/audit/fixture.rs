@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::result::Audit;
 use super::{Options, audit};
-use crate::finding::{Finding, Severity};
-use crate::objects::saved::Saved;
-use crate::objects::{Snapshot, Timestamp};
+use crate::k8s::objects::{Snapshot, Timestamp};
+use crate::k8s::saved::Saved;
+use crate::model::{Finding, Severity};
 
 pub const NOW: &str = "2026-06-01T12:00:00Z";
 const EARLIER: &str = "2026-06-01T11:30:00Z";

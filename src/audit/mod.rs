@@ -1,30 +1,26 @@
 //! Finds the weaknesses that a drill would expose, from a snapshot alone.
 
 mod autoscaler;
-mod budget;
 pub mod drift;
-pub mod eviction;
 #[cfg(test)]
 pub mod fixture;
-pub mod forecast;
-mod index;
 mod patches;
 pub mod result;
 mod rules;
-mod scheduler;
 mod survey;
 
 use std::collections::{BTreeSet, HashSet};
 
 use ipnet::IpNet;
 
-use self::index::Index;
 use self::result::Audit;
 pub use self::rules::{ACCEPT_ANNOTATION, rule_ids};
 use self::rules::{Findings, autoscaling, budgets, lifecycle, pending, pod_range, replicas, room, scale_down};
 use self::survey::Survey;
-use crate::finding::Finding;
-use crate::objects::{Node, Resource, Snapshot};
+use crate::k8s::objects::{Node, Resource, Snapshot};
+use crate::k8s::sim::WatchedService;
+use crate::k8s::sim::index::Index;
+use crate::model::Finding;
 
 /// Cluster Autoscaler's default for `--scale-down-utilization-threshold`.
 pub const SCALE_DOWN_THRESHOLD: f64 = 0.5;
@@ -51,14 +47,6 @@ impl Default for Options {
             ignored_rules: Vec::new(),
         }
     }
-}
-
-/// A Service, and the name of the port whose endpoints count; `None` counts them all.
-#[derive(Debug, Clone, PartialEq)]
-pub struct WatchedService {
-    pub namespace: String,
-    pub name: String,
-    pub port: Option<String>,
 }
 
 /// `again` is a later look at the Services that [`drift::suspects`] names.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::objects::{
+use crate::k8s::objects::{
     Budget, Hpa, IntOrString, Meta, NOT_READY_TAINT, Requirement, Selector, SpreadConstraint, Toleration,
     UNREACHABLE_TAINT, Workload,
 };

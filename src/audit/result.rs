@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::finding::Finding;
-use crate::objects::Timestamp;
+use crate::k8s::objects::Timestamp;
+use crate::model::Finding;
 
 #[derive(Debug, Serialize)]
 pub struct Audit {

@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::index::{App, Index, NodeId, PodId};
 use super::result::{NodeCost, Placement};
-use super::scheduler::{Absence, NoRoom, Scheduler};
-use crate::objects::{Meta, Node};
+use crate::k8s::objects::{Meta, Node};
+use crate::k8s::sim::index::{App, Index, NodeId, PodId};
+use crate::k8s::sim::scheduler::{Absence, NoRoom, Scheduler};
 
 pub struct Survey<'a> {
     pub index: &'a Index<'a>,

@@ -1,10 +1,10 @@
 use std::time::Duration;
 
 use super::{print, say};
-use crate::cluster::{Access, lease, nodes};
 use crate::drill::abort::{self, Asked};
 use crate::drill::{self, restore};
-use crate::exit::{Exit, Failure};
+use crate::k8s::client::{Access, lease, nodes};
+use crate::terminal::exit::{Exit, Failure};
 use crate::text::{printable, some_of};
 
 /// A killed node can take longer to boot, in which case the drill goes on waiting for it.

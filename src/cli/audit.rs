@@ -7,13 +7,13 @@ use ipnet::IpNet;
 use super::{print, print_json, say};
 use crate::audit::result::Audit;
 use crate::audit::{self, Options, drift};
-use crate::cluster::Access;
-use crate::cluster::snapshot::{self, Scope};
-use crate::exit::{Exit, Failure};
-use crate::finding::Severity;
-use crate::objects::saved::Saved;
-use crate::objects::{Resource, Snapshot};
+use crate::k8s::client::Access;
+use crate::k8s::client::snapshot::{self, Scope};
+use crate::k8s::objects::{Resource, Snapshot};
+use crate::k8s::saved::Saved;
+use crate::model::Severity;
 use crate::report;
+use crate::terminal::exit::{Exit, Failure};
 use crate::text::{count, seconds};
 
 const SAVE_COMMAND: &str =

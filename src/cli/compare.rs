@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::format::Output;
 use crate::analysis::compare::{Comparison, compare};
-use crate::exit::{Exit, Failure};
 use crate::journal::FORMAT;
+use crate::terminal::exit::{Exit, Failure};
 use crate::{report, runs};
 
 #[derive(clap::Args)]

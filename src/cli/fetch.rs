@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 
 use super::{print, say};
-use crate::cluster::archive::{self, Kept};
-use crate::cluster::jobs::Job;
-use crate::cluster::{Access, Cluster};
-use crate::exit::{Exit, Failure};
+use crate::k8s::client::archive::{self, Kept};
+use crate::k8s::client::jobs::Job;
+use crate::k8s::client::{Access, Cluster};
 use crate::remote::kept::Run;
 use crate::report::slug;
 use crate::runs;
+use crate::terminal::exit::{Exit, Failure};
 use crate::text::printable;
 
 #[derive(clap::Args)]

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::{print, print_json, say};
-use crate::exit::Failure;
 use crate::report::Document;
 use crate::runs;
+use crate::terminal::exit::Failure;
 
 #[derive(clap::Args)]
 pub struct Output {

@@ -7,8 +7,8 @@ use serde_json::json;
 use super::format::Output;
 use super::say;
 use crate::analysis::history::history;
-use crate::exit::{Exit, Failure};
 use crate::journal::FORMAT;
+use crate::terminal::exit::{Exit, Failure};
 use crate::{report, runs};
 
 #[derive(clap::Args)]

@@ -5,13 +5,13 @@ use std::path::Path;
 use futures_util::future::join_all;
 
 use super::{print, say};
-use crate::cluster::routes::{self, Endpoint, Entrance};
-use crate::cluster::{Access, Cluster, proxy};
-use crate::exit::{Exit, Failure};
-use crate::load::Generator;
-use crate::objects::{Meta, Service, ServicePort};
+use crate::k8s::client::routes::{self, Endpoint, Entrance};
+use crate::k8s::client::{Access, Cluster, proxy};
+use crate::k8s::objects::{Meta, Service, ServicePort};
 use crate::playbook::starter::{Starter, quoted};
 use crate::playbook::{self, ServiceRef};
+use crate::probe::Generator;
+use crate::terminal::exit::{Exit, Failure};
 use crate::text::some_of;
 
 #[derive(clap::Args)]

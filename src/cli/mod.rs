@@ -23,9 +23,9 @@ use std::time::Duration;
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::cluster::Access;
-use crate::exit::{Exit, Failure};
-use crate::output::{print, print_json, say};
+use crate::k8s::client::Access;
+use crate::terminal::exit::{Exit, Failure};
+use crate::terminal::output::{print, print_json, say};
 
 const EXIT_CODES: &str = "\
 Exit codes:

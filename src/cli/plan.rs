@@ -1,10 +1,10 @@
 use std::path::PathBuf;
 
 use super::print;
-use crate::cluster::Access;
 use crate::drill::{self, Options};
-use crate::exit::{Exit, Failure};
+use crate::k8s::client::Access;
 use crate::playbook;
+use crate::terminal::exit::{Exit, Failure};
 
 #[derive(clap::Args)]
 #[command(after_help = "Exits 3 if `run` would be refused, and otherwise 0.")]
@@ -26,7 +26,7 @@ pub async fn run(args: Args, access: &Access) -> Result<Exit, Failure> {
     if args.json {
         super::print_json(&prepared.plan)?;
     } else {
-        print(&prepared.plan.text())?;
+        print(&crate::report::plan(&prepared.plan))?;
     }
     prepared.refusal().map(|()| Exit::Pass)
 }

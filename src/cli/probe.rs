@@ -16,13 +16,14 @@ use tokio::sync::mpsc;
 use super::{print, print_json, say};
 use crate::analysis::result::{Backends, GapKind, Latency, TargetResult};
 use crate::analysis::traffic::Traffic;
-use crate::exit::{Exit, Failure};
+use crate::clock::Clock;
 use crate::journal::requests::{Batch, Class};
 use crate::journal::{Entry, Record, Route};
-use crate::load::{self, Generator};
-use crate::playbook::{self, Connections, Expect, Secret, Target, Tls};
+use crate::model::{Connections, Time};
+use crate::playbook::{self, Expect, Secret, Target, Tls};
+use crate::probe::{self, Generator};
+use crate::terminal::exit::{Exit, Failure};
 use crate::text::{count, percent, printable, seconds, some_of, thousands};
-use crate::time::{Clock, Time};
 
 /// How long requests in flight get after Ctrl-C.
 const GRACE: Duration = Duration::from_millis(500);
@@ -112,7 +113,7 @@ struct Probed {
 pub async fn run(args: Args) -> Result<Exit, Failure> {
     let target = args.target()?;
     let generator = Generator::new(&target, &args.url, None).map_err(Failure::usage)?;
-    load::reserve_descriptors(std::slice::from_ref(&target)).map_err(Failure::refused)?;
+    probe::reserve_descriptors(std::slice::from_ref(&target)).map_err(Failure::refused)?;
     let probe = generator.describe(&target, target.name.clone(), Route::Url);
     let create = |path: &PathBuf| {
         File::create_new(path).map_err(|error| Failure::usage(format!("cannot create {}: {error}", path.display())))
@@ -193,7 +194,7 @@ async fn measure(generator: Generator, duration: Duration, record: Option<File>)
     let (pace, end) = (generator.pace(Time::ZERO), Time::ZERO + duration);
     let (sink, batches) = mpsc::unbounded_channel();
     let load =
-        load::start(vec![(generator, pace)], clock, move |batch| _ = sink.send(batch)).map_err(Failure::refused)?;
+        probe::start(vec![(generator, pace)], clock, move |batch| _ = sink.send(batch)).map_err(Failure::refused)?;
     load.end_at(end);
 
     let stop = async {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{print, print_json, say};
 use crate::analysis::result::RunResult;
-use crate::exit::{Exit, Failure};
+use crate::terminal::exit::{Exit, Failure};
 use crate::{report, runs};
 
 #[derive(clap::Args)]

@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
-use crate::cluster::Access;
 use crate::drill::restore;
-use crate::exit::{Exit, Failure};
+use crate::k8s::client::Access;
+use crate::terminal::exit::{Exit, Failure};
 
 #[derive(clap::Args)]
 #[command(

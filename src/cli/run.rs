@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
-use crate::cluster::Access;
 use crate::drill::{self, Options};
-use crate::exit::{Exit, Failure};
+use crate::k8s::client::Access;
+use crate::terminal::exit::{Exit, Failure};
 use crate::{playbook, remote, runs, text};
 
 #[derive(clap::Args)]

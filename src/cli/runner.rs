@@ -1,6 +1,6 @@
-use crate::cluster::Access;
-use crate::exit::{Exit, Failure};
+use crate::k8s::client::Access;
 use crate::remote::runner;
+use crate::terminal::exit::{Exit, Failure};
 
 #[derive(clap::Args)]
 pub struct Args {

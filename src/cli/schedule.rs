@@ -7,12 +7,12 @@ use chrono::{DateTime, Utc};
 use chrono_tz::Tz;
 
 use super::{print, say};
-use crate::cluster::{Access, Cluster, identity};
-use crate::exit::{Exit, Failure};
-use crate::objects::Service;
+use crate::k8s::client::{Access, Cluster, identity};
+use crate::k8s::objects::Service;
 use crate::playbook::{self, CheckProbe, Playbook, Step, Window};
 use crate::remote::schedule::{LONGEST_NAME, Schedule, default_name};
 use crate::remote::{Calendar, image_name, object_name};
+use crate::terminal::exit::{Exit, Failure};
 use crate::text::some_of;
 
 const TIMES_SHOWN: usize = 5;

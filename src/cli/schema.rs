@@ -1,4 +1,4 @@
-use crate::exit::{Exit, Failure};
+use crate::terminal::exit::{Exit, Failure};
 
 #[derive(clap::Args)]
 pub struct Args {}

@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
 use super::{print, say};
-use crate::exit::{Exit, Failure};
 use crate::playbook;
+use crate::terminal::exit::{Exit, Failure};
 use crate::text::{count, printable};
 
 #[derive(clap::Args)]

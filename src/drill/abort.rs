@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 
-use crate::cluster::{ApiError, Cluster, lease, patiently};
+use crate::k8s::client::{ApiError, Cluster, lease, retry};
 
 /// The holder of a Lease that is taken only to carry an abort.
 pub(super) const ANYONE: &str = "abort";
@@ -33,11 +33,11 @@ pub async fn request(cluster: &Cluster, by: &str, only: Option<&str>) -> Result<
                 let holder = format!("`gameday abort`, run by {by}");
                 lease::take(cluster, lapsed.as_ref(), ANYONE, &holder, Some(by)).await?;
                 sleep(NOTICE).await;
-                patiently(PATIENCE, || lease::release(cluster, ANYONE)).await.map(|()| Asked::Nobody)
+                retry(PATIENCE, || lease::release(cluster, ANYONE)).await.map(|()| Asked::Nobody)
             }
         }
     };
-    patiently(PATIENCE, attempt).await
+    retry(PATIENCE, attempt).await
 }
 
 /// Waits for a run to give the Lease up, or for it to lapse. Returns whether that happened in time.

@@ -12,15 +12,13 @@ use super::lock::Lock;
 use super::observer::Observer;
 use super::preflight::look;
 use super::recorder::Recorder;
-use super::supervisor;
+use super::{progress, supervisor};
 use crate::analysis::Analysis;
-use crate::analysis::traffic::Tally;
-use crate::cluster::Cluster;
-use crate::journal::{Change, Record, StopCause};
+use crate::journal::Record;
+use crate::k8s::client::Cluster;
+use crate::model::{Change, StopCause, Time};
 use crate::plan::{Facts, Plan, guards};
 use crate::playbook::Playbook;
-use crate::text::{self, percent, thousands};
-use crate::time::Time;
 
 const LOOK: Duration = Duration::from_millis(50);
 /// How long requests go on after a cordon is lifted, which moves no pod.
@@ -88,7 +86,7 @@ impl Drill {
         let tallies = self.until(limit, |analysis| analysis.tallies(end)).await;
         let tallies = tallies.ok_or("the baseline's requests never ended; this machine may be overloaded")?;
         for (target, tally) in self.playbook.targets.iter().zip(tallies) {
-            judge_baseline(&tally, baseline.min_availability)
+            progress::judge_baseline(&tally, baseline.min_availability)
                 .map_err(|why| format!("the baseline of target {} is unhealthy: {why}", target.name))?;
         }
         if let Some(check) = &self.playbook.abort.check {
@@ -138,7 +136,7 @@ impl Drill {
         let tolerated = self.playbook.baseline.min_availability;
         let mut pending = None;
         let settled = self.until(limit, |analysis| {
-            pending = analysis.unsettled(since, tolerated);
+            pending = progress::unsettled(analysis, since, tolerated);
             pending.is_none().then_some(())
         });
         if self.halt.unless(settled).await?.is_none() {
@@ -191,25 +189,5 @@ impl Drill {
             }
         };
         timeout(limit, asking).await.ok()
-    }
-}
-
-fn judge_baseline(tally: &Tally, min_availability: f64) -> Result<(), String> {
-    if tally.unmeasured > tally.sent() {
-        return Err(format!(
-            "{} of its {} slots went unmeasured; lower its `rate`, or check this machine and any `control` URL",
-            thousands(tally.unmeasured),
-            thousands(tally.unmeasured + tally.sent())
-        ));
-    }
-    match tally.availability() {
-        Some(availability) if availability < min_availability - 1e-12 => Err(format!(
-            "{} of {} requests failed ({}), and baseline.min_availability is {}; mend the service, or lower that key",
-            thousands(tally.failed),
-            thousands(tally.sent()),
-            text::some_of(tally.errors.iter().map(|(class, count)| format!("{} {class}", thousands(*count))), 8),
-            percent(min_availability)
-        )),
-        _ => Ok(()),
     }
 }

@@ -7,7 +7,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::notify::Notifier;
 use super::recorder::Recorder;
-use crate::journal::{Record, Stop, StopCause};
+use crate::journal::Record;
+use crate::model::{Stop, StopCause};
 
 #[derive(Debug)]
 pub struct Halted;

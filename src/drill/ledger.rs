@@ -14,9 +14,10 @@ use super::lock::Lock;
 use super::recorder::Recorder;
 use super::steps::Setback;
 use super::undo::{self, PATIENCE};
-use crate::cluster::lease::{self, Debt, Owed};
-use crate::cluster::{BRIEFLY, Cluster, marks, nodes, patiently};
-use crate::journal::{Change, Record, StopCause};
+use crate::journal::Record;
+use crate::k8s::client::lease::{self, Debt, Owed};
+use crate::k8s::client::{Cluster, SHORT_RETRY, marks, nodes, retry};
+use crate::model::{Change, StopCause};
 
 /// How an attempt at a change ended.
 pub enum Attempt {
@@ -87,7 +88,7 @@ impl Ledger {
             if let Err(error) = journal.sync().await {
                 halt.stop(StopCause::JournalFailed, format!("the journal cannot be written: {error}"));
             } else if let Some(debt) = debt {
-                let noted = patiently(BRIEFLY, || lease::owe(&cluster, &debt)).await;
+                let noted = retry(SHORT_RETRY, || lease::owe(&cluster, &debt)).await;
                 noted.map_err(|error| format!("cannot note the change on the Lease: {error}"))?;
             }
             lock.check().map_err(|_| "the drill was stopping".to_owned())
@@ -154,7 +155,7 @@ impl Ledger {
         let ok = outcome.is_ok();
         self.recorder.record(Record::Undone { id, ok, detail: outcome.unwrap_or_else(Some), by_hand });
         if ok && owed(&change).is_some() {
-            let settled = patiently(BRIEFLY, || lease::settle(&self.cluster, &self.run, id)).await;
+            let settled = retry(SHORT_RETRY, || lease::settle(&self.cluster, &self.run, id)).await;
             if let Err(error) = settled {
                 self.recorder.note(format!("The Lease still lists that change; `gameday restore` clears it ({error})"));
             }
@@ -171,7 +172,7 @@ impl Ledger {
         if let Change::Cordon { node, .. } = change
             && may_be_on_its_way
         {
-            patiently(PATIENCE, || marks::fence(&self.cluster, node)).await.map_err(|error| error.to_string())?;
+            retry(PATIENCE, || marks::fence(&self.cluster, node)).await.map_err(|error| error.to_string())?;
         }
         undo::undo(&self.cluster, &self.run, change, |run| self.recorder.record(Record::Command(run))).await
     }

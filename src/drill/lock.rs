@@ -7,9 +7,9 @@ use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 
 use super::halt::{Halt, Halted};
-use crate::cluster::lease::{self, Lease};
-use crate::cluster::{ApiError, BRIEFLY, Cluster, patiently};
-use crate::journal::StopCause;
+use crate::k8s::client::lease::{self, Lease};
+use crate::k8s::client::{ApiError, Cluster, SHORT_RETRY, retry};
+use crate::model::StopCause;
 use crate::plan::guards;
 
 const POLL: Duration = Duration::from_millis(250);
@@ -57,7 +57,7 @@ impl Lock {
                 _ => lease::take(&self.cluster, seen.as_ref(), &self.run, holder, None).await.map(|()| Ok(sent)),
             }
         };
-        let taken = patiently(BRIEFLY, attempt).await;
+        let taken = retry(SHORT_RETRY, attempt).await;
         *self.renewed.lock() = Some(taken.map_err(|error| format!("cannot take the cluster's Lease: {error}"))??);
         Ok(())
     }
@@ -113,7 +113,7 @@ impl Lock {
         if self.renewed.lock().take().is_none() {
             return Ok(());
         }
-        let releasing = patiently(CALL, || lease::release(&self.cluster, &self.run));
+        let releasing = retry(CALL, || lease::release(&self.cluster, &self.run));
         // A Lease that is left behind lapses by itself.
         timeout(CALL, releasing).await.unwrap_or(Ok(()))
     }

@@ -10,14 +10,13 @@
 pub mod abort;
 mod command;
 mod course;
-pub mod display;
 mod halt;
 mod ledger;
 mod lock;
 pub mod notify;
 mod observer;
 mod preflight;
-pub mod prompt;
+mod progress;
 mod recorder;
 pub mod restore;
 mod run;
@@ -25,6 +24,7 @@ mod steps;
 mod supervisor;
 mod targets;
 pub mod undo;
+mod workload_settings;
 
 pub use preflight::{Prepared, confirm, prepare};
 pub use run::run;

@@ -10,9 +10,10 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout_at};
 
 use crate::analysis::result::RunResult;
-use crate::journal::{Header, Setting, Stop};
-use crate::load::request_once;
+use crate::journal::{Header, Setting};
+use crate::model::Stop;
 use crate::playbook::{Expect, Secret, Webhook};
+use crate::probe::request_once;
 use crate::report::{headline, terminal};
 use crate::text::{clipped, printable};
 
@@ -55,7 +56,7 @@ impl Notifier {
         let details = json!({
             "verdict": result.verdict,
             "restored": result.restored,
-            "exit_code": result.exit() as u8,
+            "exit_code": crate::terminal::exit::Exit::of(result) as u8,
             "headline": headline(result),
         });
         self.send("ended", &format!("{} ended. {}", self.drill(), terminal(result).trim_end()), details);

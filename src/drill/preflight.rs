@@ -6,15 +6,16 @@ use chrono::Utc;
 
 use super::recorder::Secrets;
 use super::targets::{self, Armed};
-use super::{Options, command, hostname, prompt, restore};
-use crate::cluster::snapshot::{self, Scope};
-use crate::cluster::{ApiError, BRIEFLY, Cluster, identity, lease, patiently};
-use crate::exit::Failure;
-use crate::load;
-use crate::objects::{HOSTNAME_LABEL, Snapshot};
-use crate::output::say;
+use super::{Options, command, hostname, restore};
+use crate::k8s::client::snapshot::{self, Scope};
+use crate::k8s::client::{ApiError, Cluster, SHORT_RETRY, identity, lease, retry};
+use crate::k8s::objects::{HOSTNAME_LABEL, Snapshot};
 use crate::plan::{Facts, Plan, Refusal, permissions};
 use crate::playbook::{CheckProbe, Playbook, Step};
+use crate::probe;
+use crate::terminal::exit::Failure;
+use crate::terminal::output::say;
+use crate::terminal::prompt;
 
 pub struct Prepared {
     pub plan: Plan,
@@ -41,7 +42,7 @@ pub async fn prepare(playbook: Playbook, cluster: Cluster, options: Options) -> 
     let identity = identity::identify(&cluster).await?;
     let denied = identity::denied(&cluster, permissions::needs(&playbook, &cluster.namespace)).await?;
     let snapshot = look(&cluster, &playbook).await?;
-    let lease = match patiently(BRIEFLY, || lease::read(&cluster)).await {
+    let lease = match retry(SHORT_RETRY, || lease::read(&cluster)).await {
         Err(error) if error.code == Some(403) => None,
         lease => lease?,
     };
@@ -90,7 +91,7 @@ impl Prepared {
 /// Shows the plan, refuses what may not run, and asks.
 pub async fn confirm(prepared: &Prepared, yes: bool) -> Result<(), Failure> {
     let Prepared { plan, playbook, options, .. } = prepared;
-    say(&plan.text());
+    say(&crate::report::plan(plan));
     prepared.refusal()?;
     for armed in &prepared.targets {
         armed.reach().await.map_err(|why| Failure::refused(format!("refused: {}", prepared.scrub(&why))))?;
@@ -109,7 +110,7 @@ pub async fn confirm(prepared: &Prepared, yes: bool) -> Result<(), Failure> {
 }
 
 fn amiss_here(playbook: &Playbook) -> Vec<Refusal> {
-    let descriptors = load::reserve_descriptors(&playbook.targets).err();
+    let descriptors = probe::reserve_descriptors(&playbook.targets).err();
     let descriptors = descriptors.map(|message| Refusal { guard: "descriptors", message });
     // An undo that cannot start must be found before the command that needs it has run.
     let missing = programs(playbook).filter(|program| !program.contains('{') && !command::exists(program));

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::analysis::Analysis;
-use crate::journal::{Change, Entry, Header, Record, Writer};
+use crate::clock::Clock;
+use crate::journal::{Entry, Header, Record, Writer};
+use crate::model::{Change, Time};
 use crate::playbook::HIDDEN;
-use crate::time::{Clock, Time};
 
 const MOST_OUTPUT: usize = 4096;
 

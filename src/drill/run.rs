@@ -12,7 +12,6 @@ use tokio::task::JoinHandle;
 
 use super::Prepared;
 use super::course::Drill;
-use super::display::Display;
 use super::halt::Halt;
 use super::ledger::{Ledger, State};
 use super::lock::Lock;
@@ -21,12 +20,14 @@ use super::observer::Observer;
 use super::recorder::Recorder;
 use super::supervisor::{self, Signals};
 use crate::analysis::result::RunResult;
-use crate::exit::{Exit, Failure};
-use crate::journal::{FORMAT, Header, Pace, Record, Setting, StopCause, TargetInfo, Writer};
-use crate::load::{self, Generator, Load};
-use crate::output::{print, say};
+use crate::clock::Clock;
+use crate::journal::{FORMAT, Header, Pace, Record, Setting, TargetInfo, Writer};
+use crate::model::{StopCause, Time};
 use crate::playbook::{Selection, Step};
-use crate::time::{Clock, Time};
+use crate::probe::{self, Generator, Load};
+use crate::terminal::display::Display;
+use crate::terminal::exit::{Exit, Failure};
+use crate::terminal::output::{print, say};
 use crate::{plan, report, runs, text};
 
 /// Time for the load's thread to start, so that the first slots are not late.
@@ -160,7 +161,7 @@ fn start_load(
         (generator, pace)
     });
     let (sender, mut batches) = mpsc::unbounded_channel();
-    let load = load::start(paced.collect(), recorder.clock, move |batch| drop(sender.send(batch)));
+    let load = probe::start(paced.collect(), recorder.clock, move |batch| drop(sender.send(batch)));
     let recorder = recorder.clone();
     let pump = tokio::spawn(async move {
         while let Some(batch) = batches.recv().await {
@@ -178,11 +179,11 @@ fn restore_command(folder: Option<&Path>, access: &[String]) -> String {
 }
 
 async fn conclude(recorder: &Recorder, display: &Display) -> RunResult {
-    let verdict = recorder.ask(|analysis| analysis.final_verdict());
+    let verdict = recorder.ask(super::progress::final_verdict);
     recorder.record(Record::End { verdict });
     recorder.ask(|analysis| display.show(analysis, recorder.clock.now()));
     display.close().await;
-    recorder.ask(|analysis| analysis.conclude())
+    recorder.ask(super::progress::result)
 }
 
 /// Writes the reports and the summary. A pass that left no evidence is none.
@@ -198,7 +199,7 @@ async fn hand_over(result: &RunResult, folder: &Path, recorder: &Recorder, to_st
     }
     let troubles: Vec<_> = [journal, reports].into_iter().filter_map(Result::err).collect();
     troubles.iter().for_each(|trouble| say(&format!("gameday: {trouble}")));
-    match result.exit() {
+    match Exit::of(result) {
         Exit::Pass if !troubles.is_empty() => Exit::Aborted,
         exit => exit,
     }

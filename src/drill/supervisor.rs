@@ -10,16 +10,14 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::sleep;
 
 use super::command;
-use super::display::Display;
 use super::halt::Halt;
 use super::recorder::Recorder;
-use crate::exit::Exit;
-use crate::journal::StopCause;
-use crate::load;
-use crate::output::say;
+use crate::model::{StopCause, Time};
 use crate::playbook::{Abort, Check, CheckProbe, Playbook};
-use crate::text;
-use crate::time::Time;
+use crate::terminal::display::Display;
+use crate::terminal::exit::Exit;
+use crate::terminal::output::say;
+use crate::{probe, text};
 
 const TICK: Duration = Duration::from_millis(100);
 const CTRL_C: &str = "SIGINT";
@@ -103,7 +101,7 @@ pub async fn enforce_limits(abort: Abort, recorder: Recorder, halt: Halt) {
     loop {
         let breach = recorder.ask(|analysis| {
             analysis.apply_control();
-            analysis.breach(&abort, since)
+            super::progress::breach(analysis, &abort, since)
         });
         if let Some(stop) = breach {
             halt.stop(stop.cause, stop.detail);
@@ -128,7 +126,7 @@ pub async fn check(check: &Check) -> Result<(), String> {
     match &check.probe {
         CheckProbe::Url { url, headers, expect } => {
             let url = url.reveal().map_err(|error| error.to_string())?;
-            load::request_once(http::Method::GET, &url, headers, None, expect, check.timeout).await
+            probe::request_once(http::Method::GET, &url, headers, None, expect, check.timeout).await
         }
         CheckProbe::Command(words) => {
             let run = command::run(words, check.timeout, pending()).await;

@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
-use crate::cluster::{Cluster, proxy, workloads};
-use crate::exit::Failure;
 use crate::journal::requests::Class;
-use crate::journal::{Route, TargetInfo, WorkloadConfig};
-use crate::load::Generator;
-use crate::objects::Snapshot;
+use crate::journal::{Route, TargetInfo};
+use crate::k8s::client::{Cluster, proxy};
+use crate::k8s::objects::Snapshot;
+use crate::model::Time;
+use crate::plan::Plan;
 use crate::plan::aim::Aim;
-use crate::plan::{Plan, settings};
 use crate::playbook::{Playbook, Target, redact_url};
-use crate::time::Time;
+use crate::probe::Generator;
+use crate::terminal::exit::Failure;
 
 const TRIES: usize = 3;
 
@@ -40,7 +40,7 @@ pub async fn arm(
             probe,
             pace: generator.pace(Time::ZERO),
             objectives: target.objectives,
-            workloads: configs(aim.as_ref(), snapshot, cluster).await?,
+            workloads: super::workload_settings::read(aim.as_ref(), snapshot, cluster).await?,
         };
         armed.push(Armed { generator, info });
     }
@@ -63,19 +63,6 @@ fn address(target: &Target, aim: Option<&Aim>) -> anyhow::Result<(String, Route)
         }
         (None, None) => anyhow::bail!("it has neither a `url` nor a `service`"),
     }
-}
-
-async fn configs(aim: Option<&Aim>, snapshot: &Snapshot, cluster: &Cluster) -> Result<Vec<WorkloadConfig>, Failure> {
-    let mut configs = Vec::new();
-    for workload in aim.iter().flat_map(|aim| &aim.workloads) {
-        let meta = &workload.metadata;
-        match workloads::manifest(cluster, workloads::resource_of(workload), &meta.namespace, &meta.name).await {
-            Ok(manifest) => configs.push(settings::config(workload, &manifest, &snapshot.budgets)),
-            Err(error) if matches!(error.code, Some(403 | 404)) => {}
-            Err(error) => return Err(error.into()),
-        }
-    }
-    Ok(configs)
 }
 
 impl Armed {

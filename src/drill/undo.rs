@@ -6,8 +6,9 @@ use std::time::Duration;
 use tokio::time::{sleep, timeout};
 
 use super::command;
-use crate::cluster::{ApiError, Cluster, marks, nodes, patiently, workloads};
-use crate::journal::{Change, CommandRun};
+use crate::journal::CommandRun;
+use crate::k8s::client::{ApiError, Cluster, marks, nodes, retry, workloads};
+use crate::model::Change;
 use crate::text;
 
 /// How long an undo goes on being retried while the API server is away.
@@ -27,10 +28,10 @@ pub async fn undo(cluster: &Cluster, run: &str, change: &Change, keep: impl Fn(C
     };
     match change {
         Change::Cordon { node, uid } => {
-            patiently(PATIENCE, || marks::uncordon(cluster, node, uid, run)).await.map_err(|error| error.to_string())
+            retry(PATIENCE, || marks::uncordon(cluster, node, uid, run)).await.map_err(|error| error.to_string())
         }
         Change::Scale { resource, namespace, name, from, to } => {
-            match patiently(PATIENCE, || workloads::rescale(cluster, (resource, namespace, name), *to, *from)).await {
+            match retry(PATIENCE, || workloads::rescale(cluster, (resource, namespace, name), *to, *from)).await {
                 Ok(other) => Ok(other.map(|count| format!("something else has scaled it to {count} since; left so"))),
                 Err(error) if error.code == Some(404) => Ok(Some("it no longer exists".into())),
                 Err(error) => Err(error.to_string()),

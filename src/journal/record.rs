@@ -7,9 +7,10 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::requests::Batch;
-use crate::finding::Finding;
-use crate::playbook::{Connections, Objectives, Recovery};
-use crate::time::Time;
+use crate::model::{
+    Change, Connections, Expected, Finding, Manner, Objectives, Parameters, Recovery, StepKind, StepOutcome, Stop,
+    Time, Verdict,
+};
 
 pub const FORMAT: u32 = 1;
 
@@ -30,7 +31,7 @@ pub enum Record {
     /// A change to a target's merged EndpointSlices. The first one lists them all.
     Endpoints {
         target: usize,
-        changed: Vec<Endpoint>,
+        changed: Vec<EndpointState>,
         removed: Vec<String>,
     },
     /// The replicas that the workloads behind a target now ask for.
@@ -170,7 +171,7 @@ pub struct TargetInfo {
     pub name: String,
     /// `namespace/name`, if its endpoints are watched.
     pub service: Option<String>,
-    pub probe: Probe,
+    pub probe: ProbeSettings,
     pub pace: Pace,
     pub objectives: Objectives,
     pub workloads: Vec<WorkloadConfig>,
@@ -178,7 +179,7 @@ pub struct TargetInfo {
 
 /// How a target was reached.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Probe {
+pub struct ProbeSettings {
     /// With credentials removed.
     pub url: String,
     pub method: String,
@@ -226,7 +227,7 @@ pub struct WorkloadConfig {
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Endpoint {
+pub struct EndpointState {
     /// The pod's UID, or else the address.
     pub id: String,
     /// The pod's name, or else the address.
@@ -279,45 +280,6 @@ pub struct ClusterEvent {
     pub warning: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum StepKind {
-    Cordon,
-    Uncordon,
-    Drain,
-    DeleteNode,
-    Kill,
-    Scale,
-    Exec,
-    Wait,
-}
-
-impl StepKind {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Cordon => "cordon",
-            Self::Uncordon => "uncordon",
-            Self::Drain => "drain",
-            Self::DeleteNode => "delete_node",
-            Self::Kill => "kill",
-            Self::Scale => "scale",
-            Self::Exec => "exec",
-            Self::Wait => "wait",
-        }
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum StepOutcome {
-    Done,
-    Blocked,
-    Failed,
-    Aborted,
-    /// The journal ends in the middle of the step.
-    Unknown,
-}
-
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct FaultStart {
     pub step: usize,
@@ -325,6 +287,15 @@ pub struct FaultStart {
     pub nodes: Vec<String>,
     /// Whatever else defines the fault, such as its command; never a node's name.
     pub options: String,
+    /// The same as typed values, for `compare`.
+    #[serde(default)]
+    pub parameters: Parameters,
+    /// `None` in a journal from before this field, where the kind implies it.
+    #[serde(default)]
+    pub manner: Option<Manner>,
+    /// The UIDs of the pods that it takes away by name, whatever their nodes.
+    #[serde(default)]
+    pub victims: Vec<String>,
     /// The pods that it takes away, DaemonSet and mirror pods aside.
     pub displaced: usize,
     /// The UIDs of pods on its nodes that a drain leaves alone.
@@ -343,21 +314,6 @@ pub struct Prediction {
     pub text: String,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Expected {
-    /// None of its endpoints is on the nodes.
-    Unaffected,
-    /// Some endpoints stay ready, and the rest are replaced.
-    Drains,
-    /// A budget keeps a pod from being evicted.
-    Blocked,
-    /// A replacement has nowhere to run.
-    Stranded,
-    /// No ready endpoint is left for a time.
-    Outage,
-}
-
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct CommandRun {
     pub command: Vec<String>,
@@ -367,95 +323,4 @@ pub struct CommandRun {
     pub status: String,
     /// The end of its stdout and stderr.
     pub output: String,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Change {
-    Cordon {
-        node: String,
-        uid: String,
-    },
-    Kill {
-        node: String,
-        undo: Vec<String>,
-        timeout: Duration,
-        ready_timeout: Duration,
-    },
-    Scale {
-        resource: String,
-        namespace: String,
-        name: String,
-        from: u32,
-        to: u32,
-    },
-    Exec {
-        undo: Vec<String>,
-        timeout: Duration,
-    },
-    /// Cannot be undone.
-    DeleteNode {
-        node: String,
-    },
-}
-
-/// Why a run ended before its last step had settled.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Stop {
-    pub cause: StopCause,
-    pub detail: String,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum StopCause {
-    Signal,
-    /// `gameday abort`.
-    Requested,
-    Gap,
-    ErrorRate,
-    MaxDuration,
-    Check,
-    WindowClosed,
-    LeaseLost,
-    JournalFailed,
-    /// A step failed or stayed blocked.
-    Step,
-    NotRecovered,
-    /// Refused before any change, such as for an unhealthy baseline.
-    Refused,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Verdict {
-    Pass,
-    Fail,
-    Aborted,
-    Inconclusive,
-}
-
-impl Verdict {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Pass => "pass",
-            Self::Fail => "fail",
-            Self::Aborted => "aborted",
-            Self::Inconclusive => "inconclusive",
-        }
-    }
-}
-
-impl Change {
-    pub fn describe(&self) -> String {
-        match self {
-            Self::Cordon { node, .. } => format!("cordoned {node}"),
-            Self::Kill { node, .. } => format!("killed {node}"),
-            Self::Scale { resource, namespace, name, from, to } => {
-                format!("scaled {} {namespace}/{name} from {from} to {to}", resource.trim_end_matches('s'))
-            }
-            Self::Exec { .. } => "ran a command that has an undo".to_owned(),
-            Self::DeleteNode { node } => format!("deleted Node {node}"),
-        }
-    }
 }

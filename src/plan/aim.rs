@@ -1,7 +1,7 @@
 //! Works out what each target stands for in this cluster.
 
-use crate::audit::WatchedService;
-use crate::objects::{Pod, Service, ServicePort, Snapshot, Workload, merge_slices};
+use crate::k8s::objects::{Pod, Service, ServicePort, Snapshot, Workload, merge_slices};
+use crate::k8s::sim::WatchedService;
 use crate::playbook::{ServiceRef, Target};
 use crate::text;
 
@@ -99,7 +99,7 @@ impl Aim {
         match (self.service.cluster_ip(), port.target_port) {
             (Some(ip), _) if ip.contains(':') => format!("[{ip}]:{}", port.port),
             (Some(ip), _) => format!("{ip}:{}", port.port),
-            (None, Some(crate::objects::IntOrString::Int(own))) => {
+            (None, Some(crate::k8s::objects::IntOrString::Int(own))) => {
                 format!("{}.{}.svc:{own}", meta.name, meta.namespace)
             }
             (None, _) => format!("{}.{}.svc:{}", meta.name, meta.namespace, port.port),

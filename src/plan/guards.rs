@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use chrono::{DateTime, Utc};
 
 use super::{Facts, Refusal, placeholders};
-use crate::objects::{Node, Snapshot, Workload};
+use crate::k8s::objects::{Node, Snapshot, Workload};
 use crate::playbook::{Playbook, Safety, Step, Window, WorkloadRef};
 use crate::text;
 

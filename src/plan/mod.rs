@@ -8,7 +8,6 @@ mod selection;
 pub mod settings;
 #[cfg(test)]
 mod tests;
-mod text;
 
 use std::collections::BTreeSet;
 
@@ -18,11 +17,11 @@ use serde::Serialize;
 use self::aim::Aim;
 use self::permissions::Need;
 use self::selection::Chooser;
-use crate::audit::forecast::{Forecast, Loss, forecast};
-use crate::audit::{self, WatchedService};
-use crate::finding::Finding;
-use crate::journal::StepKind;
-use crate::objects::Snapshot;
+use crate::audit;
+use crate::k8s::objects::Snapshot;
+use crate::k8s::sim::WatchedService;
+use crate::k8s::sim::forecast::{Forecast, Loss, forecast};
+use crate::model::{Finding, StepKind};
 use crate::playbook::{Playbook, Selection, Step};
 use crate::text::{seconds, shell};
 
@@ -131,6 +130,15 @@ impl Plan {
     pub fn nodes(&self) -> Vec<String> {
         let disrupting = self.steps.iter().filter(|step| step.kind != StepKind::Uncordon);
         BTreeSet::from_iter(disrupting.flat_map(|step| step.nodes.clone())).into_iter().collect()
+    }
+
+    /// Why the plan may not run, or `None` if it may.
+    pub fn refusal(&self) -> Option<String> {
+        match self.refusals.as_slice() {
+            [] => None,
+            [only] => Some(only.message.clone()),
+            several => Some(several.iter().map(|refusal| format!("\n  - {}", refusal.message)).collect()),
+        }
     }
 
     fn refuse(&mut self, refusals: impl IntoIterator<Item = Refusal>) {

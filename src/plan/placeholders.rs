@@ -1,6 +1,6 @@
 //! Fills a node's particulars into a `kill` step's commands.
 
-use crate::objects::Node;
+use crate::k8s::objects::Node;
 
 pub fn fill(command: &[String], node: &Node) -> Result<Vec<String>, String> {
     let provider_id = Some(node.spec.provider_id.as_str()).filter(|id| !id.is_empty());

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::aim::Aim;
-use crate::objects::{Node, Selector, Snapshot};
+use crate::k8s::objects::{Node, Selector, Snapshot};
 use crate::playbook::{Criteria, Playbook, Selection};
 use crate::text;
 

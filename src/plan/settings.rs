@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::aim::template_pod;
 use crate::journal::WorkloadConfig;
-use crate::objects::{Budget, Workload};
+use crate::k8s::objects::{Budget, Workload};
 
 /// Under these keys, values may be credentials.
 const SENSITIVE: [&str; 6] = ["env", "args", "command", "annotations", "httpHeaders", "volumeAttributes"];

@@ -14,7 +14,7 @@ fn snapshot() -> Snapshot {
         parse(json!({"metadata": {"name": name, "labels": {label: value}}, "status": ready}))
     };
     let zones = [("n1", "a"), ("n2", "a"), ("n3", "b"), ("n4", "b")];
-    let mut nodes = zones.map(|(name, zone)| node(name, crate::objects::ZONE_LABEL, zone)).to_vec();
+    let mut nodes = zones.map(|(name, zone)| node(name, crate::k8s::objects::ZONE_LABEL, zone)).to_vec();
     nodes.push(node("cp", "node-role.kubernetes.io/control-plane", ""));
     let meta =
         json!({"name": "checkout", "namespace": "default", "labels": {"kubernetes.io/service-name": "checkout"}});

@@ -7,9 +7,10 @@ use http::header::{AUTHORIZATION, HeaderName, HeaderValue};
 
 use super::checked::*;
 use super::decode::{Either, OneOrMore};
-use super::mistake::{Mistake, Under, forbid};
+use super::error::{PlaybookError, Under, forbid};
 use super::scalars::{MAX_RATE, Span, header_name};
 use super::{steps, written};
+use crate::model::{Connections, Objectives, Recovery};
 
 /// The most requests a second that all targets together may send through the API server.
 pub const API_PROXY_RATE: f64 = 50.0;
@@ -24,7 +25,7 @@ pub struct Files<'a> {
     pub readable: Readable<'a>,
 }
 
-pub fn playbook(written: written::Playbook, files: &Files<'_>) -> Result<Playbook, Mistake> {
+pub fn playbook(written: written::Playbook, files: &Files<'_>) -> Result<Playbook, PlaybookError> {
     let targets = targets(written.targets, &written.objectives, files).under("targets")?;
     let recovery = recovery(written.recovery).under("recovery")?;
     let count = written.steps.len();
@@ -46,7 +47,7 @@ pub fn playbook(written: written::Playbook, files: &Files<'_>) -> Result<Playboo
     })
 }
 
-fn each<T, U>(items: Vec<T>, check: impl Fn(T) -> Result<U, Mistake>) -> Result<Vec<U>, Mistake> {
+fn each<T, U>(items: Vec<T>, check: impl Fn(T) -> Result<U, PlaybookError>) -> Result<Vec<U>, PlaybookError> {
     items.into_iter().enumerate().map(|(index, item)| check(item).under(index)).collect()
 }
 
@@ -58,9 +59,9 @@ fn targets(
     written: Vec<written::Target>,
     shared: &written::Objectives,
     files: &Files<'_>,
-) -> Result<Vec<Target>, Mistake> {
+) -> Result<Vec<Target>, PlaybookError> {
     if written.is_empty() || written.len() > MAX_TARGETS {
-        return Err(Mistake::new(format!("expected 1 to {MAX_TARGETS} targets, found {}", written.len())));
+        return Err(PlaybookError::new(format!("expected 1 to {MAX_TARGETS} targets, found {}", written.len())));
     }
     let proxied = written.iter().filter(|target| target.via.is_some()).count();
     let targets = each(written, |written| {
@@ -89,7 +90,7 @@ fn target(
     default_rate: f64,
     shared: &written::Objectives,
     files: &Files<'_>,
-) -> Result<Target, Mistake> {
+) -> Result<Target, PlaybookError> {
     route(&written)?;
     let service = written.service.map(|service| service.0);
     let name = written.name.map(|name| name.0).or_else(|| service.as_ref().map(|service| service.name.clone()));
@@ -110,7 +111,7 @@ fn target(
     forbid(bodiless, "expect", "the answer to HEAD has no body; use GET, or remove `body_contains`")?;
     let own = &written.objectives;
     Ok(Target {
-        name: name.ok_or_else(|| Mistake::new("the key `name` is missing"))?,
+        name: name.ok_or_else(|| PlaybookError::new("the key `name` is missing"))?,
         service,
         url: written.url.map(url).transpose().under("url")?,
         path: written.path.map_or(Ok("/".into()), path).under("path")?,
@@ -137,10 +138,10 @@ fn target(
 }
 
 /// A key that would be ignored is a mistake.
-fn route(target: &written::Target) -> Result<(), Mistake> {
+fn route(target: &written::Target) -> Result<(), PlaybookError> {
     let has_url = target.url.is_some();
     if !has_url && target.service.is_none() {
-        return Err(Mistake::new("a target needs a `service`, a `url`, or both"));
+        return Err(PlaybookError::new("a target needs a `service`, a `url`, or both"));
     }
     forbid(has_url && target.path.is_some(), "path", "is not used with `url`; put the path in the URL")?;
     forbid(has_url && target.scheme.is_some(), "scheme", "is not used with `url`, which has its own")?;
@@ -154,12 +155,12 @@ fn route(target: &written::Target) -> Result<(), Mistake> {
     forbid(plain && target.tls.is_some(), "tls", "needs `scheme: https` or an https `url`")
 }
 
-fn path(path: String) -> Result<String, Mistake> {
+fn path(path: String) -> Result<String, PlaybookError> {
     // Through the API proxy, `..` would lead to the API itself.
     let lowered = path.split('?').next().unwrap_or_default().to_lowercase().replace("%2e", ".").replace("%2f", "/");
     let climbs = lowered.split(['/', '\\']).any(|segment| segment == "..");
     if !path.starts_with('/') || climbs || path.contains(|c: char| c.is_whitespace() || c.is_control()) {
-        return Err(Mistake::new("expected a path that starts with `/`, with no spaces and no `..`"));
+        return Err(PlaybookError::new("expected a path that starts with `/`, with no spaces and no `..`"));
     }
     Ok(path)
 }
@@ -172,27 +173,27 @@ fn secret(written: written::Secret) -> Secret {
 }
 
 /// A literal with the spaces around it removed, if it passes `valid`.
-fn trimmed_secret(written: written::Secret, expected: &str, valid: fn(&str) -> bool) -> Result<Secret, Mistake> {
+fn trimmed_secret(written: written::Secret, expected: &str, valid: fn(&str) -> bool) -> Result<Secret, PlaybookError> {
     match secret(written) {
         Secret::Literal(text) if text.contains("${") => {
-            Err(Mistake::new("`${...}` is not expanded; write `{env: NAME}` for the whole value"))
+            Err(PlaybookError::new("`${...}` is not expanded; write `{env: NAME}` for the whole value"))
         }
         Secret::Literal(text) if valid(text.trim()) => Ok(Secret::Literal(text.trim().to_owned())),
-        Secret::Literal(_) => Err(Mistake::new(format!("expected {expected}"))),
+        Secret::Literal(_) => Err(PlaybookError::new(format!("expected {expected}"))),
         variable => Ok(variable),
     }
 }
 
-fn url(written: written::Secret) -> Result<Secret, Mistake> {
+fn url(written: written::Secret) -> Result<Secret, PlaybookError> {
     trimmed_secret(written, "a URL that starts with http:// or https://", |text| {
         text.contains("://") && url::Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"))
     })
 }
 
-fn headers(written: written::Headers) -> Result<Vec<(HeaderName, Secret)>, Mistake> {
+fn headers(written: written::Headers) -> Result<Vec<(HeaderName, Secret)>, PlaybookError> {
     let mut headers: Vec<(HeaderName, Secret)> = Vec::new();
     for (key, value) in written {
-        let name = header_name(&key).map_err(Mistake::new).under(key.as_str())?;
+        let name = header_name(&key).map_err(PlaybookError::new).under(key.as_str())?;
         forbid(headers.len() == 100, &key, "expected at most 100 headers")?;
         forbid(headers.iter().any(|(other, _)| *other == name), &key, "duplicate header; their names ignore case")?;
         let value = trimmed_secret(value, "a header's value, on one line", |text| HeaderValue::from_str(text).is_ok());
@@ -201,18 +202,18 @@ fn headers(written: written::Headers) -> Result<Vec<(HeaderName, Secret)>, Mista
     Ok(headers)
 }
 
-fn tls(written: written::Tls, files: &Files<'_>) -> Result<Tls, Mistake> {
-    let file = |key: &str, name: Option<String>| -> Result<Option<PathBuf>, Mistake> {
+fn tls(written: written::Tls, files: &Files<'_>) -> Result<Tls, PlaybookError> {
+    let file = |key: &str, name: Option<String>| -> Result<Option<PathBuf>, PlaybookError> {
         let Some(name) = name else { return Ok(None) };
         forbid(name.contains("-----BEGIN"), key, "expected a file's name, not its content")?;
         let path = files.folder.join(name);
         (files.readable)(&path)
-            .map_err(|error| Mistake::new(format!("cannot read {}: {error}", path.display())))
+            .map_err(|error| PlaybookError::new(format!("cannot read {}: {error}", path.display())))
             .under(key)?;
         Ok(Some(path))
     };
     if written.cert.is_some() != written.key.is_some() {
-        return Err(Mistake::new("a client certificate needs both `cert` and `key`"));
+        return Err(PlaybookError::new("a client certificate needs both `cert` and `key`"));
     }
     Ok(Tls {
         ca: file("ca", written.ca)?,
@@ -222,7 +223,7 @@ fn tls(written: written::Tls, files: &Files<'_>) -> Result<Tls, Mistake> {
     })
 }
 
-fn expect(written: written::Expect) -> Result<Expect, Mistake> {
+fn expect(written: written::Expect) -> Result<Expect, PlaybookError> {
     forbid(written.body_contains.as_deref() == Some(""), "body_contains", "is empty, and so would match anything")?;
     let status = written.status.into_iter().flat_map(OneOrMore::into_vec).map(|code| code.0 as u16).collect();
     Ok(Expect { status, body_contains: written.body_contains })
@@ -240,7 +241,7 @@ fn baseline(written: Option<Either<Span, written::Baseline>>) -> Baseline {
     }
 }
 
-fn recovery(written: written::Recovery) -> Result<Recovery, Mistake> {
+fn recovery(written: written::Recovery) -> Result<Recovery, PlaybookError> {
     let (settle, timeout) = (span_or(written.settle, 10), span_or(written.timeout, 600));
     let message =
         format!("must be longer than `settle` ({}), or nothing could recover", humantime::format_duration(settle));
@@ -248,7 +249,7 @@ fn recovery(written: written::Recovery) -> Result<Recovery, Mistake> {
     Ok(Recovery { settle, timeout, allow_assisted: written.allow_assisted })
 }
 
-fn abort(written: written::Abort) -> Result<Abort, Mistake> {
+fn abort(written: written::Abort) -> Result<Abort, PlaybookError> {
     let error_rate = written.error_rate.map(|rate| match rate {
         Either::Short(above) => written::ErrorRate { above, over: None },
         Either::Keyed(rate) => rate,
@@ -267,7 +268,7 @@ fn abort(written: written::Abort) -> Result<Abort, Mistake> {
     })
 }
 
-fn outside_check(written: written::Check) -> Result<Check, Mistake> {
+fn outside_check(written: written::Check) -> Result<Check, PlaybookError> {
     let probe = match (written.url, written.command) {
         (Some(address), None) => CheckProbe::Url {
             url: url(address).under("url")?,
@@ -279,12 +280,12 @@ fn outside_check(written: written::Check) -> Result<Check, Mistake> {
             forbid(written.expect.is_some(), "expect", "applies only to a `url`; a command passes by exiting with 0")?;
             CheckProbe::Command(steps::plain_command(command).under("command")?)
         }
-        _ => return Err(Mistake::new("expected either a `url` or a `command`")),
+        _ => return Err(PlaybookError::new("expected either a `url` or a `command`")),
     };
     Ok(Check { probe, every: span_or(written.every, 5), timeout: span_or(written.timeout, 5) })
 }
 
-fn safety(written: written::Safety) -> Result<Safety, Mistake> {
+fn safety(written: written::Safety) -> Result<Safety, PlaybookError> {
     Ok(Safety {
         context: written.context.map(|name| name.0),
         cluster_uid: written.cluster_uid.map(|uid| uid.0),
@@ -298,7 +299,7 @@ fn safety(written: written::Safety) -> Result<Safety, Mistake> {
     })
 }
 
-fn window(written: written::Window) -> Result<Window, Mistake> {
+fn window(written: written::Window) -> Result<Window, PlaybookError> {
     let days: Vec<_> = match written.days {
         Some(days) => days.into_vec().into_iter().map(|day| day.0).collect(),
         None => chrono::WeekdaySet::ALL.iter(chrono::Weekday::Mon).collect(),
@@ -311,7 +312,7 @@ fn window(written: written::Window) -> Result<Window, Mistake> {
     Ok(Window { days, from, to, timezone: written.timezone.0, except })
 }
 
-fn webhook(written: written::Webhook) -> Result<Webhook, Mistake> {
+fn webhook(written: written::Webhook) -> Result<Webhook, PlaybookError> {
     Ok(Webhook {
         url: url(written.url).under("url")?,
         slack: written.format == Some(written::Format::Slack),

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use chrono::{NaiveDate, NaiveTime, Weekday};
-use serde::{Deserialize, Serialize};
 
-use crate::journal::StepKind;
+use super::Step;
+use crate::model::{Connections, Objectives, Recovery};
 
 #[derive(Debug, Clone)]
 pub struct Playbook {
@@ -96,16 +96,6 @@ pub struct ServiceRef {
     pub port: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum Connections {
-    /// A new connection for every request, which tests routing.
-    #[default]
-    Fresh,
-    /// A fixed set of kept-alive connections, as long-lived clients hold.
-    Reused,
-}
-
 /// Paths are already resolved against the playbook's folder.
 #[derive(Debug, Clone, Default)]
 pub struct Tls {
@@ -123,125 +113,11 @@ pub struct Expect {
     pub body_contains: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Objectives {
-    pub max_gap: Option<Duration>,
-    /// A fraction of one.
-    pub min_availability: Option<f64>,
-    pub max_convergence: Option<Duration>,
-    pub max_p99: Option<Duration>,
-}
-
 #[derive(Debug, Clone, Copy)]
 pub struct Baseline {
     pub duration: Duration,
     /// A fraction of one; 1 unless the playbook allows background errors.
     pub min_availability: f64,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Recovery {
-    pub settle: Duration,
-    pub timeout: Duration,
-    pub allow_assisted: bool,
-}
-
-#[derive(Debug, Clone)]
-pub enum Step {
-    Cordon(Selection),
-    /// `None` is every node that this run has cordoned.
-    Uncordon(Option<Selection>),
-    Drain {
-        nodes: Selection,
-        parallel: bool,
-        timeout: Duration,
-        options: DrainOptions,
-    },
-    DeleteNode {
-        nodes: Selection,
-        parallel: bool,
-    },
-    /// `hold` undoes the kill after that long, recovered or not: a partition that heals.
-    Kill {
-        nodes: Selection,
-        parallel: bool,
-        action: Action,
-        hold: Option<Duration>,
-    },
-    Scale {
-        workload: WorkloadRef,
-        replicas: u32,
-        allow_hpa: bool,
-    },
-    Exec(Action),
-    Wait(Duration),
-    WaitRecovered {
-        timeout: Duration,
-    },
-}
-
-impl Step {
-    pub fn kind(&self) -> StepKind {
-        match self {
-            Self::Cordon(_) => StepKind::Cordon,
-            Self::Uncordon(_) => StepKind::Uncordon,
-            Self::Drain { .. } => StepKind::Drain,
-            Self::DeleteNode { .. } => StepKind::DeleteNode,
-            Self::Kill { .. } => StepKind::Kill,
-            Self::Scale { .. } => StepKind::Scale,
-            Self::Exec(_) => StepKind::Exec,
-            Self::Wait(_) | Self::WaitRecovered { .. } => StepKind::Wait,
-        }
-    }
-}
-
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct DrainOptions {
-    pub force: bool,
-    pub delete_emptydir_data: bool,
-    pub grace_period: Option<Duration>,
-    /// A label selector in kubectl's syntax.
-    pub pod_selector: Option<String>,
-}
-
-/// A user's command, as an argument list with no shell. `kill` always has an `undo`.
-#[derive(Debug, Clone)]
-pub struct Action {
-    pub command: Vec<String>,
-    pub undo: Option<Vec<String>>,
-    /// For each of the two commands.
-    pub timeout: Duration,
-    /// `kill` only: how long after the undo the Node may take to be Ready.
-    pub ready_timeout: Duration,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct WorkloadRef {
-    /// `deployments` or `statefulsets`.
-    pub resource: &'static str,
-    pub namespace: Option<String>,
-    pub name: String,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub enum Selection {
-    Named(Vec<String>),
-    Matching(Criteria),
-}
-
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Criteria {
-    /// A label selector in kubectl's syntax; a map in the playbook is joined into one.
-    /// An empty one is kept, for the guard to refuse.
-    pub labels: Option<String>,
-    pub zone: Option<String>,
-    /// An index into `targets`, of one that has a service.
-    pub hosting: Option<usize>,
-    /// `None` is `all`.
-    pub count: Option<usize>,
-    pub random: bool,
-    pub seed: Option<u64>,
 }
 
 #[derive(Debug, Clone, Default)]

@@ -8,26 +8,26 @@ use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer, StrDeserial
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, Error, Unexpected, Visitor};
 
 use super::document::{Entry, Node, Value};
-use super::mistake::{Mistake, Under};
+use super::error::{PlaybookError, Under};
 
 impl Node {
-    fn instead_of(&self, expected: &str) -> Mistake {
+    fn instead_of(&self, expected: &str) -> PlaybookError {
         let found = match self.value {
             Value::Nothing => Unexpected::Unit,
             Value::Text(_) => Unexpected::Other("text"),
             Value::List(_) => Unexpected::Seq,
             Value::Map(_) => Unexpected::Map,
         };
-        Mistake::invalid_type(found, &expected)
+        PlaybookError::invalid_type(found, &expected)
     }
 }
 
 impl<'de> Deserializer<'de> for &Node {
-    type Error = Mistake;
+    type Error = PlaybookError;
 
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, PlaybookError> {
         match &self.value {
-            Value::Nothing => Err(Mistake::new("has no value; give it one, or remove it")),
+            Value::Nothing => Err(PlaybookError::new("has no value; give it one, or remove it")),
             Value::Text(text) => visitor.visit_str(text),
             Value::List(items) => visitor.visit_seq(Items(items.iter().enumerate())),
             Value::Map(_) => self.deserialize_map(visitor),
@@ -35,19 +35,19 @@ impl<'de> Deserializer<'de> for &Node {
     }
 
     /// A key with no value is not a key left out: an empty `context:` must not switch a guard off.
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, PlaybookError> {
         visitor.visit_some(self)
     }
 
-    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, PlaybookError> {
         match self.text().map(str::to_lowercase).as_deref() {
             Some("true" | "yes" | "on") => visitor.visit_bool(true),
             Some("false" | "no" | "off") => visitor.visit_bool(false),
-            _ => Err(Mistake::new("expected true or false")),
+            _ => Err(PlaybookError::new("expected true or false")),
         }
     }
 
-    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, PlaybookError> {
         match self.value {
             Value::Map(_) => Err(self.instead_of("a single value (quote one that starts with `{` or holds `: `)")),
             Value::List(_) => Err(self.instead_of("a single value")),
@@ -55,14 +55,14 @@ impl<'de> Deserializer<'de> for &Node {
         }
     }
 
-    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, PlaybookError> {
         match self.value {
             Value::List(_) | Value::Nothing => visitor.visit_seq(Items(self.items().iter().enumerate())),
             _ => Err(self.instead_of("a list, as `[a, b]` or as lines that start with `- `")),
         }
     }
 
-    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, PlaybookError> {
         match self.value {
             Value::Map(_) | Value::Nothing => visitor.visit_map(Entries(self.entries())),
             _ => Err(self.instead_of("keys and values")),
@@ -74,7 +74,7 @@ impl<'de> Deserializer<'de> for &Node {
         _: &'static str,
         keys: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Mistake> {
+    ) -> Result<V::Value, PlaybookError> {
         match self.value {
             Value::Map(_) | Value::Nothing => self.deserialize_map(visitor),
             _ => Err(self.instead_of(&format!("keys and values ({})", crate::text::some_of(keys, 6)))),
@@ -86,7 +86,7 @@ impl<'de> Deserializer<'de> for &Node {
         _: &'static str,
         names: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Mistake> {
+    ) -> Result<V::Value, PlaybookError> {
         match (&self.value, self.entries()) {
             (Value::Text(word), _) => {
                 visitor.visit_enum(Variant(&word.to_lowercase(), &Node { value: Value::Nothing, ..*self }))
@@ -94,7 +94,7 @@ impl<'de> Deserializer<'de> for &Node {
             (_, [entry]) => visitor.visit_enum(Variant(&entry.key, &entry.value)),
             (_, [first, second, ..]) => {
                 let message = format!("indent it under `{}`, or start a new step with `- `", first.key);
-                Err(Mistake::new(message).under(second.key.as_str()))
+                Err(PlaybookError::new(message).under(second.key.as_str()))
             }
             _ => Err(self.instead_of(&format!("one of: {}", names.join(", ")))),
         }
@@ -109,9 +109,9 @@ impl<'de> Deserializer<'de> for &Node {
 struct Items<'a>(std::iter::Enumerate<std::slice::Iter<'a, Node>>);
 
 impl<'de> de::SeqAccess<'de> for Items<'_> {
-    type Error = Mistake;
+    type Error = PlaybookError;
 
-    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Mistake> {
+    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, PlaybookError> {
         self.0.next().map(|(index, item)| seed.deserialize(item).under(index)).transpose()
     }
 }
@@ -119,15 +119,15 @@ impl<'de> de::SeqAccess<'de> for Items<'_> {
 struct Entries<'a>(&'a [Entry]);
 
 impl<'de> de::MapAccess<'de> for Entries<'_> {
-    type Error = Mistake;
+    type Error = PlaybookError;
 
-    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Mistake> {
+    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, PlaybookError> {
         let key = self.0.first().map(|entry| entry.key.as_str());
         key.map(|key| seed.deserialize(StrDeserializer::new(key)).under(key)).transpose()
     }
 
-    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Mistake> {
-        let entry = self.0.split_off_first().ok_or_else(|| Mistake::new("has no value"))?;
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, PlaybookError> {
+        let entry = self.0.split_off_first().ok_or_else(|| PlaybookError::new("has no value"))?;
         seed.deserialize(&entry.value).under(entry.key.as_str())
     }
 }
@@ -136,33 +136,37 @@ impl<'de> de::MapAccess<'de> for Entries<'_> {
 struct Variant<'a>(&'a str, &'a Node);
 
 impl<'de> de::EnumAccess<'de> for Variant<'_> {
-    type Error = Mistake;
+    type Error = PlaybookError;
     type Variant = Self;
 
-    fn variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<(S::Value, Self), Mistake> {
-        Ok((seed.deserialize(StrDeserializer::<Mistake>::new(self.0))?, self))
+    fn variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<(S::Value, Self), PlaybookError> {
+        Ok((seed.deserialize(StrDeserializer::<PlaybookError>::new(self.0))?, self))
     }
 }
 
 impl<'de> de::VariantAccess<'de> for Variant<'_> {
-    type Error = Mistake;
+    type Error = PlaybookError;
 
-    fn unit_variant(self) -> Result<(), Mistake> {
+    fn unit_variant(self) -> Result<(), PlaybookError> {
         match self.1.value {
             Value::Nothing => Ok(()),
-            _ => Err(Mistake::new("takes no value").under(self.0)),
+            _ => Err(PlaybookError::new("takes no value").under(self.0)),
         }
     }
 
-    fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, Mistake> {
+    fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, PlaybookError> {
         seed.deserialize(self.1).under(self.0)
     }
 
-    fn tuple_variant<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value, Mistake> {
+    fn tuple_variant<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value, PlaybookError> {
         self.1.deserialize_seq(visitor).under(self.0)
     }
 
-    fn struct_variant<V: Visitor<'de>>(self, keys: &'static [&'static str], visitor: V) -> Result<V::Value, Mistake> {
+    fn struct_variant<V: Visitor<'de>>(
+        self,
+        keys: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, PlaybookError> {
         self.1.deserialize_struct("", keys, visitor).under(self.0)
     }
 }

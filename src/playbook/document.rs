@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use saphyr_parser::{Event, Marker, Parser, ScalarStyle, ScanError, StrInput};
 
-use super::mistake::{Mistake, shown_key};
+use super::error::{PlaybookError, shown_key};
 
 const MAX_DEPTH: usize = 32;
 /// Of the tree with its aliases expanded: its text, and `NODE_WEIGHT` for each node.
@@ -39,19 +39,22 @@ pub struct Entry {
 }
 
 /// The file's one document. Empty ones, as a trailing `---` makes, do not count.
-pub fn parse(text: &str) -> Result<Node, Mistake> {
+pub fn parse(text: &str) -> Result<Node, PlaybookError> {
     let mut reader = Reader { text, parser: Parser::new_from_str(text), anchors: HashMap::new(), weight: 0 };
     let mut root = None;
     loop {
         match reader.next()? {
             (Event::StreamEnd, _) => {
-                return root.ok_or_else(|| Mistake::new("is empty; `gameday init` writes a first playbook"));
+                return root.ok_or_else(|| PlaybookError::new("is empty; `gameday init` writes a first playbook"));
             }
             (Event::DocumentStart(_), start) => {
                 let first = reader.next()?;
                 let node = reader.node(first, 0)?;
                 if !matches!(node.value, Value::Nothing) && root.replace(node).is_some() {
-                    return Err(Mistake::at(start, "a second YAML document starts here; keep one playbook in a file"));
+                    return Err(PlaybookError::at(
+                        start,
+                        "a second YAML document starts here; keep one playbook in a file",
+                    ));
                 }
             }
             _ => {}
@@ -67,15 +70,15 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn next(&mut self) -> Result<(Event<'a>, Position), Mistake> {
+    fn next(&mut self) -> Result<(Event<'a>, Position), PlaybookError> {
         match self.parser.next_event() {
             Some(Ok((event, span))) => Ok((event, position(&span.start))),
             Some(Err(error)) => Err(self.explain(&error)),
-            None => Err(Mistake::new("ends too soon")),
+            None => Err(PlaybookError::new("ends too soon")),
         }
     }
 
-    fn explain(&self, error: &ScanError) -> Mistake {
+    fn explain(&self, error: &ScanError) -> PlaybookError {
         let at = position(error.marker());
         let line = self.text.lines().nth(at.line.saturating_sub(1)).unwrap_or_default();
         let hint = if line.chars().take_while(|c| c.is_whitespace()).any(|c| c == '\t') {
@@ -89,15 +92,15 @@ impl<'a> Reader<'a> {
         } else {
             ""
         };
-        Mistake::at(at, format!("not valid YAML: {}{hint}", error.info()))
+        PlaybookError::at(at, format!("not valid YAML: {}{hint}", error.info()))
     }
 
-    fn node(&mut self, (event, position): (Event<'a>, Position), depth: usize) -> Result<Node, Mistake> {
+    fn node(&mut self, (event, position): (Event<'a>, Position), depth: usize) -> Result<Node, PlaybookError> {
         self.spend(NODE_WEIGHT, depth, position)?;
         let (value, anchor, tag) = match event {
             Event::Alias(anchor) => {
                 let node = self.anchors.get(&anchor).cloned();
-                let node = node.ok_or_else(|| Mistake::at(position, "this alias is inside its own anchor"))?;
+                let node = node.ok_or_else(|| PlaybookError::at(position, "this alias is inside its own anchor"))?;
                 self.spend(node.weight(), depth + node.height(), position)?;
                 return Ok(node);
             }
@@ -107,10 +110,10 @@ impl<'a> Reader<'a> {
             }
             Event::SequenceStart(anchor, tag) => (Value::List(self.items(depth + 1)?), anchor, tag),
             Event::MappingStart(anchor, tag) => (Value::Map(self.entries(depth + 1)?), anchor, tag),
-            _ => return Err(Mistake::at(position, "not valid YAML: expected a value")),
+            _ => return Err(PlaybookError::at(position, "not valid YAML: expected a value")),
         };
         if tag.is_some_and(|tag| !tag.is_yaml_core_schema()) {
-            return Err(Mistake::at(position, "YAML tags are not read; quote a value that starts with `!`"));
+            return Err(PlaybookError::at(position, "YAML tags are not read; quote a value that starts with `!`"));
         }
         let node = Node { position, value };
         if anchor != 0 {
@@ -120,18 +123,18 @@ impl<'a> Reader<'a> {
         Ok(node)
     }
 
-    fn spend(&mut self, weight: usize, depth: usize, position: Position) -> Result<(), Mistake> {
+    fn spend(&mut self, weight: usize, depth: usize, position: Position) -> Result<(), PlaybookError> {
         self.weight += weight;
         if depth > MAX_DEPTH {
-            Err(Mistake::at(position, format!("is nested more than {MAX_DEPTH} deep, the limit")))
+            Err(PlaybookError::at(position, format!("is nested more than {MAX_DEPTH} deep, the limit")))
         } else if self.weight > MAX_WEIGHT {
-            Err(Mistake::at(position, "expands to more than 8 MiB, the limit; use fewer aliases"))
+            Err(PlaybookError::at(position, "expands to more than 8 MiB, the limit; use fewer aliases"))
         } else {
             Ok(())
         }
     }
 
-    fn items(&mut self, depth: usize) -> Result<Vec<Node>, Mistake> {
+    fn items(&mut self, depth: usize) -> Result<Vec<Node>, PlaybookError> {
         let mut items = Vec::new();
         loop {
             match self.next()? {
@@ -141,7 +144,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn entries(&mut self, depth: usize) -> Result<Vec<Entry>, Mistake> {
+    fn entries(&mut self, depth: usize) -> Result<Vec<Entry>, PlaybookError> {
         let (mut entries, mut merged) = (Vec::new(), Vec::new());
         let mut lines = HashMap::new();
         loop {
@@ -150,11 +153,11 @@ impl<'a> Reader<'a> {
                 first => self.node(first, depth)?,
             };
             let Value::Text(key) = key else {
-                return Err(Mistake::at(position, "expected a key; quote a value that starts with `{`"));
+                return Err(PlaybookError::at(position, "expected a key; quote a value that starts with `{`"));
             };
             if let Some(line) = lines.insert(key.clone(), position.line) {
                 let message = format!("duplicate key `{}`; it is first set on line {line}", shown_key(&key));
-                return Err(Mistake::at(position, message));
+                return Err(PlaybookError::at(position, message));
             }
             let first = self.next()?;
             let value = self.node(first, depth)?;
@@ -169,19 +172,19 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn scalar(text: &str, plain: bool, position: Position) -> Result<Value, Mistake> {
+fn scalar(text: &str, plain: bool, position: Position) -> Result<Value, PlaybookError> {
     if plain && text.starts_with(['“', '‘', '„']) && text.ends_with(['”', '’', '“']) {
-        return Err(Mistake::at(position, "these are typographic quotes; retype them as \" or '"));
+        return Err(PlaybookError::at(position, "these are typographic quotes; retype them as \" or '"));
     }
     let nothing = plain && matches!(text, "" | "~" | "null" | "Null" | "NULL");
     Ok(if nothing { Value::Nothing } else { Value::Text(text.to_owned()) })
 }
 
-fn entries_to_merge(node: Node) -> Result<Vec<Entry>, Mistake> {
+fn entries_to_merge(node: Node) -> Result<Vec<Entry>, PlaybookError> {
     match node.value {
         Value::Map(entries) => Ok(entries),
         Value::List(items) => Ok(items.into_iter().map(entries_to_merge).collect::<Result<Vec<_>, _>>()?.concat()),
-        _ => Err(Mistake::at(node.position, "`<<` merges keys and values, such as an alias of them")),
+        _ => Err(PlaybookError::at(node.position, "`<<` merges keys and values, such as an alias of them")),
     }
 }
 

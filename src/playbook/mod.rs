@@ -9,10 +9,12 @@ mod checked;
 mod decode;
 mod document;
 mod encoding;
-mod mistake;
+mod error;
+mod redact;
 mod scalars;
 mod secrets;
 pub mod starter;
+mod step_types;
 mod steps;
 #[cfg(test)]
 mod tests;
@@ -26,11 +28,12 @@ use std::path::Path;
 pub use check::API_PROXY_RATE;
 pub use checked::*;
 use document::Node;
-use mistake::Mistake;
+use error::PlaybookError;
 pub use scalars::{is_object_name, method, positive_span, rate, time_zone};
 pub use secrets::{HIDDEN, redact_url};
+pub use step_types::*;
 
-use crate::exit::Failure;
+use crate::terminal::exit::Failure;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -55,7 +58,7 @@ fn read(path: &Path) -> Result<String, Failure> {
         .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
         .map_err(|error| Failure::usage(format!("cannot read the playbook {}: {error}", path.display())))?;
     if bytes.len() as u64 > MAX_FILE_BYTES {
-        return Err(Mistake::new("is larger than 1 MiB, the limit for a playbook").in_file(path));
+        return Err(PlaybookError::new("is larger than 1 MiB, the limit for a playbook").in_file(path));
     }
     encoding::text_of(&bytes).map_err(|mistake| mistake.in_file(path))
 }
@@ -68,18 +71,20 @@ fn interpret(text: &str, path: &Path, readable: check::Readable<'_>) -> Result<P
         .and_then(|written| check::playbook(written, &files))
         .map_err(|mistake| mistake.located_in(&root).in_file(path))?;
     playbook.source = Secret::Literal(root.to_yaml());
-    playbook.redacted = secrets::redact(root, &playbook).to_yaml();
+    playbook.redacted = redact::redact(root, &playbook).to_yaml();
     Ok(playbook)
 }
 
 /// Another kind of file, or another version, would otherwise be reported as an unknown key.
-fn recognise(root: &Node) -> Result<(), Mistake> {
+fn recognise(root: &Node) -> Result<(), PlaybookError> {
     if root.get("apiVersion").is_some() {
-        return Err(Mistake::new("this is a Kubernetes manifest, not a playbook; `gameday init` writes a playbook"));
+        return Err(PlaybookError::new(
+            "this is a Kubernetes manifest, not a playbook; `gameday init` writes a playbook",
+        ));
     }
     match root.get("version").and_then(Node::text) {
         Some(version) if version.trim().parse() != Ok(1.0) => {
-            Err(Mistake::new("expected 1, the only version that this gameday reads").under("version"))
+            Err(PlaybookError::new("expected 1, the only version that this gameday reads").under("version"))
         }
         _ => Ok(()),
     }

@@ -8,7 +8,7 @@ use chrono_tz::Tz;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, de::Error};
 
-use super::mistake::closest;
+use super::error::closest;
 use super::{ServiceRef, WorkloadRef};
 use crate::text::clipped;
 

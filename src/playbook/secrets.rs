@@ -5,7 +5,6 @@ use http::HeaderName;
 use url::Url;
 
 use super::checked::{CheckProbe, Playbook, Secret};
-use super::document::{Node, Value};
 
 pub const HIDDEN: &str = "REDACTED";
 
@@ -82,7 +81,7 @@ fn longest_first(mut values: Vec<String>) -> Vec<String> {
     values
 }
 
-fn names_a_credential(name: &str) -> bool {
+pub(super) fn names_a_credential(name: &str) -> bool {
     let name = name.to_lowercase();
     let parts = ["authorization", "cookie", "token", "secret", "passw", "apikey", "signature", "credential", "session"];
     let words = ["auth", "key", "sig", "jwt", "pwd"];
@@ -143,37 +142,4 @@ pub fn redact_url(text: &str) -> String {
     let Some((base, query)) = address.split_once('?') else { return address.to_owned() };
     let hide = |pair: &str| pair.split_once('=').map_or(HIDDEN.to_owned(), |(name, _)| format!("{name}={HIDDEN}"));
     format!("{base}?{}", query.split('&').map(hide).collect::<Vec<_>>().join("&"))
-}
-
-/// The tree with no secret in it, and still a valid playbook.
-pub fn redact(mut root: Node, playbook: &Playbook) -> Node {
-    hide(&mut root, &mut Vec::new(), &playbook.literal_secrets());
-    root
-}
-
-fn hide(node: &mut Node, keys: &mut Vec<String>, secrets: &[String]) {
-    match &mut node.value {
-        Value::Nothing => {}
-        Value::List(items) => items.iter_mut().for_each(|item| hide(item, keys, secrets)),
-        Value::Map(entries) => {
-            for entry in entries {
-                keys.push(entry.key.clone());
-                hide(&mut entry.value, keys, secrets);
-                keys.pop();
-            }
-        }
-        Value::Text(text) => {
-            *text = match keys.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-                ["notify", "url"] => Url::parse(text)
-                    .map_or(HIDDEN.into(), |url| format!("{}/{HIDDEN}", url.origin().ascii_serialization())),
-                [.., "headers", name] if names_a_credential(name) => HIDDEN.to_owned(),
-                ["control"] | ["targets", "url" | "path"] | ["abort", "check", "url"] => redact_url(text.trim()),
-                // An alias or a paste may have put the same secret in free text.
-                [.., "command" | "undo" | "body" | "body_contains" | "hypothesis"] | [.., "headers", _] => {
-                    secrets.iter().fold(text.clone(), |text, secret| text.replace(secret, HIDDEN))
-                }
-                _ => return,
-            }
-        }
-    }
 }

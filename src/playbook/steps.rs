@@ -3,16 +3,19 @@
 use std::collections::HashSet;
 
 use super::check::span_or;
-use super::checked::*;
+use super::checked::Target;
 use super::decode::Either;
-use super::mistake::{Mistake, Under, forbid, suggestion};
+use super::error::{PlaybookError, Under, forbid, suggestion};
+use super::step_types::*;
 use super::written;
-use crate::objects::Selector;
+use crate::k8s::objects::Selector;
+use crate::k8s::sim::eviction::DrainOptions;
+use crate::model::Recovery;
 
 const PLACEHOLDERS: [&str; 5] = ["node", "zone", "provider_id", "instance", "internal_ip"];
 const DEFAULT_TIMEOUT_S: u64 = 300;
 
-pub fn step(written: written::Step, targets: &[Target], recovery: &Recovery) -> Result<Step, Mistake> {
+pub fn step(written: written::Step, targets: &[Target], recovery: &Recovery) -> Result<Step, PlaybookError> {
     use written::Step as Written;
     let select = |nodes| selection(nodes, targets).under("nodes");
     Ok(match written {
@@ -60,22 +63,22 @@ pub fn step(written: written::Step, targets: &[Target], recovery: &Recovery) -> 
     })
 }
 
-fn selection(written: written::Nodes, targets: &[Target]) -> Result<Selection, Mistake> {
+fn selection(written: written::Nodes, targets: &[Target]) -> Result<Selection, PlaybookError> {
     let names: Vec<_> = match written {
         Either::Keyed(written) => return criteria(written, targets).map(Selection::Matching),
         Either::Short(names) => names.into_vec().into_iter().map(|name| name.0).collect(),
     };
     let mut seen = HashSet::new();
     match names.iter().position(|name| !seen.insert(name)) {
-        Some(index) => Err(Mistake::new(format!("`{}` is listed twice", names[index])).under(index)),
+        Some(index) => Err(PlaybookError::new(format!("`{}` is listed twice", names[index])).under(index)),
         None if names.is_empty() => {
-            Err(Mistake::new("is empty; name a node, or select by `labels`, `zone` or `hosting`"))
+            Err(PlaybookError::new("is empty; name a node, or select by `labels`, `zone` or `hosting`"))
         }
         None => Ok(Selection::Named(names)),
     }
 }
 
-fn criteria(written: written::Criteria, targets: &[Target]) -> Result<Criteria, Mistake> {
+fn criteria(written: written::Criteria, targets: &[Target]) -> Result<Criteria, PlaybookError> {
     forbid(written.seed.is_some() && !written.random, "seed", "applies only with `random: true`")?;
     let count = written.count.map_or(Some(1), |count| count.0);
     let labels = written.labels.map(selector).transpose().under("labels")?;
@@ -91,20 +94,20 @@ fn criteria(written: written::Criteria, targets: &[Target]) -> Result<Criteria, 
     })
 }
 
-fn hosted(name: &str, targets: &[Target]) -> Result<usize, Mistake> {
+fn hosted(name: &str, targets: &[Target]) -> Result<usize, PlaybookError> {
     let names: Vec<_> = targets.iter().map(|target| target.name.as_str()).collect();
     match names.iter().position(|known| *known == name) {
         Some(index) if targets[index].service.is_some() => Ok(index),
-        Some(_) => Err(Mistake::new(format!("the target `{name}` needs a `service`, to find its pods by"))),
-        None => Err(Mistake::new(format!("no target is named `{name}`; {}", suggestion(name, &names)))),
+        Some(_) => Err(PlaybookError::new(format!("the target `{name}` needs a `service`, to find its pods by"))),
+        None => Err(PlaybookError::new(format!("no target is named `{name}`; {}", suggestion(name, &names)))),
     }
 }
 
-fn selector(written: written::Labels) -> Result<String, Mistake> {
+fn selector(written: written::Labels) -> Result<String, PlaybookError> {
     let plain = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
     match written {
         Either::Short(selector) => {
-            selector.parse::<Selector>().map_err(Mistake::new)?;
+            selector.parse::<Selector>().map_err(PlaybookError::new)?;
             Ok(selector.trim().to_owned())
         }
         Either::Keyed(labels) => {
@@ -116,29 +119,31 @@ fn selector(written: written::Labels) -> Result<String, Mistake> {
     }
 }
 
-fn node_command(command: Vec<String>) -> Result<Vec<String>, Mistake> {
+fn node_command(command: Vec<String>) -> Result<Vec<String>, PlaybookError> {
     checked_command(command, |name| {
         let known = PLACEHOLDERS.contains(&name);
         (!known).then(|| format!("unknown placeholder `{{{name}}}`; {}", suggestion(name, &PLACEHOLDERS)))
     })
 }
 
-pub fn plain_command(command: Vec<String>) -> Result<Vec<String>, Mistake> {
+pub fn plain_command(command: Vec<String>) -> Result<Vec<String>, PlaybookError> {
     checked_command(command, |name| {
         PLACEHOLDERS.contains(&name).then(|| format!("`{{{name}}}` is filled in only in a `kill` step"))
     })
 }
 
-fn checked_command(command: Vec<String>, objection: fn(&str) -> Option<String>) -> Result<Vec<String>, Mistake> {
+fn checked_command(command: Vec<String>, objection: fn(&str) -> Option<String>) -> Result<Vec<String>, PlaybookError> {
     if command.first().is_none_or(|program| program.trim().is_empty()) {
-        return Err(Mistake::new("is empty; expected a program and its arguments"));
+        return Err(PlaybookError::new("is empty; expected a program and its arguments"));
     }
     if matches!(&command[..], [only] if only.split('/').next().is_some_and(|start| start.contains(' '))) {
-        return Err(Mistake::new("there is no shell; give each argument its own item, as in [kubectl, get, nodes]"));
+        return Err(PlaybookError::new(
+            "there is no shell; give each argument its own item, as in [kubectl, get, nodes]",
+        ));
     }
     for (index, argument) in command.iter().enumerate() {
         if let Some(message) = placeholders(argument).find_map(objection) {
-            return Err(Mistake::new(message).under(index));
+            return Err(PlaybookError::new(message).under(index));
         }
     }
     Ok(command)

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Connections;
 use super::decode::{Either, OneOrMore};
 use super::scalars::*;
+use crate::model::Connections;
 
 /// A gameday playbook: what to measure, what to disrupt, and what counts as a pass.
 #[derive(Deserialize, JsonSchema)]

@@ -6,8 +6,8 @@ use anyhow::Context;
 use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
 
-use crate::exit::Failure;
 use crate::playbook::{self, Playbook};
+use crate::terminal::exit::Failure;
 
 /// Where the files below are mounted.
 pub const FOLDER: &str = "/etc/gameday";

@@ -10,12 +10,12 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::tail::Tail;
 use super::{job, run_id, start};
-use crate::cluster::archive::Shelf;
-use crate::cluster::jobs::{self, Job};
-use crate::cluster::{ApiError, lease};
-use crate::drill::display::Display;
-use crate::exit::{Exit, Failure};
-use crate::objects::Pod;
+use crate::k8s::client::archive::Shelf;
+use crate::k8s::client::jobs::{self, Job};
+use crate::k8s::client::{ApiError, lease};
+use crate::k8s::objects::Pod;
+use crate::terminal::display::Display;
+use crate::terminal::exit::{Exit, Failure};
 use crate::text::seconds;
 
 /// A pod that takes longer than this to go is probably on a dead node.

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::assignment::FOLDER;
 use super::placement::Placement;
-use crate::cluster::jobs::{NAME_LABEL, UID_LABEL};
+use crate::k8s::client::jobs::{NAME_LABEL, UID_LABEL};
 use crate::playbook::{Playbook, Step};
 
 pub const CONTAINER: &str = "gameday";
@@ -127,5 +127,5 @@ pub fn time_to_restore(playbook: &Playbook) -> Duration {
         Step::Exec(action) if action.undo.is_some() => action.timeout,
         _ => Duration::ZERO,
     };
-    RESTORE_TIME + playbook.steps.iter().map(undo).sum()
+    RESTORE_TIME + playbook.steps.iter().map(undo).sum::<Duration>()
 }

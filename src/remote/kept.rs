@@ -7,10 +7,11 @@ use anyhow::{Context, Result, ensure};
 
 use crate::analysis::replay::replay;
 use crate::analysis::result::RunResult;
-use crate::cluster::archive::Ending;
-use crate::exit::Exit;
-use crate::journal::{Change, Entry, Record};
+use crate::journal::{Entry, Record};
+use crate::k8s::client::archive::Ending;
+use crate::model::Change;
 use crate::runs;
+use crate::terminal::exit::Exit;
 
 pub struct Run {
     pub journal: Vec<u8>,

@@ -13,16 +13,16 @@ use super::job::{self, Image, Template, metadata};
 use super::kept::Run;
 use super::placement::Placement;
 use super::{Flags, rbac};
-use crate::cluster::archive::{Kept, Shelf};
-use crate::cluster::jobs::{self, Job};
-use crate::cluster::{ApiError, Cluster, identity};
 use crate::drill::{self, Options};
-use crate::exit::{Exit, Failure};
-use crate::objects::Node;
-use crate::output::{print, say};
+use crate::k8s::client::archive::{Kept, Shelf};
+use crate::k8s::client::jobs::{self, Job};
+use crate::k8s::client::{ApiError, Cluster, identity};
+use crate::k8s::objects::Node;
 use crate::plan::Plan;
 use crate::plan::permissions::{self, Need};
 use crate::playbook::{Playbook, Secret};
+use crate::terminal::exit::{Exit, Failure};
+use crate::terminal::output::{print, say};
 use crate::text::{printable, shell, some_of};
 use crate::{report, runs};
 
@@ -223,7 +223,7 @@ async fn bring_home(
         // Without the runner's own word, the journal decides, as long as it shows all that was changed.
         let is_settled = run.result.complete || exit.is_some_and(|exit| exit != Exit::NotRestored);
         if is_settled && ending.as_ref().is_none_or(|ending| ending.by_successor) {
-            exit = Some(run.result.exit());
+            exit = Some(Exit::of(&run.result));
         }
         let saved = runs::create(out, &run.result.playbook, run.result.started_at)
             .map_err(|failure| anyhow::anyhow!(failure.message));

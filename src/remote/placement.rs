@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::objects::{Labels, NOT_READY_TAINT, Node, Operator, Requirement, Selector, UNREACHABLE_TAINT, ZONE_LABEL};
+use crate::k8s::objects::{
+    Labels, NOT_READY_TAINT, Node, Operator, Requirement, Selector, UNREACHABLE_TAINT, ZONE_LABEL,
+};
 use crate::plan;
 use crate::playbook::{Criteria, Playbook, Selection, Step};
 
@@ -92,7 +94,7 @@ impl Placement {
                 json!({"weight": 100, "podAffinityTerm": {
                     "namespaces": [namespace],
                     "labelSelector": {"matchLabels": labels},
-                    "topologyKey": crate::objects::HOSTNAME_LABEL,
+                    "topologyKey": crate::k8s::objects::HOSTNAME_LABEL,
                 }})
             };
             affinity["podAntiAffinity"][rather] = self.pods.iter().map(term).collect();

@@ -10,13 +10,13 @@ use tokio::time::{Instant, sleep};
 
 use super::assignment::{Assignment, Occasion};
 use super::{Calendar, job, run_id, successor};
-use crate::cluster::archive::{Ending, PIECE_BYTES, Shelf};
-use crate::cluster::{Access, Cluster, jobs};
 use crate::drill::{self, Options, Prepared};
-use crate::exit::{Exit, Failure};
-use crate::output::say;
+use crate::k8s::client::archive::{Ending, PIECE_BYTES, Shelf};
+use crate::k8s::client::{Access, Cluster, jobs};
 use crate::playbook::Playbook;
 use crate::runs;
+use crate::terminal::exit::{Exit, Failure};
+use crate::terminal::output::say;
 
 /// What a killed runner can lose of a short drill. A long one is filed less often, to need few ConfigMaps.
 const FILE_EVERY: Duration = Duration::from_secs(10);

@@ -6,11 +6,11 @@ use super::assignment::{self, ASSIGNMENT, Assignment, Occasion, PLAYBOOK};
 use super::job::{Image, Template, metadata};
 use super::placement::Placement;
 use super::{Calendar, rbac};
-use crate::exit::Failure;
-use crate::objects::Service;
+use crate::k8s::objects::Service;
 use crate::plan::permissions;
 use crate::playbook::Playbook;
 use crate::report::slug;
+use crate::terminal::exit::Failure;
 use crate::text::shell;
 
 /// A CronJob's name leaves room for the 11 characters that it adds to its Jobs'.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::objects::{Event, Pod};
+use crate::k8s::objects::{Event, Pod};
 use crate::text::clipped;
 
 /// For a slow image, or a node that an autoscaler is adding.

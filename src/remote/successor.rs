@@ -3,15 +3,15 @@
 use std::time::Duration;
 
 use super::job;
-use crate::cluster::archive::Ending;
-use crate::cluster::lease::{self, Owed};
-use crate::cluster::{Cluster, nodes, patiently};
 use crate::drill::{abort, restore, undo};
-use crate::exit::{Exit, Failure};
-use crate::journal::Change;
-use crate::output::say;
+use crate::k8s::client::archive::Ending;
+use crate::k8s::client::lease::{self, Owed};
+use crate::k8s::client::{Cluster, nodes, retry};
+use crate::model::Change;
 use crate::plan::placeholders;
 use crate::playbook::{Action, Playbook, Step};
+use crate::terminal::exit::{Exit, Failure};
+use crate::terminal::output::say;
 
 /// For a first pod that has given up the Lease to file its run and tell its webhooks.
 const LAST_WORDS: Duration = Duration::from_secs(10);
@@ -31,7 +31,7 @@ pub async fn tidy_up(cluster: &Cluster, run: &str, playbook: Option<&Playbook>) 
 }
 
 async fn undo_all(cluster: &Cluster, run: &str, playbook: Option<&Playbook>) -> Result<Exit, Failure> {
-    let read = || patiently(undo::PATIENCE, || lease::read(cluster));
+    let read = || retry(undo::PATIENCE, || lease::read(cluster));
     // A pod is replaced as soon as it is told to stop, so the first may still be at work.
     if let Some(held) = read().await?.filter(|lease| lease.run == run && lease.remaining.is_some()) {
         let _ = lease::ask_to_abort(cluster, &held, "the Job's second pod").await;
@@ -51,7 +51,7 @@ async fn undo_all(cluster: &Cluster, run: &str, playbook: Option<&Playbook>) -> 
         match undo::undo(cluster, run, &change, drop).await {
             Ok(_) => {
                 say(&format!("Undone by the playbook's `undo`: run {run} {}", change.describe()));
-                patiently(undo::PATIENCE, || lease::settle(cluster, run, debt.id)).await?;
+                retry(undo::PATIENCE, || lease::settle(cluster, run, debt.id)).await?;
             }
             Err(_) => say(&format!("gameday: the playbook's `undo` failed: run {run} {}", change.describe())),
         }

@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 
 use crate::analysis::Analysis;
 use crate::journal::{Entry, Record};
-use crate::time::Time;
+use crate::model::Time;
 
 const LONGEST_LINE: usize = 64 << 20;
 

@@ -6,7 +6,7 @@ use super::run::tone;
 use super::words::{self, capitalised, date, measure_name, movements, objective_name, placement, reading, slug};
 use crate::analysis::compare::{Comparison, ConfigChange, Figure, Measure, Movement, Outcome, TOLERANCE, pairs};
 use crate::analysis::result::RunResult;
-use crate::journal::Verdict;
+use crate::model::Verdict;
 use crate::text::{clipped, some_of};
 
 const MOST_CHANGES: usize = 20;

@@ -3,7 +3,7 @@
 use serde_json::{from_value, json};
 
 use crate::analysis::result::{Bucket, Gap, GapKind, Latency, RoundResult, RunResult, Unconverged};
-use crate::journal::{StepOutcome, Stop, StopCause, Verdict};
+use crate::model::{StepOutcome, Stop, StopCause, Verdict};
 
 /// All three replicas are on the node.
 pub fn outage() -> RunResult {

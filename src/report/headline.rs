@@ -2,7 +2,7 @@
 
 use super::words::{self, action, capitalised, clock, gap_length, objective_name, share};
 use crate::analysis::result::{Convergence, FaultResult, Gap, GapKind, RunResult, TargetResult, Unconverged};
-use crate::journal::{StepOutcome, StopCause, Verdict};
+use crate::model::{StepOutcome, StopCause, Verdict};
 use crate::text::{clipped, count, seconds, thousands};
 
 pub fn headline(result: &RunResult) -> String {

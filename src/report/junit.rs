@@ -5,7 +5,7 @@ use super::headline;
 use super::terminal::undo_script;
 use super::words::{fault_name, objective_line};
 use crate::analysis::result::{ObjectiveResult, RunResult};
-use crate::journal::{StopCause, Verdict};
+use crate::model::{StopCause, Verdict};
 
 struct Case {
     class: String,

@@ -11,6 +11,7 @@ pub mod examples;
 mod headline;
 mod history;
 mod junit;
+mod plan;
 mod run;
 mod terminal;
 #[cfg(test)]
@@ -23,6 +24,7 @@ pub use document::Document;
 pub use headline::headline;
 pub use history::history;
 pub use junit::junit;
+pub use plan::plan;
 pub use run::{run, summary};
 pub use terminal::terminal;
 pub use words::slug;

@@ -6,8 +6,7 @@ use super::examples::*;
 use super::*;
 use crate::analysis::compare::compare;
 use crate::analysis::result::{BudgetWait, FaultResult, RunResult};
-use crate::finding::Finding;
-use crate::journal::{StepOutcome, Verdict};
+use crate::model::{Finding, StepOutcome, Verdict};
 
 fn compared(before: &RunResult, after: &RunResult) -> Document {
     comparison(before, after, &compare(before, after, &[]))

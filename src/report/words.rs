@@ -4,7 +4,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 
 use crate::analysis::compare::{Figure, Measure, Reading};
 use crate::analysis::result::{Convergence, FaultResult, Gap, ObjectiveResult, Placement, RunResult, Unconverged};
-use crate::journal::StepKind;
+use crate::model::StepKind;
 use crate::text::{clipped, seconds, some_of, thousands};
 
 /// A name as part of a file's name.

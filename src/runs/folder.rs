@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use chrono::{DateTime, Utc};
 
 use super::{FOLDER, PLAYBOOK};
-use crate::exit::Failure;
 use crate::report::slug;
+use crate::terminal::exit::Failure;
 
 /// Makes `reports/<UTC time>-<name>/`, or exactly `out`. It holds an empty playbook, to be overwritten.
 pub fn create(out: Option<&Path>, name: &str, now: DateTime<Utc>) -> Result<PathBuf, Failure> {

@@ -9,8 +9,8 @@ use anyhow::{Context, bail};
 use super::{JOURNAL, RESULT};
 use crate::analysis::replay::replay;
 use crate::analysis::result::RunResult;
-use crate::exit::Failure;
 use crate::journal::FORMAT;
+use crate::terminal::exit::Failure;
 
 /// How far below a folder runs are looked for.
 const DEPTH: usize = 3;

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::{Doubt, Figure, Measure, Movement, Side, pairs};
 use crate::analysis::result::{RunResult, TargetResult};
-use crate::journal::{Route, StopCause, Verdict};
-use crate::playbook::Connections;
+use crate::journal::Route;
+use crate::model::{Connections, StopCause, Verdict};
 use crate::text::{count, some_of};
 
 pub fn doubts(before: &RunResult, after: &RunResult, figures: &[Figure]) -> Vec<Doubt> {

@@ -17,7 +17,7 @@ pub use exposure::Exposure;
 pub use figures::{Figure, Measure, Movement, Reading, TOLERANCE};
 
 use super::result::{RunResult, TargetResult};
-use crate::exit::Exit;
+use crate::terminal::exit::Exit;
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Comparison {

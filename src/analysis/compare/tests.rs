@@ -1,7 +1,6 @@
 use super::Outcome::{Better, NoRealDifference, NotComparable, Worse};
 use super::*;
-use crate::journal::{StepKind, Stop, StopCause, Verdict};
-use crate::playbook::Connections;
+use crate::model::{Connections, StepKind, Stop, StopCause, Verdict};
 use crate::report::examples::*;
 
 fn verdict(before: &RunResult, after: &RunResult) -> Outcome {
@@ -170,8 +169,9 @@ fn a_run_stopped_for_its_outage_can_only_be_the_worse_one() {
 
 #[test]
 fn another_question_gets_no_answer() {
-    let probe =
-        |edit: fn(&mut crate::journal::Probe)| edited(clean(), |run| edit(run.targets[0].probe.as_mut().unwrap()));
+    let probe = |edit: fn(&mut crate::journal::ProbeSettings)| {
+        edited(clean(), |run| edit(run.targets[0].probe.as_mut().unwrap()))
+    };
     refused(&outage(), &edited(clean(), |run| run.targets[0].rate = 10.0), "rate");
     refused(&outage(), &probe(|probe| probe.connections = Connections::Reused), "connection mode");
     refused(&outage(), &probe(|probe| probe.url = "http://10.0.0.7/healthz".into()), "path");

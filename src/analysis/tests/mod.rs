@@ -9,8 +9,7 @@ use super::Analysis;
 use super::result::RunResult;
 use crate::journal::requests::{Batch, Outcome, Sample};
 use crate::journal::*;
-use crate::playbook::{Connections, Objectives, Recovery};
-use crate::time::Time;
+use crate::model::*;
 
 const SETTLE_S: f64 = 2.0;
 const PACE: Pace = Pace { origin: Time::ZERO, rate: 100.0, gap_merge: Duration::from_secs(1) };
@@ -26,7 +25,7 @@ struct Script {
 
 impl Script {
     fn new() -> Self {
-        let probe = Probe {
+        let probe = ProbeSettings {
             url: "http://checkout/".into(),
             method: "GET".into(),
             route: Route::ClusterIp,
@@ -82,8 +81,19 @@ impl Script {
     fn fault(self, seconds: f64, kind: StepKind, node: &str) -> Self {
         let nodes: Vec<_> = node.split_whitespace().map(String::from).collect();
         let (options, spared, wanted, predictions) = Default::default();
-        let start =
-            FaultStart { step: 0, kind, nodes: nodes.clone(), options, displaced: 1, spared, wanted, predictions };
+        let start = FaultStart {
+            parameters: Parameters::new(),
+            manner: None,
+            victims: Vec::new(),
+            step: 0,
+            kind,
+            nodes: nodes.clone(),
+            options,
+            displaced: 1,
+            spared,
+            wanted,
+            predictions,
+        };
         self.at(seconds, Record::StepBegan { step: 0, kind, nodes, detail: String::new() })
             .at(seconds, Record::FaultBegan(start))
             .at(seconds, Record::FaultApplied)
@@ -132,6 +142,6 @@ impl Script {
     }
 }
 
-fn endpoint(pod: &str, node: &str, ready: bool) -> Endpoint {
-    Endpoint { id: pod.into(), name: pod.into(), node: Some(node.into()), ready }
+fn endpoint(pod: &str, node: &str, ready: bool) -> EndpointState {
+    EndpointState { id: pod.into(), name: pod.into(), node: Some(node.into()), ready }
 }

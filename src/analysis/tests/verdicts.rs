@@ -1,7 +1,7 @@
 use super::*;
 use crate::analysis::replay::replay;
-use crate::exit::Exit;
 use crate::journal::requests::{Blindness, Class};
+use crate::terminal::exit::Exit;
 
 const REFUSED: Outcome = Outcome::Failed(Class::Refused);
 const LATE: Outcome = Outcome::Unmeasured(Blindness::Late);
@@ -17,10 +17,10 @@ fn stop() -> Record {
 #[test]
 fn one_failed_request_fails_unless_an_objective_allows_it() {
     let blip = || Script::recovered().requests(11.0, 11.01, REFUSED);
-    assert_eq!(Script::recovered().end(20.0).exit(), Exit::Pass);
-    assert_eq!(blip().end(20.0).exit(), Exit::Fail);
-    assert_eq!(blip().objectives(max_gap(0.01)).end(20.0).exit(), Exit::Pass);
-    assert_eq!(blip().objectives(max_gap(0.009)).end(20.0).exit(), Exit::Fail);
+    assert_eq!(Exit::of(&Script::recovered().end(20.0)), Exit::Pass);
+    assert_eq!(Exit::of(&blip().end(20.0)), Exit::Fail);
+    assert_eq!(Exit::of(&blip().objectives(max_gap(0.01)).end(20.0)), Exit::Pass);
+    assert_eq!(Exit::of(&blip().objectives(max_gap(0.009)).end(20.0)), Exit::Fail);
 }
 
 #[test]
@@ -32,7 +32,7 @@ fn a_failure_that_was_sent_late_counts_all_the_same() {
         };
         let result = late().end(30.0);
         assert_eq!((result.targets[0].gaps[0].step, result.targets[0].windows[0].failed), (Some(0), 1));
-        assert_eq!(late().objectives(max_gap(0.0)).end(30.0).exit(), Exit::Fail);
+        assert_eq!(Exit::of(&late().objectives(max_gap(0.0)).end(30.0)), Exit::Fail);
     }
 }
 
@@ -41,33 +41,33 @@ fn a_long_calm_before_or_after_cannot_dilute_availability() {
     let objectives = Objectives { min_availability: Some(0.99), ..Objectives::default() };
     let result = Script::recovered().requests(11.0, 11.5, REFUSED).objectives(objectives).end(200.0);
     assert!(result.targets[0].availability.unwrap() > 0.99);
-    assert_eq!((result.targets[0].windows[0].sent, result.exit()), (700, Exit::Fail));
+    assert_eq!((result.targets[0].windows[0].sent, Exit::of(&result)), (700, Exit::Fail));
 }
 
 #[test]
 fn failures_before_the_first_fault_are_reported_and_those_in_the_restore_count() {
     let before = Script::recovered().requests(3.0, 3.01, REFUSED).end(30.0);
-    assert_eq!((before.targets[0].gaps[0].step, before.exit()), (None, Exit::Pass));
+    assert_eq!((before.targets[0].gaps[0].step, Exit::of(&before)), (None, Exit::Pass));
     let during = Script::recovered().undo(25.0, false).requests(26.0, 26.01, REFUSED).end(30.0);
-    assert_eq!((during.targets[0].gaps[0].step, during.exit()), (Some(0), Exit::Fail));
+    assert_eq!((during.targets[0].gaps[0].step, Exit::of(&during)), (Some(0), Exit::Fail));
 }
 
 #[test]
 fn recovery_after_an_uncordon_is_a_miss_unless_allowed() {
     let mut script = Script::recovered().undo(12.0, false);
-    assert_eq!(Script::recovered().undo(12.0, false).end(20.0).exit(), Exit::Fail);
+    assert_eq!(Exit::of(&Script::recovered().undo(12.0, false).end(20.0)), Exit::Fail);
     script.header.recovery.allow_assisted = true;
-    assert_eq!(script.end(20.0).exit(), Exit::Pass);
+    assert_eq!(Exit::of(&script.end(20.0)), Exit::Pass);
 }
 
 #[test]
 fn a_miss_outranks_a_stop_and_a_change_left_behind_outranks_both() {
-    assert_eq!(Script::drained().at(12.0, stop()).undo(12.0, true).end(12.0).exit(), Exit::Aborted);
+    assert_eq!(Exit::of(&Script::drained().at(12.0, stop()).undo(12.0, true).end(12.0)), Exit::Aborted);
     let missed = || Script::drained().requests(11.0, 12.0, REFUSED).at(12.0, stop());
-    assert_eq!(missed().end(12.0).exit(), Exit::Fail);
+    assert_eq!(Exit::of(&missed().end(12.0)), Exit::Fail);
     let cordon = Record::Changing { id: 0, change: Change::Cordon { node: "n1".into(), uid: String::new() } };
     let result = missed().at(10.0, cordon).end(12.0);
-    assert_eq!((result.verdict, result.exit()), (Verdict::Fail, Exit::NotRestored));
+    assert_eq!((result.verdict, Exit::of(&result)), (Verdict::Fail, Exit::NotRestored));
 }
 
 #[test]
@@ -84,10 +84,10 @@ fn what_cannot_support_a_pass_is_inconclusive_and_says_why() {
         (proxied, "bypasses kube-proxy"),
     ] {
         let result = script.end(120.0);
-        assert_eq!(result.exit(), Exit::Inconclusive, "{why}");
+        assert_eq!(Exit::of(&result), Exit::Inconclusive, "{why}");
         assert!(result.doubts.concat().contains(why), "{why}: {:?}", result.doubts);
     }
-    assert_eq!(slow().requests(11.0, 11.5, LATE).objectives(max_gap(1.0)).end(120.0).exit(), Exit::Pass);
+    assert_eq!(Exit::of(&slow().requests(11.0, 11.5, LATE).objectives(max_gap(1.0)).end(120.0)), Exit::Pass);
 }
 
 #[test]
@@ -126,7 +126,7 @@ fn journal() -> Vec<u8> {
 #[test]
 fn a_journal_torn_anywhere_opens_as_incomplete_and_never_as_a_pass() {
     let journal = journal();
-    assert_eq!(replay(&journal[..]).unwrap().exit(), Exit::Pass);
+    assert_eq!(Exit::of(&replay(&journal[..]).unwrap()), Exit::Pass);
     let header = journal.iter().position(|&byte| byte == b'\n').unwrap();
     for length in (0..journal.len() - 1).step_by(7) {
         match replay(&journal[..length]) {

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use crate::analysis::result::{Gap, GapKind};
 use crate::journal::Pace;
-use crate::journal::requests::{Class, Outcome, Run};
-use crate::time::Time;
+use crate::journal::requests::{Class, Outcome, SlotRun};
+use crate::model::Time;
 
 #[derive(Debug, Clone, Default)]
 pub struct Gaps {
@@ -38,7 +38,7 @@ impl Gaps {
         self.followed
     }
 
-    pub fn follow(&mut self, pace: &Pace, runs: impl Iterator<Item = Run>) {
+    pub fn follow(&mut self, pace: &Pace, runs: impl Iterator<Item = SlotRun>) {
         for run in runs {
             match run.outcome {
                 Outcome::Failed(class) => self.fail(pace, &run, class),
@@ -74,7 +74,7 @@ impl Gaps {
         gaps
     }
 
-    fn fail(&mut self, pace: &Pace, run: &Run, class: Class) {
+    fn fail(&mut self, pace: &Pace, run: &SlotRun, class: Class) {
         let mut span = match self.spans.pop_if(|span| merges(pace, span.last_failure, run.start)) {
             Some(span) => Span { ok: span.ok + self.quiet, longest_quiet: span.longest_quiet.max(self.quiet), ..span },
             None => Span { first_failure: run.start, start: first_sent(pace, run), ..Span::default() },
@@ -88,7 +88,7 @@ impl Gaps {
         self.quiet = 0;
     }
 
-    fn succeed(&mut self, pace: &Pace, run: &Run) {
+    fn succeed(&mut self, pace: &Pace, run: &SlotRun) {
         if let Some(span) = self.spans.last_mut().filter(|span| span.last_failure + 1 == run.start) {
             span.end = span.end.max(first_sent(pace, run));
         }
@@ -119,11 +119,11 @@ fn merges(pace: &Pace, earlier: u64, later: u64) -> bool {
     later == earlier + 1 || pace.due(later) - pace.due(earlier) < pace.gap_merge
 }
 
-fn first_sent(pace: &Pace, run: &Run) -> Time {
+fn first_sent(pace: &Pace, run: &SlotRun) -> Time {
     pace.due(run.start) + Duration::from_millis(run.delay_ms.into())
 }
 
-pub fn last_sent(pace: &Pace, run: &Run) -> Time {
+pub fn last_sent(pace: &Pace, run: &SlotRun) -> Time {
     first_sent(pace, run).max(pace.due(run.end - 1))
 }
 

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::journal::requests::{Blindness, MOST_SLOTS, Outcome, Run};
+use crate::journal::requests::{Blindness, MOST_SLOTS, Outcome, SlotRun};
 
 #[derive(Debug, Clone, Default)]
 pub struct Ledger {
     /// From slot 0, with no hole.
-    settled: Vec<Run>,
+    settled: Vec<SlotRun>,
     /// Runs beyond a slot that is still in flight, by their start. They do not overlap.
-    ahead: BTreeMap<u64, Run>,
+    ahead: BTreeMap<u64, SlotRun>,
     /// In order, and not touching. They are laid over the runs when those are read.
     masks: Vec<Range<u64>>,
     issued: u64,
@@ -26,7 +26,7 @@ impl Ledger {
         self.issued
     }
 
-    pub fn add(&mut self, issued: u64, runs: Vec<Run>) {
+    pub fn add(&mut self, issued: u64, runs: Vec<SlotRun>) {
         if issued <= MOST_SLOTS {
             self.issued = self.issued.max(issued);
         }
@@ -38,11 +38,11 @@ impl Ledger {
 
     pub fn finish(&mut self) {
         let outcome = Outcome::Unmeasured(Blindness::Unfinished);
-        self.fill(Run { start: 0, end: self.issued, outcome, delay_ms: 0 });
+        self.fill(SlotRun { start: 0, end: self.issued, outcome, delay_ms: 0 });
     }
 
     /// Gives the run's outcome to those of its slots that have none.
-    fn fill(&mut self, run: Run) {
+    fn fill(&mut self, run: SlotRun) {
         let mut from = run.start.max(self.settled());
         if let Some((_, before)) = self.ahead.range(..from).next_back() {
             from = from.max(before.end);
@@ -50,14 +50,14 @@ impl Ledger {
         while from < run.end {
             let taken = self.ahead.range(from..run.end).next().map_or(run.end..run.end, |(_, run)| run.start..run.end);
             match run.within(&(from..taken.start)) {
-                Some(free) if free.start == self.settled() => Run::append(&mut self.settled, free),
+                Some(free) if free.start == self.settled() => SlotRun::append(&mut self.settled, free),
                 Some(free) => _ = self.ahead.insert(free.start, free),
                 None => {}
             }
             from = taken.end;
         }
         while let Some(next) = self.ahead.remove(&self.settled()) {
-            Run::append(&mut self.settled, next);
+            SlotRun::append(&mut self.settled, next);
         }
     }
 
@@ -80,7 +80,7 @@ impl Ledger {
     }
 
     /// The outcomes known in a range, in order, masks applied.
-    pub fn runs(&self, slots: Range<u64>) -> impl DoubleEndedIterator<Item = Run> {
+    pub fn runs(&self, slots: Range<u64>) -> impl DoubleEndedIterator<Item = SlotRun> {
         let first = self.settled.partition_point(|run| run.end <= slots.start);
         let last = self.settled.partition_point(|run| run.start < slots.end).max(first);
         let straddling = self.ahead.range(..slots.start).next_back().map_or(slots.start, |(start, _)| *start);
@@ -91,7 +91,7 @@ impl Ledger {
 
     /// Widens a range over the unmeasured slots that touch it.
     pub fn with_blind_edges(&self, Range { mut start, mut end }: Range<u64>) -> Range<u64> {
-        let is_blind = |run: &Run| matches!(run.outcome, Outcome::Unmeasured(_));
+        let is_blind = |run: &SlotRun| matches!(run.outcome, Outcome::Unmeasured(_));
         while let Some(run) = self.runs(0..start).next_back().filter(|run| run.end == start && is_blind(run)) {
             start = run.start;
         }
@@ -102,9 +102,9 @@ impl Ledger {
     }
 
     /// Cuts a run at the masks' edges: even pieces lie between masks, and odd ones under them.
-    fn split(&self, run: Run) -> impl DoubleEndedIterator<Item = Run> {
+    fn split(&self, run: SlotRun) -> impl DoubleEndedIterator<Item = SlotRun> {
         let masks = self.masks_over(&(run.start..run.end));
-        let masked = Run { outcome: Outcome::Unmeasured(Blindness::Control), ..run };
+        let masked = SlotRun { outcome: Outcome::Unmeasured(Blindness::Control), ..run };
         (0..=2 * masks.len()).filter_map(move |piece| {
             let index = piece / 2;
             if piece % 2 == 1 {

@@ -17,8 +17,8 @@ use self::ledger::Ledger;
 use self::served::Successes;
 use super::result::{Blind, Bucket, Gap, Latency, Series, TargetResult};
 use crate::journal::Pace;
-use crate::journal::requests::{Batch, MOST_SLOTS, Outcome, Run, SLICE, Spread};
-use crate::time::Time;
+use crate::journal::requests::{Batch, MOST_SLOTS, Outcome, PackedHistogram, SLICE, SlotRun};
+use crate::model::Time;
 
 const MOST_BUCKETS: u64 = 600;
 const MOST_BLIND_LISTED: usize = 20;
@@ -31,7 +31,7 @@ pub struct Traffic {
     /// The gaps among the ledger's settled slots.
     gaps: Gaps,
     successes: Successes,
-    lateness: Spread,
+    lateness: PackedHistogram,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -79,7 +79,7 @@ impl Traffic {
             let Range { start, end } = control.ledger.with_blind_edges(failing);
             let (from, to) = (control.pace.due(start.saturating_sub(1)), control.pace.due(end));
             // Requests that were in flight by then lost their answers too.
-            let cut_off = |run: &Run| matches!(run.outcome, Outcome::Failed(class) if !class.is_an_answer());
+            let cut_off = |run: &SlotRun| matches!(run.outcome, Outcome::Failed(class) if !class.is_an_answer());
             let first = self.ledger.runs(self.slots(from - timeout, from)).find(cut_off);
             self.mask(first.map_or(from, |run| self.pace.due(run.start)), to);
         }
@@ -146,10 +146,10 @@ impl Traffic {
         let mut stretches = Vec::new();
         for run in self.ledger.runs(self.slots(from, to)) {
             if matches!(run.outcome, Outcome::Unmeasured(_)) {
-                Run::append(&mut stretches, run);
+                SlotRun::append(&mut stretches, run);
             }
         }
-        let describe = |run: Run| {
+        let describe = |run: SlotRun| {
             let Outcome::Unmeasured(why) = run.outcome else { return None };
             let (start, end) = (self.pace.due(run.start), self.pace.due(run.end).min(to));
             Some(Blind { start_s: start.seconds(), duration_s: (end - start).as_secs_f64(), cause: why.cause().into() })

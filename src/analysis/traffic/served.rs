@@ -7,8 +7,8 @@ use hdrhistogram::Histogram;
 
 use super::SECOND;
 use crate::analysis::result::Latency;
-use crate::journal::requests::{MOST_BACKENDS, SLICE, Served, Spread};
-use crate::time::Time;
+use crate::journal::requests::{MOST_BACKENDS, PackedHistogram, SLICE, Served};
+use crate::model::Time;
 
 /// Slices are kept apart this long, for the charts of short runs. Later ones are joined into seconds.
 pub const FINE_UNTIL: u64 = 120 * SECOND;
@@ -22,7 +22,7 @@ pub struct Successes {
 
 #[derive(Debug, Clone, Default)]
 struct Period {
-    latency: Spread,
+    latency: PackedHistogram,
     /// Counts by backend id, in order.
     backends: Vec<(u16, u32)>,
 }
@@ -76,9 +76,9 @@ fn period_of(micros: u64) -> (u64, u64) {
 }
 
 /// In milliseconds, never too low and under 1% too high.
-pub fn percentiles<'a>(spreads: impl IntoIterator<Item = &'a Spread>) -> Option<Latency> {
+pub fn percentiles<'a>(spreads: impl IntoIterator<Item = &'a PackedHistogram>) -> Option<Latency> {
     let mut histogram = Histogram::<u64>::new(2).ok()?;
-    for (micros, count) in spreads.into_iter().flat_map(Spread::counts).filter(|(_, count)| *count > 0) {
+    for (micros, count) in spreads.into_iter().flat_map(PackedHistogram::counts).filter(|(_, count)| *count > 0) {
         histogram.record_n(micros.into(), count.into()).ok()?;
     }
     let at = |quantile| histogram.value_at_quantile(quantile) as f64 / 1e3;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use chrono::TimeDelta;
 
 use super::{PROPAGATION, SLOW_START, View};
-use crate::objects::{Backend, Condition, Endpoints, IntOrString, Pod, Timestamp, merge_slices};
+use crate::k8s::objects::{Backend, Condition, Endpoints, IntOrString, Pod, Timestamp, merge_slices};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {

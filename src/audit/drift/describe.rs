@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::compare::{Kind, Mismatch, Source, legacy_backends, mismatches};
 use super::{Lasting, View};
-use crate::finding::{Finding, Severity};
-use crate::objects::{Backend, Container, Pod, merge_slices};
+use crate::k8s::objects::{Backend, Container, Pod, merge_slices};
+use crate::model::{Finding, Severity};
 use crate::text::{clipped, count, seconds, some_of, thousands};
 
 /// One finding from mismatches that all fall under one rule.

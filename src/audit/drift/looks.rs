@@ -6,10 +6,10 @@ use std::time::Duration;
 use super::compare::{Kind, Mismatch, mismatches};
 use super::describe::{census, describe};
 use super::{View, by_rule};
-use crate::audit::index::Index;
 use crate::audit::rules::Findings;
-use crate::finding::Severity;
-use crate::objects::{Endpoints, Resource, Service, Snapshot};
+use crate::k8s::objects::{Endpoints, Resource, Service, Snapshot};
+use crate::k8s::sim::index::Index;
+use crate::model::Severity;
 use crate::text::seconds;
 
 /// The Services that disagree with their pods, and so call for a second look.

@@ -15,9 +15,8 @@ use self::compare::{Kind, Mismatch, mismatches};
 use self::describe::describe;
 pub(super) use self::looks::check;
 pub use self::looks::suspects;
-use crate::finding::Finding;
-use crate::objects::{EndpointSlice, Endpoints, Event, Node, Pod, Service};
-use crate::time::Time;
+use crate::k8s::objects::{EndpointSlice, Endpoints, Event, Node, Pod, Service};
+use crate::model::{Finding, Time};
 
 /// The longest that a healthy control plane takes to carry a pod's change into the endpoints.
 pub const PROPAGATION: Duration = Duration::from_secs(10);

@@ -3,8 +3,8 @@ use chrono::TimeDelta;
 use super::*;
 use crate::audit::fixture::{Cluster, NOW};
 use crate::audit::{Options, audit};
-use crate::finding::Severity::{High, Low, Medium};
-use crate::objects::Snapshot;
+use crate::k8s::objects::Snapshot;
+use crate::model::Severity::{High, Low, Medium};
 
 const MISSING: &str = "ready-pod-not-in-endpoints";
 const STUCK: &str = "endpoint-stuck-not-ready";

@@ -7,8 +7,8 @@ use chrono::TimeDelta;
 use super::{CLUSTER, Findings, Fix, finding};
 use crate::audit::autoscaler::Status;
 use crate::audit::survey::Survey;
-use crate::finding::Severity;
-use crate::objects::{AUTOSCALER_STATUS, Event, Resource, SCALE_UP_FAILURES, Snapshot};
+use crate::k8s::objects::{AUTOSCALER_STATUS, Event, Resource, SCALE_UP_FAILURES, Snapshot};
+use crate::model::Severity;
 use crate::text::{clipped, count, some_of};
 
 const RULE: &str = "autoscaler-failing";

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{Findings, Fix, finding};
-use crate::audit::budget::{Standing, terms};
-use crate::audit::index::{App, Index, PodId};
 use crate::audit::patches;
 use crate::audit::survey::Survey;
-use crate::finding::{Finding, Severity};
-use crate::objects::{Budget, Resource};
+use crate::k8s::objects::{Budget, Resource};
+use crate::k8s::sim::budget::{Standing, terms};
+use crate::k8s::sim::index::{App, Index, PodId};
+use crate::model::{Finding, Severity};
 use crate::text::{clipped, count, some_of};
 
 pub fn check(survey: &Survey<'_>, findings: &mut Findings) {

@@ -1,11 +1,11 @@
 //! How a workload's pods start, stop, and leave a dead node.
 
 use super::{Findings, Fix, finding};
-use crate::audit::index::{App, Index};
 use crate::audit::patches::{self, SUGGESTED_TOLERATION_S};
 use crate::audit::survey::{Footprint, Survey};
-use crate::finding::{Finding, Severity};
-use crate::objects::{Container, IntOrString, ServicePort};
+use crate::k8s::objects::{Container, IntOrString, ServicePort};
+use crate::k8s::sim::index::{App, Index};
+use crate::model::{Finding, Severity};
 use crate::text::seconds;
 
 /// What Kubernetes gives a pod that sets no toleration of its own.

@@ -16,11 +16,11 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use super::result::NotChecked;
-use crate::finding::{Finding, Severity};
-use crate::objects::Resource::{
+use crate::k8s::objects::Resource::{
     self, AutoscalerStatus, Budgets, Deployments, Endpoints, Events, Nodes, Pods, Services, Slices, StatefulSets,
 };
-use crate::objects::{Meta, Snapshot};
+use crate::k8s::objects::{Meta, Snapshot};
+use crate::model::{Finding, Severity};
 
 pub const ACCEPT_ANNOTATION: &str = "gameday.dev/accept";
 /// The object of a finding that is about no one object. Any Node can accept it.

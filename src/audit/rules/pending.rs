@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use super::{Findings, Fix, finding};
 use crate::audit::result::PendingReason;
 use crate::audit::survey::Survey;
-use crate::finding::{Finding, Severity};
-use crate::objects::Pod;
+use crate::k8s::objects::Pod;
+use crate::model::{Finding, Severity};
 use crate::text::{clipped, count, seconds, some_of};
 
 pub fn check(survey: &Survey<'_>, findings: &mut Findings) {

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use ipnet::IpNet;
 
 use super::{CLUSTER, Findings, Fix, finding};
-use crate::audit::index::{Index, NodeId};
 use crate::audit::result::{LowerMaxPods, PodRange, Pool};
 use crate::audit::survey::Survey;
-use crate::finding::{Finding, Severity};
-use crate::objects::Node;
+use crate::k8s::objects::Node;
+use crate::k8s::sim::index::{Index, NodeId};
+use crate::model::{Finding, Severity};
 use crate::text::{count, some_of, thousands};
 
 const RULE: &str = "pod-range-exhausted";

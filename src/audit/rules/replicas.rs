@@ -4,11 +4,11 @@ use std::collections::HashSet;
 
 use super::spreading::{HARD_SPREAD, keeps_apart};
 use super::{Findings, Fix, finding};
-use crate::audit::index::Index;
 use crate::audit::patches;
 use crate::audit::survey::{Footprint, Survey};
-use crate::finding::{Finding, Severity};
-use crate::objects::{HOSTNAME_LABEL, Node, Resource, ZONE_LABEL};
+use crate::k8s::objects::{HOSTNAME_LABEL, Node, Resource, ZONE_LABEL};
+use crate::k8s::sim::index::Index;
+use crate::model::{Finding, Severity};
 use crate::text::{count, some_of};
 
 pub fn check(survey: &Survey<'_>, findings: &mut Findings) {

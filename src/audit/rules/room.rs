@@ -1,10 +1,10 @@
 //! Nodes whose pods would not fit on the others.
 
 use super::{Findings, Fix, accepts, finding};
-use crate::audit::index::{NodeId, PodId};
-use crate::audit::scheduler::{NoRoom, Obstacle};
 use crate::audit::survey::Survey;
-use crate::finding::{Finding, Severity};
+use crate::k8s::sim::index::{NodeId, PodId};
+use crate::k8s::sim::scheduler::{NoRoom, Obstacle};
+use crate::model::{Finding, Severity};
 use crate::text::{count, some_of};
 
 const RULE: &str = "no-room-to-reschedule";

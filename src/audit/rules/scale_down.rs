@@ -6,12 +6,12 @@ use chrono::TimeDelta;
 
 use super::{CLUSTER, Findings, Fix, finding};
 use crate::audit::autoscaler::Status;
-use crate::audit::budget::{Standing, terms};
-use crate::audit::index::{Index, NodeId, PodId};
 use crate::audit::result::{NodeUse, Outlook, Pin, PinCause, whole_percent};
 use crate::audit::survey::Survey;
-use crate::finding::{Finding, Severity};
-use crate::objects::{DO_NOT_DISRUPT, Node, Pod, PodVolume, Resource, Resources, SCALE_DOWN_DISABLED};
+use crate::k8s::objects::{DO_NOT_DISRUPT, Node, Pod, PodVolume, Resource, Resources, SCALE_DOWN_DISABLED};
+use crate::k8s::sim::budget::{Standing, terms};
+use crate::k8s::sim::index::{Index, NodeId, PodId};
+use crate::model::{Finding, Severity};
 use crate::text::some_of;
 
 const RULE: &str = "scale-down-blocked";

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::{Findings, Fix, finding};
-use crate::audit::index::{App, PodId};
 use crate::audit::patches;
-use crate::audit::scheduler::Obstacle;
 use crate::audit::survey::Survey;
-use crate::finding::{Finding, Severity};
-use crate::objects::{AffinityTerm, HOSTNAME_LABEL, Selector, SpreadConstraint, Workload};
+use crate::k8s::objects::{AffinityTerm, HOSTNAME_LABEL, Selector, SpreadConstraint, Workload};
+use crate::k8s::sim::index::{App, PodId};
+use crate::k8s::sim::scheduler::Obstacle;
+use crate::model::{Finding, Severity};
 use crate::text::some_of;
 
 pub const HARD_SPREAD: &str =

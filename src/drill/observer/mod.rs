@@ -15,12 +15,13 @@ use tokio::time::sleep;
 
 use self::picture::Picture;
 use super::recorder::Recorder;
-use crate::cluster::nodes::{self, Heartbeat};
-use crate::cluster::watch::{Seen, Start, watch};
-use crate::cluster::{Cluster, workloads};
 use crate::journal::Record;
-use crate::objects::{AUTOSCALER_STATUS, SERVICE_NAME_LABEL};
-use crate::plan::{self, aim::Aim};
+use crate::k8s::client::nodes::{self, Heartbeat};
+use crate::k8s::client::watch::{Seen, Start, watch};
+use crate::k8s::client::{Cluster, workloads};
+use crate::k8s::objects::{AUTOSCALER_STATUS, SERVICE_NAME_LABEL};
+use crate::plan;
+use crate::plan::aim::Aim;
 
 const TICK: Duration = Duration::from_millis(200);
 /// After a longer pause of this process, events were stamped late.

@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::states;
 use crate::audit::drift::{Tracker, View};
-use crate::cluster::watch::{Seen, Store};
 use crate::drill::recorder::Recorder;
-use crate::finding::Finding;
-use crate::journal::{Endpoint, NodeState, PodState, Record};
-use crate::objects::{AUTOSCALER_STATUS, EndpointSlice, Endpoints, Event, Metadata, Node, Pod, Workload, merge_slices};
-use crate::plan::{self, aim::Aim};
-use crate::time::Time;
+use crate::journal::{EndpointState, NodeState, PodState, Record};
+use crate::k8s::client::watch::{Seen, Store};
+use crate::k8s::objects::{
+    AUTOSCALER_STATUS, EndpointSlice, Endpoints, Event, Metadata, Node, Pod, Workload, merge_slices,
+};
+use crate::model::{Finding, Time};
+use crate::plan;
+use crate::plan::aim::Aim;
 
 pub struct Picture {
     recorder: Recorder,
@@ -32,7 +34,7 @@ struct Watched {
     pods: Mirror<Pod>,
     legacy: Mirror<Endpoints>,
     /// As last recorded, by id; `None` before the first listing.
-    endpoints: Option<BTreeMap<String, Endpoint>>,
+    endpoints: Option<BTreeMap<String, EndpointState>>,
     /// One for each of the aim's workloads.
     replicas: Vec<u32>,
     desired: Option<u32>,

@@ -1,13 +1,13 @@
 //! Kubernetes objects, cut down to what the journal keeps of them.
 
-use crate::journal::{ClusterEvent, Endpoint, NodeState, PodState};
-use crate::objects::{Backend, Event, Node, Pod};
+use crate::journal::{ClusterEvent, EndpointState, NodeState, PodState};
+use crate::k8s::objects::{Backend, Event, Node, Pod};
 use crate::text::clipped;
 
 const LONGEST_MESSAGE: usize = 600;
 
-pub fn endpoint(backend: &Backend<'_>) -> Endpoint {
-    Endpoint {
+pub fn endpoint(backend: &Backend<'_>) -> EndpointState {
+    EndpointState {
         id: backend.id.into(),
         name: backend.name.into(),
         node: backend.node.map(Into::into),
@@ -27,7 +27,7 @@ pub fn node(node: &Node) -> NodeState {
 
 pub fn pod(pod: &Pod, targets: Vec<usize>) -> PodState {
     let containers = &pod.status.container_statuses;
-    let all = |has: fn(&crate::objects::ContainerState) -> bool| {
+    let all = |has: fn(&crate::k8s::objects::ContainerState) -> bool| {
         !containers.is_empty() && containers.iter().all(|it| has(&it.state))
     };
     PodState {

@@ -8,12 +8,12 @@ use anyhow::Context;
 
 use super::{Kind, Leftover};
 use crate::analysis::replay::analyse;
-use crate::cluster::{Cluster, identity};
 use crate::drill::command;
-use crate::exit::Failure;
-use crate::journal::Change;
-use crate::output::say;
+use crate::k8s::client::{Cluster, identity};
+use crate::model::Change;
 use crate::playbook::HIDDEN;
+use crate::terminal::exit::Failure;
+use crate::terminal::output::say;
 use crate::{runs, text};
 
 /// In a run's folder: the ids of the changes that `restore` has undone, so that no undo runs twice.

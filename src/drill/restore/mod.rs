@@ -12,15 +12,15 @@ use futures_util::future::join_all;
 use tokio::time::{Instant, sleep};
 
 use self::dead_run::DeadRun;
-use super::prompt;
 use super::undo::{self, Outcome};
-use crate::cluster::lease::{self, Lease, Owed};
-use crate::cluster::marks::Mark;
-use crate::cluster::{Access, BRIEFLY, Cluster, nodes, patiently};
-use crate::exit::{Exit, Failure};
-use crate::journal::Change;
-use crate::objects::Node;
-use crate::output::{print, say};
+use crate::k8s::client::lease::{self, Lease, Owed};
+use crate::k8s::client::marks::Mark;
+use crate::k8s::client::{Access, Cluster, SHORT_RETRY, nodes, retry};
+use crate::k8s::objects::Node;
+use crate::model::Change;
+use crate::terminal::exit::{Exit, Failure};
+use crate::terminal::output::{print, say};
+use crate::terminal::prompt;
 use crate::text::{self, printable};
 
 /// Something that a run changed and did not undo.
@@ -124,7 +124,7 @@ async fn survey(cluster: &Cluster, only: Option<&str>, wait: bool) -> Result<Vec
     loop {
         // The Nodes come first: a drill that starts after this has made none of their marks.
         let nodes = nodes::list(cluster).await?;
-        let lease = patiently(BRIEFLY, || lease::read(cluster)).await?;
+        let lease = retry(SHORT_RETRY, || lease::read(cluster)).await?;
         let live = lease.as_ref().filter(|lease| only.is_none_or(|run| run == lease.run));
         let Some((live, remaining)) = live.and_then(|lease| Some((lease, lease.remaining?))) else {
             let mut found = leftovers(&nodes, lease.as_ref());
@@ -160,7 +160,7 @@ async fn carry_out(cluster: &Cluster, found: Vec<Leftover>, saved: Option<&DeadR
     for leftover in rest {
         outcomes.push(settle(leftover).await);
     }
-    if let Err(error) = patiently(BRIEFLY, || lease::release(cluster, "")).await {
+    if let Err(error) = retry(SHORT_RETRY, || lease::release(cluster, "")).await {
         say(&format!("The lapsed Lease could not be removed, which does no harm: {error}"));
     }
     if outcomes.is_empty() {
@@ -185,7 +185,7 @@ async fn undo_leftover(cluster: &Cluster, leftover: &Leftover, saved: Option<&De
     };
     saved.zip(leftover.id).inspect(|(saved, id)| saved.note_undone(*id));
     if let Some(id) = leftover.id.filter(|_| leftover.cordoned().is_none()) {
-        let settled = patiently(BRIEFLY, || lease::settle(cluster, &leftover.run, id)).await;
+        let settled = retry(SHORT_RETRY, || lease::settle(cluster, &leftover.run, id)).await;
         settled.map_err(|error| format!("it was put back, but the Lease still lists it: {error}"))?;
     }
     Ok(remark)

@@ -10,14 +10,13 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::Setback;
-use crate::audit::eviction::{Treatment, filter};
-use crate::cluster::eviction::{Answer, evict};
-use crate::cluster::watch::{Seen, Start, Store, watch};
-use crate::cluster::{Cluster, nodes};
 use crate::drill::course::Drill;
 use crate::journal::Record;
-use crate::objects::{Budget, CORDON_TAINT, Metadata, Pod, Snapshot, Taint};
-use crate::playbook::DrainOptions;
+use crate::k8s::client::eviction::{Answer, evict};
+use crate::k8s::client::watch::{Seen, Start, Store, watch};
+use crate::k8s::client::{Cluster, nodes};
+use crate::k8s::objects::{Budget, CORDON_TAINT, Metadata, Pod, Snapshot, Taint};
+use crate::k8s::sim::eviction::{DrainOptions, Treatment, filter};
 use crate::text;
 
 /// In case the watch on the budgets is down, or a pod has become free to go.

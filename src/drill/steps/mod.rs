@@ -11,14 +11,14 @@ use tokio::time::sleep;
 
 use super::course::Drill;
 use super::halt::Halted;
-use crate::cluster::ApiError;
 use crate::drill::preflight::look;
-use crate::journal::{Change, FaultStart, Record, StepOutcome, StopCause};
-use crate::objects::Snapshot;
+use crate::journal::{FaultStart, Record};
+use crate::k8s::client::ApiError;
+use crate::k8s::objects::Snapshot;
+use crate::model::{Change, StepOutcome, StopCause, Time};
 use crate::plan::{self, Plan, PlannedStep};
 use crate::playbook::Step;
 use crate::text;
-use crate::time::Time;
 
 const WATCH_PATIENCE: Duration = Duration::from_secs(30);
 

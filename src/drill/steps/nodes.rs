@@ -9,13 +9,14 @@ use tokio::time::{sleep, timeout};
 
 use super::drain::Drain;
 use super::{Setback, undone};
-use crate::audit::forecast::{Fate, Forecast, forecast};
-use crate::cluster::{ApiError, BRIEFLY, marks, nodes, patiently};
 use crate::drill::command;
 use crate::drill::course::Drill;
 use crate::drill::ledger::Attempt;
-use crate::journal::{Change, FaultStart, Prediction, Record};
-use crate::objects::{Node, Snapshot};
+use crate::journal::{FaultStart, Prediction, Record};
+use crate::k8s::client::{ApiError, SHORT_RETRY, marks, nodes, retry};
+use crate::k8s::objects::{Node, Snapshot};
+use crate::k8s::sim::forecast::{Fate, Forecast, forecast};
+use crate::model::Change;
 use crate::plan::{self, Plan, guards, placeholders};
 use crate::playbook::{Action, Step};
 use crate::text;
@@ -122,7 +123,7 @@ impl Drill {
         let (cluster, name, uid) = (self.cluster.clone(), node.name().to_owned(), node.metadata.uid.clone());
         let change = Change::DeleteNode { node: name.clone() };
         let deleting = async move {
-            match patiently(BRIEFLY, || nodes::delete(&cluster, &name, &uid)).await {
+            match retry(SHORT_RETRY, || nodes::delete(&cluster, &name, &uid)).await {
                 Ok(()) => Attempt::Made,
                 Err(error) if error.is_transient() => Attempt::Doubtful(error.to_string()),
                 Err(error) => Attempt::Refused(error.to_string()),
@@ -192,6 +193,9 @@ fn fault_start(step: &Step, nodes: &[String], forecast: &Forecast, snapshot: &Sn
     let predictions = plan::watched(&plan.aims).zip(&forecast.services);
     FaultStart {
         step: 0,
+        parameters: Default::default(),
+        manner: None,
+        victims: Vec::new(),
         kind: step.kind(),
         nodes: nodes.to_vec(),
         options,

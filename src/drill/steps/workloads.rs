@@ -1,13 +1,14 @@
 //! Faults that name no node: `scale` and `exec`.
 
 use super::Setback;
-use crate::cluster::{BRIEFLY, patiently, workloads};
 use crate::drill::command;
 use crate::drill::course::Drill;
 use crate::drill::ledger::Attempt;
 use crate::drill::recorder::Recorder;
-use crate::journal::{Change, CommandRun, FaultStart, Record, StepKind};
-use crate::objects::{Snapshot, Workload};
+use crate::journal::{CommandRun, FaultStart, Record};
+use crate::k8s::client::{SHORT_RETRY, retry, workloads};
+use crate::k8s::objects::{Snapshot, Workload};
+use crate::model::{Change, StepKind};
 use crate::plan::aim::template_pod;
 use crate::plan::{self, Plan, guards};
 use crate::playbook::{Action, WorkloadRef};
@@ -39,7 +40,7 @@ impl Drill {
         let cluster = self.cluster.clone();
         let scaling = async move {
             let attempt = || workloads::rescale(&cluster, (resource, &namespace, &name), from, to);
-            match patiently(BRIEFLY, attempt).await {
+            match retry(SHORT_RETRY, attempt).await {
                 Ok(None) => Attempt::Made,
                 Ok(Some(other)) => Attempt::Refused(format!("something else has just scaled it to {other}")),
                 Err(error) => Attempt::Doubtful(error.to_string()),
@@ -80,7 +81,19 @@ pub(super) fn attempt(run: CommandRun, recorder: &Recorder) -> Attempt {
 
 fn nodeless(kind: StepKind, options: String) -> FaultStart {
     let (nodes, spared, wanted, predictions) = Default::default();
-    FaultStart { step: 0, kind, nodes, options, displaced: 0, spared, wanted, predictions }
+    FaultStart {
+        parameters: Default::default(),
+        manner: None,
+        victims: Vec::new(),
+        step: 0,
+        kind,
+        nodes,
+        options,
+        displaced: 0,
+        spared,
+        wanted,
+        predictions,
+    }
 }
 
 /// For each target that the workload is behind: its other ready endpoints, and the new replicas.

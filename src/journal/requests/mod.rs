@@ -1,7 +1,7 @@
 //! How the outcomes of a target's requests are stored: about five bytes a request, or less.
 
+mod histogram;
 mod outcome;
-mod spread;
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -11,11 +11,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use histogram::PackedHistogram;
 pub use outcome::{Blindness, Class, Outcome};
-pub use spread::Spread;
 
 use super::Pace;
-use crate::time::Time;
+use crate::model::Time;
 
 /// No run has this many slots. Stopping here keeps sums over a corrupt journal from overflowing.
 pub const MOST_SLOTS: u64 = 1 << 48;
@@ -60,8 +60,8 @@ pub struct Batch {
     /// left out well inside a gap.
     pub slots: String,
     /// How late the requests were sent.
-    #[serde(skip_serializing_if = "Spread::is_empty")]
-    pub lateness: Spread,
+    #[serde(skip_serializing_if = "PackedHistogram::is_empty")]
+    pub lateness: PackedHistogram,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub served: Vec<Served>,
 }
@@ -72,7 +72,7 @@ pub struct Batch {
 pub struct Served {
     /// The slice's start over `SLICE`.
     pub slice: u64,
-    pub latency: Spread,
+    pub latency: PackedHistogram,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub backends: BTreeMap<Arc<str>, u64>,
 }
@@ -97,7 +97,7 @@ impl Sample {
 
 /// Neighbouring slots that ended alike.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Run {
+pub struct SlotRun {
     pub start: u64,
     pub end: u64,
     pub outcome: Outcome,
@@ -105,7 +105,7 @@ pub struct Run {
     pub delay_ms: u16,
 }
 
-impl Run {
+impl SlotRun {
     pub fn count(&self) -> u64 {
         self.end - self.start
     }
@@ -132,7 +132,7 @@ impl Batch {
         let mut runs = Vec::new();
         for Sample { slots, outcome, lateness, .. } in &samples {
             let delay_ms = u16::try_from(lateness.as_millis()).unwrap_or(u16::MAX);
-            Run::append(&mut runs, Run { start: slots.start, end: slots.end, outcome: *outcome, delay_ms });
+            SlotRun::append(&mut runs, SlotRun { start: slots.start, end: slots.end, outcome: *outcome, delay_ms });
         }
         forget_inner_delays(pace, &mut runs);
         let sent = samples.iter().filter(|sample| !matches!(sample.outcome, Outcome::Unmeasured(_)));
@@ -141,13 +141,13 @@ impl Batch {
             issued: runs.last().map_or(0, |run| run.end),
             first: runs.first().map_or(0, |run| run.start),
             slots: spell(&runs),
-            lateness: Spread::of(sent.map(|sample| coarse(sample.lateness))),
+            lateness: PackedHistogram::of(sent.map(|sample| coarse(sample.lateness))),
             served: served(pace, &samples),
         }
     }
 
     /// The batch's runs in order, as far as its text makes sense.
-    pub fn runs(&self) -> Vec<Run> {
+    pub fn runs(&self) -> Vec<SlotRun> {
         let mut runs = Vec::new();
         let (mut start, mut delay_ms, mut number) = (self.first, 0, None::<u64>);
         for letter in self.slots.chars() {
@@ -162,7 +162,7 @@ impl Batch {
                 }
                 // A later version's letter is skipped like `_`, so its slots end up unmeasured.
                 if let Some(outcome) = Outcome::from_letter(letter).filter(|_| start < end) {
-                    runs.push(Run { start, end, outcome, delay_ms });
+                    runs.push(SlotRun { start, end, outcome, delay_ms });
                 }
                 (start, delay_ms) = (end, 0);
             }
@@ -172,7 +172,7 @@ impl Batch {
 }
 
 /// Only the edges of a gap need to know when they were sent, and a partial one has many runs within.
-fn forget_inner_delays(pace: &Pace, runs: &mut [Run]) {
+fn forget_inner_delays(pace: &Pace, runs: &mut [SlotRun]) {
     let failures: Vec<_> = (0..runs.len()).filter(|index| matches!(runs[*index].outcome, Outcome::Failed(_))).collect();
     for three in failures.windows(3) {
         if pace.due(runs[three[2]].start) - pace.due(runs[three[0]].start) < pace.gap_merge {
@@ -187,7 +187,7 @@ fn coarse(lateness: Duration) -> Duration {
     Duration::from_micros(micros.next_multiple_of((micros.next_power_of_two() / 16).max(64)))
 }
 
-fn spell(runs: &[Run]) -> String {
+fn spell(runs: &[SlotRun]) -> String {
     let mut text = String::new();
     let mut write = |delay_ms: u16, count: u64, letter: char| {
         if delay_ms > 0 {
@@ -217,7 +217,11 @@ fn served(pace: &Pace, samples: &[Sample]) -> Vec<Served> {
         for backend in group.iter().filter_map(|(_, sample)| sample.backend.clone()) {
             *backends.entry(backend).or_default() += 1;
         }
-        Served { slice: group[0].0, latency: Spread::of(group.iter().map(|(_, sample)| sample.latency)), backends }
+        Served {
+            slice: group[0].0,
+            latency: PackedHistogram::of(group.iter().map(|(_, sample)| sample.latency)),
+            backends,
+        }
     };
     sliced.chunk_by(|a, b| a.0 == b.0).map(summarize).collect()
 }

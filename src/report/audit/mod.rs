@@ -9,7 +9,7 @@ pub use prometheus::prometheus;
 use super::document::{Block, Document, Table, Text, Tone, row};
 use crate::audit::ACCEPT_ANNOTATION;
 use crate::audit::result::{Audit, NodeCost, NodeUse, Outlook, Placement, PodRange, by_reason, whole_percent};
-use crate::finding::{Finding, Severity};
+use crate::model::{Finding, Severity};
 use crate::text::{count, some_of, thousands};
 
 const MOST_ROWS: usize = 20;

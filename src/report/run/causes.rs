@@ -1,8 +1,7 @@
 //! What is inferred rather than observed: findings with their fixes, and advice on tuning.
 
 use crate::analysis::result::RunResult;
-use crate::finding::{Finding, Severity};
-use crate::journal::{StepKind, Verdict};
+use crate::model::{Finding, Severity, StepKind, Verdict};
 use crate::report::document::{Block, Text};
 use crate::report::words::sentence;
 use crate::text::{count, some_of};

@@ -2,7 +2,7 @@
 
 use crate::analysis::result::{ChangeResult, RunResult, TargetResult};
 use crate::journal::{NodeState, Route, SourcePorts};
-use crate::playbook::Connections;
+use crate::model::Connections;
 use crate::report::document::{Block, Table, Text, row};
 use crate::report::words::{clock, date, millis, span};
 use crate::text::{count, some_of};

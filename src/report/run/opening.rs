@@ -1,7 +1,7 @@
 //! The first screen: the verdict, what needs attention now, and objectives against results.
 
 use crate::analysis::result::{ObjectiveResult, RunResult};
-use crate::journal::Verdict;
+use crate::model::Verdict;
 use crate::report::document::{Block, Table, Text, Tone, row};
 use crate::report::headline;
 use crate::report::terminal::{undo_script, verdict_label};

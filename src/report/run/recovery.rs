@@ -1,7 +1,7 @@
 //! What the cluster did: convergence, placement, where the time went, and the plan's prediction.
 
 use crate::analysis::result::{Breakdown, Convergence, RunResult, TargetResult, Unconverged};
-use crate::journal::Expected;
+use crate::model::Expected;
 use crate::report::document::{Block, Table, Text, Tone, row};
 use crate::report::words::{capitalised, fault_name, placement, sentence, span, unconverged};
 use crate::text::{count, some_of, thousands};

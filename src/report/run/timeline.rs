@@ -1,7 +1,8 @@
 //! The steps, what happened when, and what the user's commands printed.
 
 use crate::analysis::result::{Moment, RunResult, StepResult};
-use crate::journal::{CommandRun, StepOutcome};
+use crate::journal::CommandRun;
+use crate::model::StepOutcome;
 use crate::report::document::{Block, Table, Text, Tone, row};
 use crate::report::words::{exact_clock, nodes, span};
 use crate::text::{clipped, count, shell};

@@ -4,7 +4,7 @@ use super::web;
 use crate::audit::fixture::{Cluster, affinity, cpu, spread};
 use crate::audit::result::{Audit, PendingReason};
 use crate::audit::{Options, audit};
-use crate::finding::Severity::{High, Low, Medium};
+use crate::model::Severity::{High, Low, Medium};
 
 const ROOM: &str = "no-room-to-reschedule";
 const RANGE: &str = "pod-range-exhausted";

@@ -5,9 +5,10 @@ mod scale_down;
 mod workloads;
 
 use crate::audit::fixture::{Cluster, cpu, spread, yaml};
-use crate::audit::{Options, WatchedService, audit, concerning, rule_ids};
-use crate::finding::{Finding, Severity};
-use crate::objects::Resource;
+use crate::audit::{Options, audit, concerning, rule_ids};
+use crate::k8s::objects::Resource;
+use crate::k8s::sim::WatchedService;
+use crate::model::{Finding, Severity};
 
 fn web(nodes: &str, spec: &str) -> Cluster {
     Cluster::of(3).app("web", nodes, spec)

@@ -5,7 +5,7 @@ use crate::audit::result::PinCause::{
     self, Budget, DoNotDisrupt, KubeSystem, LocalStorage, NoController, NoRoom, NotSafeToEvict,
 };
 use crate::audit::result::{NodeUse, Outlook};
-use crate::finding::Severity::{Info, Low};
+use crate::model::Severity::{Info, Low};
 
 const RULE: &str = "scale-down-blocked";
 const BARE: &str = "metadata: {ownerReferences: null}";

@@ -2,8 +2,8 @@ use serde_json::Value;
 
 use super::web;
 use crate::audit::fixture::{Cluster, affinity, spread, yaml};
-use crate::finding::Finding;
-use crate::finding::Severity::{High, Info, Low, Medium};
+use crate::model::Finding;
+use crate::model::Severity::{High, Info, Low, Medium};
 
 fn patched_pod(finding: &Finding) -> Value {
     yaml(finding.fix_yaml.as_ref().unwrap())["spec"]["template"]["spec"].take()

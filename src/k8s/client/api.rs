@@ -1,0 +1,291 @@
+//! Requests to the API server, each with a deadline.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use chrono::{DateTime, Utc};
+use http::{Method, Request, Response, header};
+use kube::client::Body;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::text;
+
+/// For an answer to begin. A silent connection is given up after this long.
+const ANSWER_DEADLINE: Duration = Duration::from_secs(10);
+const BODY_DEADLINE: Duration = Duration::from_secs(60);
+/// How long a request goes on being retried, where nothing depends on its getting through.
+pub const SHORT_RETRY: Duration = Duration::from_secs(6);
+const OWN_REFUSAL: u16 = 0;
+const PAGE_SIZE: &str = "500";
+
+#[derive(Clone)]
+pub struct Cluster {
+    /// `None` when running on a pod's service account.
+    pub context: Option<String>,
+    pub server: String,
+    /// Of `-n`, or else of the context.
+    pub namespace: String,
+    session: Arc<Mutex<Session>>,
+}
+
+struct Session {
+    client: kube::Client,
+    config: kube::Config,
+    renewed: Instant,
+}
+
+/// Query parameters, not yet encoded.
+pub type Query<'a> = &'a [(&'a str, &'a str)];
+
+/// A list, and the version from which to watch it.
+pub struct Page<T> {
+    pub items: Vec<T>,
+    pub version: String,
+}
+
+impl Cluster {
+    pub(super) fn new(client: kube::Client, config: kube::Config, context: Option<String>) -> Self {
+        let url = &config.cluster_url;
+        // Rebuilt from its parts to leave out any credentials.
+        let host = url.authority().map_or("", |a| a.as_str().rsplit('@').next().unwrap_or_default());
+        let server = format!("{}://{host}{}", url.scheme_str().unwrap_or("https"), url.path().trim_end_matches('/'));
+        let namespace = config.default_namespace.clone();
+        let session = Session { client, config, renewed: Instant::now() };
+        Self { context, server, namespace, session: Arc::new(Mutex::new(session)) }
+    }
+
+    /// Reads one object, retrying for a few seconds through the server's passing troubles.
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
+        retry(SHORT_RETRY, || self.call(Method::GET, path, None)).await
+    }
+
+    /// As `get`, with `None` for an object that does not exist.
+    pub async fn find<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, ApiError> {
+        match self.get(path).await {
+            Err(error) if error.code == Some(404) => Ok(None),
+            answer => answer.map(Some),
+        }
+    }
+
+    /// Lists a collection, a page at a time.
+    pub async fn list<T: DeserializeOwned>(&self, path: &str, query: Query<'_>) -> Result<Page<T>, ApiError> {
+        #[derive(Deserialize)]
+        struct List<T> {
+            #[serde(default)]
+            metadata: ListMeta,
+            items: Option<Vec<T>>,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct ListMeta {
+            resource_version: String,
+            r#continue: String,
+        }
+
+        let mut items = Vec::new();
+        let mut next = String::new();
+        loop {
+            let paged = [query, &[("limit", PAGE_SIZE), ("continue", &next)]].concat();
+            let list: List<T> = self.get(&path_with(path, &paged)).await?;
+            items.extend(list.items.unwrap_or_default());
+            if list.metadata.r#continue.is_empty() || list.metadata.r#continue == next {
+                return Ok(Page { items, version: list.metadata.resource_version });
+            }
+            next = list.metadata.r#continue;
+        }
+    }
+
+    /// One request, never retried. A `PATCH` body is a JSON merge patch.
+    pub async fn call<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<&Value>,
+    ) -> Result<T, ApiError> {
+        self.call_dated(method, path, body).await.map(|(answer, _)| answer)
+    }
+
+    /// As `call`, with the time by the server's clock.
+    pub(super) async fn call_dated<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<&Value>,
+    ) -> Result<(T, Option<DateTime<Utc>>), ApiError> {
+        let what = describe(&method, path);
+        let response = self.open(method, path, body).await?;
+        let date = response.headers().get(header::DATE).and_then(|date| date.to_str().ok());
+        let date = date.and_then(|date| DateTime::parse_from_rfc2822(date).ok()).map(|date| date.to_utc());
+        let answer = serde_json::from_slice(&read_body(response, &what).await?)
+            .map_err(|error| ApiError::refusal(&what, format!("the answer is not what Kubernetes sends: {error}")))?;
+        Ok((answer, date))
+    }
+
+    /// Sends a request and returns its body unread, for watches and logs. Any status but 2xx is an error.
+    pub async fn open(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Response<Body>, ApiError> {
+        let what = describe(&method, path);
+        let kind = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+        let request = Request::builder()
+            .method(method)
+            .uri(path)
+            .header(header::USER_AGENT, concat!("gameday/", env!("CARGO_PKG_VERSION")))
+            .header(header::CONTENT_TYPE, kind)
+            .body(body.map_or_else(Body::empty, |json| json.to_string().into_bytes().into()))
+            .map_err(|error| ApiError::refusal(&what, error))?;
+        let response = self.send(request).await?;
+        let code = response.status().as_u16();
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        if code == 401 {
+            self.renew_credentials().await;
+        }
+        Err(ApiError::from_answer(&what, code, &read_body(response, &what).await?))
+    }
+
+    /// Sends a request as it is, and returns the answer whatever its status.
+    pub async fn send(&self, request: Request<Body>) -> Result<Response<Body>, ApiError> {
+        let what = describe(request.method(), request.uri().path());
+        let exchange = async {
+            let client = self.session.lock().await.client.clone();
+            client.send(request).await
+        };
+        let cause = match timeout(ANSWER_DEADLINE, exchange).await {
+            Ok(Ok(response)) => return Ok(response),
+            Ok(Err(error)) => super::credentials::cause_of(error),
+            Err(_) => format!("nothing came in {}", text::seconds(ANSWER_DEADLINE.as_secs_f64())),
+        };
+        Err(ApiError::unanswered(&what, format!("no answer from {}: {cause}", self.server)))
+    }
+
+    /// The client renews tokens that state their expiry; this covers the rest, and certificates.
+    async fn renew_credentials(&self) {
+        let config = {
+            let mut session = self.session.lock().await;
+            if session.config.auth_info.exec.is_none() || session.renewed.elapsed() < Duration::from_secs(1) {
+                return;
+            }
+            session.renewed = Instant::now();
+            session.config.clone()
+        };
+        let session = self.session.clone();
+        // A task of its own, so that a caller's short deadline cannot cancel a slow plugin.
+        let renewal = tokio::spawn(async move {
+            if let Ok(client) = super::connect::client(config).await {
+                session.lock().await.client = client;
+            }
+        });
+        let _ = timeout(ANSWER_DEADLINE, renewal).await;
+    }
+}
+
+/// Repeats an attempt through passing troubles and conflicts, so it must read afresh whatever it writes over.
+pub async fn retry<T, F>(patience: Duration, mut attempt: impl FnMut() -> F) -> Result<T, ApiError>
+where
+    F: Future<Output = Result<T, ApiError>>,
+{
+    let deadline = Instant::now() + patience;
+    let mut pause = Duration::from_millis(25);
+    loop {
+        match attempt().await {
+            Err(error) if (error.is_transient() || error.code == Some(409)) && Instant::now() + pause < deadline => {
+                sleep(pause).await;
+            }
+            answer => return answer,
+        }
+        pause = (pause * 2).min(Duration::from_secs(1));
+    }
+}
+
+async fn read_body(response: Response<Body>, what: &str) -> Result<Bytes, ApiError> {
+    match timeout(BODY_DEADLINE, response.into_body().collect_bytes()).await {
+        Ok(read) => read.map_err(|error| ApiError::unanswered(what, error)),
+        Err(_) => Err(ApiError::unanswered(what, "the answer stalled")),
+    }
+}
+
+fn describe(method: &Method, path: &str) -> String {
+    format!("{method} {}", path.split('?').next().unwrap_or(path))
+}
+
+/// Adds the parameters that have a value.
+pub fn path_with(path: &str, query: Query<'_>) -> String {
+    let mut encoded = url::form_urlencoded::Serializer::new(String::new());
+    encoded.extend_pairs(query.iter().filter(|(_, value)| !value.is_empty()));
+    format!("{path}?{}", encoded.finish())
+}
+
+#[derive(Debug, Clone)]
+pub struct ApiError {
+    /// `GET /api/v1/nodes`.
+    pub request: String,
+    /// `None` if no answer came, in which case a write may still have happened.
+    pub code: Option<u16>,
+    pub message: String,
+    /// The reason and message of each of the status's causes.
+    pub causes: Vec<(String, String)>,
+    pub retry_after: Option<Duration>,
+}
+
+impl ApiError {
+    pub(super) fn unanswered(request: &str, message: impl fmt::Display) -> Self {
+        Self {
+            request: request.to_owned(),
+            code: None,
+            message: message.to_string(),
+            causes: Vec::new(),
+            retry_after: None,
+        }
+    }
+
+    /// Something that gameday itself will not do, and that no retry can change.
+    pub(super) fn refusal(request: &str, message: impl fmt::Display) -> Self {
+        Self { code: Some(OWN_REFUSAL), ..Self::unanswered(request, message) }
+    }
+
+    pub(super) fn from_answer(request: &str, code: u16, body: &[u8]) -> Self {
+        let status: Value = serde_json::from_slice(body).unwrap_or_default();
+        let plain = String::from_utf8_lossy(body);
+        let word = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let causes = status["details"]["causes"].as_array().into_iter().flatten();
+        Self {
+            request: request.to_owned(),
+            code: Some(code),
+            message: text::clipped(status["message"].as_str().unwrap_or(plain.trim()), 500),
+            causes: causes.map(|cause| (word(&cause["reason"]), word(&cause["message"]))).collect(),
+            retry_after: status["details"]["retryAfterSeconds"].as_u64().map(Duration::from_secs),
+        }
+    }
+
+    /// Whether the same request may succeed later. After a 401, credentials have been renewed.
+    pub fn is_transient(&self) -> bool {
+        matches!(self.code, None | Some(401 | 429 | 500..))
+    }
+}
+
+impl fmt::Display for ApiError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.code {
+            Some(401) => write!(f, "{}: the credentials were rejected (HTTP 401); log in again", self.request),
+            None | Some(OWN_REFUSAL) => write!(f, "{}: {}", self.request, self.message),
+            Some(code) => write!(f, "{}: {} (HTTP {code})", self.request, self.message),
+        }
+    }
+}
+
+impl std::error::Error for ApiError {}
+
+impl From<ApiError> for crate::terminal::exit::Failure {
+    fn from(error: ApiError) -> Self {
+        match error.code {
+            None => Self::refused(format!("{error}; check the network and that `kubectl get nodes` works")),
+            Some(_) => Self::refused(error),
+        }
+    }
+}

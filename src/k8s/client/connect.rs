@@ -1,0 +1,148 @@
+//! Finds the cluster as kubectl would.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use kube::config::{Config, KubeConfigOptions, Kubeconfig, KubeconfigError};
+
+use super::Cluster;
+use super::credentials::cause_of;
+use crate::terminal::exit::Failure;
+
+/// Long enough for a credential plugin that opens a browser.
+const LOGIN_DEADLINE: Duration = Duration::from_secs(120);
+
+#[derive(Debug, Clone, Default, clap::Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct Access {
+    /// The kubeconfig file [default: $KUBECONFIG, then ~/.kube/config]
+    #[arg(long, value_name = "FILE", global = true)]
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context [default: the current one]
+    #[arg(long, value_name = "NAME", global = true)]
+    pub context: Option<String>,
+    /// The namespace of names given without one [default: the context's]
+    #[arg(short, long, value_name = "NAME", global = true)]
+    pub namespace: Option<String>,
+}
+
+impl Access {
+    /// Loads credentials. The first request shows whether the server answers.
+    pub async fn connect(&self) -> Result<Cluster, Failure> {
+        let (mut config, context) = self.config().await.map_err(Failure::refused)?;
+        // The client's own retries would sit on a budget's 429 for minutes.
+        config.default_retry = false;
+        config.connect_timeout = Some(Duration::from_secs(5));
+        if let Some(namespace) = &self.namespace {
+            config.default_namespace.clone_from(namespace);
+        }
+        let client = client(config.clone()).await.map_err(Failure::refused)?;
+        Ok(Cluster::new(client, config, context))
+    }
+
+    /// The flags that reach this cluster again, whatever the current context is by then.
+    pub fn flags(&self, cluster: &Cluster) -> Vec<String> {
+        let kubeconfig = self.kubeconfig.as_ref().map(|path| path.to_string_lossy().into_owned());
+        let flags =
+            [("--kubeconfig", kubeconfig), ("--context", cluster.context.clone()), ("-n", self.namespace.clone())];
+        flags.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?])).flatten().collect()
+    }
+
+    async fn config(&self) -> Result<(Config, Option<String>)> {
+        let kubeconfig = match &self.kubeconfig {
+            Some(path) => Kubeconfig::read_from(path),
+            None => Kubeconfig::read(),
+        };
+        let chosen = self.kubeconfig.is_some()
+            || self.context.is_some()
+            || std::env::var_os("KUBECONFIG").is_some_and(|path| !path.is_empty());
+        let kubeconfig = match kubeconfig {
+            Ok(kubeconfig) => kubeconfig,
+            // A pod's own credentials never stand in for a cluster that the user named.
+            Err(_) if !chosen && std::env::var_os("KUBERNETES_SERVICE_HOST").is_some() => {
+                let config = Config::incluster().context("cannot read this pod's service account")?;
+                return Ok((config, None));
+            }
+            // The parser's message quotes the file, and the file holds credentials.
+            Err(KubeconfigError::Parse(_)) => {
+                bail!("the kubeconfig is not valid YAML; `kubectl config view` shows where")
+            }
+            Err(KubeconfigError::ReadConfig(error, path)) => bail!(
+                "no cluster: cannot read the kubeconfig {}: {error}; name one with --kubeconfig or KUBECONFIG",
+                path.display()
+            ),
+            Err(error) => bail!("no cluster: {error}; name one with --kubeconfig or KUBECONFIG"),
+        };
+        let known: Vec<_> = kubeconfig.contexts.iter().map(|context| context.name.as_str()).collect();
+        let choices = crate::text::some_of(&known, 10);
+        let context = match self.context.as_ref().or(kubeconfig.current_context.as_ref()) {
+            Some(name) if known.contains(&name.as_str()) => name.clone(),
+            _ if known.is_empty() => {
+                bail!("the kubeconfig has no contexts; name another with --kubeconfig or KUBECONFIG")
+            }
+            Some(name) => bail!("the kubeconfig has no context {name:?}; pass --context with one of: {choices}"),
+            None => bail!("the kubeconfig has no current context; pass --context with one of: {choices}"),
+        };
+        let options = KubeConfigOptions { context: Some(context.clone()), ..Default::default() };
+        let own_proxy = own_proxy(&kubeconfig, &context);
+        let mut config = Config::from_custom_kubeconfig(kubeconfig, &options)
+            .await
+            .with_context(|| format!("cannot use context {context:?}"))?;
+        // As in kubectl: NO_PROXY does not bind a `proxy-url`, and HTTPS_PROXY is for other hosts' HTTPS alone.
+        let no_proxy =
+            ["NO_PROXY", "no_proxy"].into_iter().find_map(|name| std::env::var(name).ok().filter(|it| !it.is_empty()));
+        if own_proxy.is_some() || !takes_https_proxy(&config.cluster_url, &no_proxy.unwrap_or_default()) {
+            config.proxy_url = own_proxy;
+        }
+        Ok((config, Some(context)))
+    }
+}
+
+fn own_proxy(kubeconfig: &Kubeconfig, context: &str) -> Option<http::Uri> {
+    let context = kubeconfig.contexts.iter().find(|named| named.name == context)?.context.as_ref()?;
+    let cluster = kubeconfig.clusters.iter().find(|named| named.name == context.cluster)?.cluster.as_ref()?;
+    cluster.proxy_url.as_ref()?.parse().ok()
+}
+
+/// kube reads the rest of `NO_PROXY`, but not an entry with a port.
+fn takes_https_proxy(server: &http::Uri, no_proxy: &str) -> bool {
+    let host = server.host().unwrap_or_default();
+    let address = format!("{host}:{}", server.port_u16().unwrap_or(443));
+    let is_exempt = no_proxy
+        .split(',')
+        .map(str::trim)
+        .filter(|entry| entry.contains(':'))
+        .any(|entry| entry == address || address.ends_with(&format!(".{}", entry.trim_start_matches(['*', '.']))));
+    let is_local =
+        host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback());
+    server.scheme_str() == Some("https") && !is_local && !is_exempt
+}
+
+/// Building a client runs any credential plugin, which blocks and has no deadline of its own.
+pub(super) async fn client(config: Config) -> Result<kube::Client> {
+    let plugin = config.auth_info.exec.as_ref().and_then(|exec| exec.command.clone());
+    let source = plugin.as_deref().unwrap_or("the kubeconfig");
+    let building = tokio::task::spawn_blocking(|| kube::Client::try_from(config));
+    tokio::time::timeout(LOGIN_DEADLINE, building)
+        .await
+        .context("the kubeconfig's credential plugin did not finish; check that kubectl works")??
+        .map_err(|error| anyhow!("cannot get credentials from {source}: {}; check that kubectl works", cause_of(error)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_local_plain_or_exempt_server_is_never_reached_through_https_proxy() {
+        let servers =
+            ["https://k8s.test", "https://127.0.0.1:6443", "https://[::1]", "https://localhost", "http://k8s.test"];
+        assert_eq!(servers.map(|url| takes_https_proxy(&url.parse().unwrap(), "")), [true, false, false, false, false]);
+        let lists = ["api.k8s.test:443", "a, .k8s.test:443", "k8s.test:6443", "8s.test:443"];
+        assert_eq!(
+            lists.map(|list| takes_https_proxy(&"https://api.k8s.test".parse().unwrap(), list)),
+            [false, false, true, true]
+        );
+    }
+}

@@ -1,0 +1,47 @@
+//! Which cluster this is, and what we may do in it. Nothing here is stored by the server.
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use http::Method;
+use serde_json::{Value, json};
+
+use super::api::SHORT_RETRY;
+use super::{ApiError, Cluster, retry};
+use crate::plan::Identity;
+use crate::plan::permissions::Need;
+
+pub async fn identify(cluster: &Cluster) -> Result<Identity, ApiError> {
+    let version: Value = cluster.get("/version").await?;
+    // The kube-system namespace is made once and never replaced, so its UID names the cluster.
+    let uid = match cluster.get::<Value>("/api/v1/namespaces/kube-system").await {
+        Ok(namespace) => namespace["metadata"]["uid"].as_str().map(str::to_owned),
+        Err(error) if matches!(error.code, Some(403 | 404)) => None,
+        Err(error) => return Err(error),
+    };
+    Ok(Identity {
+        context: cluster.context.clone(),
+        server: cluster.server.clone(),
+        uid,
+        kubernetes: version["gitVersion"].as_str().unwrap_or("unknown").to_owned(),
+    })
+}
+
+/// Those of `needs` that the API server would refuse.
+pub async fn denied(cluster: &Cluster, needs: Vec<Need>) -> Result<Vec<Need>, ApiError> {
+    let reviews = stream::iter(needs).map(|need| review(cluster.clone(), need)).buffered(8);
+    Ok(reviews.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
+}
+
+async fn review(cluster: Cluster, need: Need) -> Result<Option<Need>, ApiError> {
+    let (resource, subresource) = need.resource.split_once('/').unwrap_or((need.resource, ""));
+    let review = json!({"spec": {"resourceAttributes": {
+        "group": need.group,
+        "resource": resource,
+        "subresource": subresource,
+        "verb": need.verb,
+        "namespace": need.namespace,
+        "name": need.name,
+    }}});
+    let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
+    let answer: Value = retry(SHORT_RETRY, || cluster.call(Method::POST, path, Some(&review))).await?;
+    Ok((answer["status"]["allowed"] != true).then_some(need))
+}

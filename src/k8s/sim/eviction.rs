@@ -1,0 +1,91 @@
+//! Which pods a drain takes: the filters of `kubectl drain`, in its order.
+
+use std::time::Duration;
+
+use crate::k8s::objects::{Pod, Selector};
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct DrainOptions {
+    pub force: bool,
+    pub delete_emptydir_data: bool,
+    pub grace_period: Option<Duration>,
+    /// A label selector in kubectl's syntax.
+    pub pod_selector: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Treatment {
+    Evict,
+    Leave(&'static str),
+    /// No pod on the node may be evicted. The reason names the step's key that overrides it.
+    Refuse(&'static str),
+}
+
+/// `daemonset_exists` matters only for a pod that a DaemonSet controls.
+pub fn filter(pod: &Pod, options: &DrainOptions, daemonset_exists: bool) -> Treatment {
+    match options.pod_selector.as_deref().map(str::parse::<Selector>) {
+        Some(Err(_)) => return Treatment::Refuse("`pod_selector` is not a label selector"),
+        Some(Ok(selector)) if !selector.matches(&pod.metadata.labels) => {
+            return Treatment::Leave("`pod_selector` does not select it");
+        }
+        _ => {}
+    }
+    let is_live = !pod.is_finished();
+    if is_live && pod.daemon_set().is_some() {
+        if daemonset_exists {
+            return Treatment::Leave("it belongs to a DaemonSet");
+        }
+        if !options.force {
+            return Treatment::Refuse("its DaemonSet is gone, so nothing would replace it; `force: true` evicts it");
+        }
+    }
+    if pod.is_mirror() {
+        return Treatment::Leave("it is a static pod");
+    }
+    if is_live && !options.delete_emptydir_data && pod.spec.volumes.iter().any(|volume| volume.empty_dir.is_some()) {
+        return Treatment::Refuse("its emptyDir data would be lost; `delete_emptydir_data: true` evicts it");
+    }
+    if is_live && !options.force && pod.metadata.controller().is_none() {
+        return Treatment::Refuse("it has no controller, so nothing would replace it; `force: true` evicts it");
+    }
+    Treatment::Evict
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const OWNED: &str = "metadata: {ownerReferences: [{kind: Anything, controller: true}]}";
+    const DAEMON: &str = "metadata: {ownerReferences: [{apiVersion: apps/v1, kind: DaemonSet, controller: true}]}";
+    const SCRATCH: &str = "spec: {volumes: [{emptyDir: {medium: Memory}}]}";
+
+    #[test]
+    fn pods_are_treated_as_kubectl_treats_them() {
+        let plain = DrainOptions::default();
+        let force = DrainOptions { force: true, ..plain.clone() };
+        let wipe = DrainOptions { delete_emptydir_data: true, ..plain.clone() };
+        let some = DrainOptions { pod_selector: Some("app=web".into()), ..plain.clone() };
+        let cases: [(&[&str], _, _, _); 15] = [
+            (&[OWNED], &plain, true, "Evict"),
+            (&[], &plain, true, "`force: true`"),
+            (&[], &force, true, "Evict"),
+            (&["status: {phase: Failed}", SCRATCH], &plain, true, "Evict"),
+            (&[DAEMON, SCRATCH], &force, true, "Leave"),
+            (&[DAEMON], &plain, false, "DaemonSet is gone"),
+            (&[DAEMON], &force, false, "Evict"),
+            (&[DAEMON, "status: {phase: Succeeded}"], &plain, true, "Evict"),
+            (&["metadata: {annotations: {kubernetes.io/config.mirror: ''}}", SCRATCH], &plain, true, "Leave"),
+            (&[OWNED, SCRATCH], &force, true, "`delete_emptydir_data: true`"),
+            (&[OWNED, SCRATCH], &wipe, true, "Evict"),
+            (&[OWNED, "spec: {volumes: [{hostPath: {path: /}}]}"], &plain, true, "Evict"),
+            (&[], &some, true, "Leave"),
+            (&["metadata: {labels: {app: web}}"], &some, true, "Refuse"),
+            (&["metadata: {ownerReferences: [{kind: ReplicaSet}]}"], &plain, true, "Refuse"),
+        ];
+        for (parts, options, daemonset_exists, wanted) in cases {
+            let pod = serde_yaml::from_str(&format!("{{{}}}", parts.join(", "))).unwrap();
+            let treatment = format!("{:?}", filter(&pod, options, daemonset_exists));
+            assert!(treatment.contains(wanted), "{parts:?}: {treatment}");
+        }
+    }
+}

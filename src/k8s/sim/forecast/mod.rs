@@ -1,0 +1,295 @@
+//! What losing some nodes would do, before it is done.
+
+mod rehearsal;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use serde::Serialize;
+
+use self::rehearsal::{Path, Rehearsal};
+use super::WatchedService;
+use super::budget::{Standing, terms};
+use super::index::{BudgetId, Index, NodeId, PodId};
+use crate::k8s::objects::{Pod, Resource, Snapshot, merge_slices};
+use crate::k8s::sim::eviction::DrainOptions;
+use crate::model::Expected;
+use crate::text::{count, some_of};
+
+#[derive(Debug, Clone, Copy)]
+pub enum Loss<'a> {
+    Drain(&'a DrainOptions),
+    Delete,
+    Kill,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct Forecast {
+    pub pods: Vec<PodFate>,
+    /// Those that will slow or block a drain.
+    pub budgets: Vec<BudgetEffect>,
+    /// In the order in which they were given.
+    pub services: Vec<ServiceImpact>,
+    /// Harm to workloads that no target watches.
+    pub bystanders: Vec<String>,
+    /// Why a drain may not start.
+    pub refusals: Vec<String>,
+    /// What could make the forecast wrong.
+    pub caveats: Vec<String>,
+    /// The pods that are to go, DaemonSet and mirror pods aside.
+    pub displaced: usize,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct PodFate {
+    pub pod: String,
+    pub node: String,
+    pub fate: Fate,
+    pub detail: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Fate {
+    /// Replaced on another node.
+    Moves,
+    /// Its replacement has nowhere to run.
+    Stranded,
+    /// Nothing replaces it.
+    Lost,
+    Ending,
+    Blocked,
+    Refused,
+    Stays,
+}
+
+impl Fate {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Moves => "moves",
+            Self::Stranded => "stranded",
+            Self::Lost => "lost",
+            Self::Ending => "ending",
+            Self::Blocked => "blocked",
+            Self::Refused => "refused",
+            Self::Stays => "stays",
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct BudgetEffect {
+    pub budget: String,
+    pub blocks: bool,
+    pub text: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct ServiceImpact {
+    pub service: String,
+    /// The first that applies of outage, blocked, stranded and drains.
+    pub expected: Expected,
+    pub ready: usize,
+    /// The ready endpoints that the fault sets out to remove.
+    pub removed: usize,
+    pub text: String,
+}
+
+pub fn forecast(snapshot: &Snapshot, nodes: &[String], loss: Loss<'_>, services: &[WatchedService]) -> Forecast {
+    let index = Index::new(snapshot);
+    let lost: Vec<_> =
+        nodes.iter().filter_map(|name| index.node_id(name)).collect::<BTreeSet<_>>().into_iter().collect();
+    let reading = Reading { rehearsal: Rehearsal::play(&index, &lost, loss), index: &index, loss };
+    let paths = || reading.rehearsal.paths.iter().map(|(id, path)| (index.pod(*id), path));
+    let pods: Vec<_> = paths()
+        .map(|(pod, path)| PodFate {
+            pod: pod.key(),
+            node: pod.spec.node_name.clone(),
+            fate: path.fate,
+            detail: path.detail.clone(),
+        })
+        .collect();
+    let is_displaced =
+        |(pod, path): &(&Pod, &Path)| !matches!(path.fate, Fate::Stays | Fate::Ending) && !pod.belongs_to_node();
+    Forecast {
+        budgets: reading.budgets(),
+        services: services.iter().map(|service| reading.impact(service)).collect(),
+        bystanders: reading.bystanders(services),
+        refusals: refusals(&pods),
+        caveats: reading.caveats(&lost),
+        displaced: paths().filter(is_displaced).count(),
+        pods,
+    }
+}
+
+fn refusals(pods: &[PodFate]) -> Vec<String> {
+    let mut by_reason = BTreeMap::<_, Vec<_>>::new();
+    for refused in pods.iter().filter(|pod| pod.fate == Fate::Refused) {
+        by_reason.entry(&refused.detail).or_default().push(&refused.pod);
+    }
+    by_reason.into_iter().map(|(reason, pods)| format!("{}: {reason}", some_of(pods, 5))).collect()
+}
+
+struct Reading<'a> {
+    index: &'a Index<'a>,
+    loss: Loss<'a>,
+    rehearsal: Rehearsal,
+}
+
+impl Reading<'_> {
+    fn paths(&self, pods: &[PodId]) -> Vec<&Path> {
+        pods.iter().filter_map(|pod| self.rehearsal.paths.get(pod)).filter(|path| path.fate != Fate::Stays).collect()
+    }
+
+    fn budgets(&self) -> Vec<BudgetEffect> {
+        let on_nodes: Vec<_> = self.rehearsal.paths.keys().copied().collect();
+        let effect = |id: BudgetId| {
+            let budget = &self.index.snapshot.budgets[id];
+            let paths = self.paths(&self.index.guarded_by(budget));
+            let blocked = paths.iter().filter(|path| path.fate == Fate::Blocked).count();
+            let waves = paths.iter().filter_map(|path| path.leaves_in_wave).collect::<BTreeSet<_>>().len();
+            let effect = match (blocked, waves) {
+                (0, 0 | 1) => return None,
+                (0, _) => format!("slows the drain: its {} go in {waves} turns", count(paths.len(), "pod")),
+                _ => format!("blocks the drain: {} cannot be evicted", count(blocked, "pod")),
+            };
+            let name = budget.metadata.key();
+            let text = format!("budget {name} ({}) {effect}", terms(budget));
+            Some(BudgetEffect { budget: name, blocks: blocked > 0, text })
+        };
+        self.index.budgets_over(&on_nodes).into_iter().filter_map(effect).collect()
+    }
+
+    /// A Service's number of ready endpoints, and those of them that are pods.
+    fn ready_pods(&self, wanted: &WatchedService) -> (usize, Vec<PodId>) {
+        let snapshot = self.index.snapshot;
+        let slices = snapshot.slices_of(&wanted.namespace, &wanted.name);
+        if slices.is_empty() {
+            let service = snapshot.service(&wanted.namespace, &wanted.name);
+            let mut pods = service.map(|service| self.index.behind(service)).unwrap_or_default();
+            pods.retain(|pod| self.index.pod(*pod).is_healthy());
+            return (pods.len(), pods);
+        }
+        let backends = merge_slices(slices, wanted.port.as_deref());
+        let ready: HashSet<_> = backends.iter().filter(|backend| backend.ready).map(|backend| backend.id).collect();
+        let is_ready = |pod: &PodId| {
+            let pod = self.index.pod(*pod);
+            ready.contains(pod.metadata.uid.as_str()) || ready.contains(pod.status.pod_ip.as_str())
+        };
+        (ready.len(), (0..snapshot.pods.len()).filter(is_ready).collect())
+    }
+
+    fn impact(&self, wanted: &WatchedService) -> ServiceImpact {
+        let service = format!("{}/{}", wanted.namespace, wanted.name);
+        let (ready, pods) = self.ready_pods(wanted);
+        let paths = self.paths(&pods);
+        let with = |fates: &[Fate]| paths.iter().find(|path| fates.contains(&path.fate));
+        let (blocked, stranded) = (with(&[Fate::Blocked, Fate::Refused]), with(&[Fate::Stranded, Fate::Lost]));
+        let expected = if paths.is_empty() {
+            Expected::Unaffected
+        } else if self.rehearsal.most_away(&pods) >= ready {
+            Expected::Outage
+        } else if blocked.is_some() {
+            Expected::Blocked
+        } else if stranded.is_some() {
+            Expected::Stranded
+        } else {
+            Expected::Drains
+        };
+        let mut clauses = vec![format!("removes {} of {} of {service}", paths.len(), count(ready, "ready endpoint"))];
+        match (paths.first(), self.loss) {
+            (None, _) => {}
+            (Some(_), Loss::Drain(_)) => clauses.push(self.protection(&pods)),
+            (Some(path), _) => clauses.extend(stranded.is_none().then(|| path.detail.clone())),
+        }
+        clauses.extend(stranded.map(|path| format!("one is not replaced, as {}", path.detail)));
+        clauses.extend(blocked.map(|path| format!("one is not evicted, as {}", path.detail)));
+        ServiceImpact { service, expected, ready, removed: paths.len(), text: clauses.join("; ") }
+    }
+
+    fn protection(&self, pods: &[PodId]) -> String {
+        let snapshot = self.index.snapshot;
+        match self.index.budgets_over(pods)[..] {
+            [] if snapshot.has(Resource::Budgets) => "no budget".into(),
+            [] => "budgets were not read".into(),
+            [only] => {
+                let budget = &snapshot.budgets[only];
+                format!(
+                    "budget {} allows {} at a time",
+                    budget.metadata.key(),
+                    Standing::of(budget, self.index).allowed()
+                )
+            }
+            ref several => count(several.len(), "budget"),
+        }
+    }
+
+    fn bystanders(&self, targets: &[WatchedService]) -> Vec<String> {
+        let watched: HashSet<_> = targets.iter().flat_map(|target| self.ready_pods(target).1).collect();
+        let mut harms = Vec::new();
+        for app in self.index.apps.iter().filter(|app| !app.pods.iter().any(|pod| watched.contains(pod))) {
+            let ready: Vec<_> = app.pods.iter().copied().filter(|pod| self.index.pod(*pod).is_ready()).collect();
+            let away = self.rehearsal.most_away(&ready);
+            let Some(sample) = ready.first().filter(|_| away > 0) else { continue };
+            let role = shared_role(self.index.pod(*sample));
+            let is_stranded = self.paths(&ready).iter().any(|path| matches!(path.fate, Fate::Stranded | Fate::Lost));
+            let loss = match ready.len() {
+                1 => "its only ready replica".into(),
+                all if away == all => format!("all {all} of its ready replicas"),
+                all if role.is_some() || is_stranded => format!("{away} of its {all} ready replicas"),
+                _ => continue,
+            };
+            let role = role.map_or(String::new(), |role| format!(" ({role})"));
+            let outlook = if is_stranded { ", with no replacement able to run" } else { "" };
+            harms.push(format!("{}{role} loses {loss}{outlook}", app.workload.object()));
+        }
+        for (id, _) in self.rehearsal.paths.iter().filter(|(_, path)| path.fate == Fate::Lost) {
+            let pod = self.index.pod(*id);
+            if pod.metadata.controller().is_none() && !pod.is_mirror() {
+                harms.push(format!("Pod {} has no controller, and is lost for good", pod.key()));
+            } else if let Some(role) = shared_role(pod).filter(|_| pod.daemon_set().is_some()) {
+                harms.push(format!("Pod {} ({role}) goes with its node", pod.key()));
+            }
+        }
+        harms
+    }
+
+    fn caveats(&self, lost: &[NodeId]) -> Vec<String> {
+        let snapshot = self.index.snapshot;
+        let needed = [Resource::Nodes, Resource::Pods, Resource::Budgets, Resource::Deployments];
+        let gaps = needed.iter().filter_map(|it| snapshot.unread.get(it).or(snapshot.partial.get(it)));
+        let mut caveats: Vec<_> = gaps.map(|reason| format!("the forecast is incomplete: {reason}")).collect();
+        if !self.rehearsal.blind_spots.is_empty() {
+            caveats.push(format!("not modelled: {}", some_of(&self.rehearsal.blind_spots, usize::MAX)));
+        }
+        if self.index.has_autoscaler() && self.rehearsal.paths.values().any(|path| path.fate == Fate::Stranded) {
+            caveats.push("the autoscaler may add a node for the stranded pods".into());
+        }
+        for node in lost.iter().map(|node| self.index.node(*node)) {
+            let is_karpenters = node.metadata.finalizers.iter().any(|it| it == "karpenter.sh/termination");
+            match self.loss {
+                Loss::Delete if is_karpenters => {
+                    caveats.push(format!("Karpenter will drain {} and then terminate its machine", node.name()));
+                }
+                Loss::Drain(_) if !node.is_ready() => {
+                    caveats.push(format!("{} is not Ready, so its evicted pods may never finish", node.name()));
+                }
+                _ => {}
+            }
+        }
+        caveats
+    }
+}
+
+/// The role of a pod on which other teams' services depend.
+fn shared_role(pod: &Pod) -> Option<&'static str> {
+    const INGRESSES: [&str; 6] = ["ingress", "traefik", "envoy", "contour", "kong", "gateway"];
+    let names =
+        || ["k8s-app", "app.kubernetes.io/name", "app", "istio"].into_iter().filter_map(|it| pod.metadata.label(it));
+    if names().any(|name| matches!(name, "kube-dns" | "coredns" | "node-local-dns")) {
+        Some("cluster DNS")
+    } else {
+        names().any(|name| INGRESSES.iter().any(|word| name.contains(word))).then_some("ingress")
+    }
+}

@@ -1,0 +1,15 @@
+//! A model of what Kubernetes would do with a snapshot: budgets, evictions and scheduling. It is pure.
+
+pub mod budget;
+pub mod eviction;
+pub mod forecast;
+pub mod index;
+pub mod scheduler;
+
+/// A Service, and the name of the port whose endpoints count; `None` counts them all.
+#[derive(Debug, Clone, PartialEq)]
+pub struct WatchedService {
+    pub namespace: String,
+    pub name: String,
+    pub port: Option<String>,
+}

@@ -1,0 +1,17 @@
+//! The domain's types. This is a leaf: it imports nothing else of gameday's, and no crate but serde.
+
+mod change;
+mod connections;
+mod finding;
+mod objectives;
+mod step;
+mod time;
+mod verdict;
+
+pub use change::*;
+pub use connections::*;
+pub use finding::*;
+pub use objectives::*;
+pub use step::*;
+pub use time::*;
+pub use verdict::*;

@@ -1,0 +1,90 @@
+//! Steps and faults, as plans, journals and results name them.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// The kind of a playbook's step.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StepKind {
+    Cordon,
+    Uncordon,
+    Drain,
+    DeleteNode,
+    Kill,
+    Scale,
+    Exec,
+    Wait,
+}
+
+impl StepKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cordon => "cordon",
+            Self::Uncordon => "uncordon",
+            Self::Drain => "drain",
+            Self::DeleteNode => "delete_node",
+            Self::Kill => "kill",
+            Self::Scale => "scale",
+            Self::Exec => "exec",
+            Self::Wait => "wait",
+        }
+    }
+}
+
+/// How a step ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StepOutcome {
+    Done,
+    Blocked,
+    Failed,
+    Aborted,
+    /// The journal ends in the middle of the step.
+    Unknown,
+}
+
+/// How a fault takes pods away. The analysis asks this, and never which step it was.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Manner {
+    /// They are evicted, and have their grace period.
+    Graceful,
+    /// Their node falls silent, and the control plane must first miss it.
+    Abrupt,
+    /// Their Node is gone, and the garbage collector removes them.
+    Collected,
+    /// A controller or a command moves them, and which will go is not known beforehand.
+    Rolling,
+}
+
+/// What defines a fault besides its kind and its nodes, by the playbook's key.
+pub type Parameters = BTreeMap<String, Parameter>;
+
+/// The value of one of a fault's [`Parameters`].
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Parameter {
+    Count(u64),
+    Duration(Duration),
+    Text(String),
+    Command(Vec<String>),
+}
+
+/// What a fault is predicted, or seen, to do to a target.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Expected {
+    /// None of its endpoints is on the nodes.
+    Unaffected,
+    /// Some endpoints stay ready, and the rest are replaced.
+    Drains,
+    /// A budget keeps a pod from being evicted.
+    Blocked,
+    /// A replacement has nowhere to run.
+    Stranded,
+    /// No ready endpoint is left for a time.
+    Outage,
+}

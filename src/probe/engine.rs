@@ -1,0 +1,121 @@
+//! Runs the load on a thread and runtime of its own, so that nothing else can delay it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use anyhow::Context;
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+
+use super::Generator;
+use super::pacer::{Pacer, Shared};
+use super::pulse::{BEAT, Pulse};
+use super::timer::Timer;
+use crate::clock::Clock;
+use crate::journal::Pace;
+use crate::journal::requests::{Batch, Class, SLICE};
+use crate::model::Time;
+
+/// A slice's batch waits this long for its last answers. A slice in two batches is stored twice over.
+const STRAGGLERS: Duration = Duration::from_millis(20);
+
+/// For each target, the first cause seen for each class of failure.
+pub type Causes = Vec<BTreeMap<Class, String>>;
+
+/// The running load. Dropping it abandons the requests in flight.
+pub struct Load {
+    shared: Arc<Shared>,
+    finished: oneshot::Receiver<Causes>,
+}
+
+/// Starts sending. A generator's index is its batches' `target`.
+/// The sink is called on the load's thread, so any time that it takes makes requests late.
+pub fn start(
+    generators: Vec<(Generator, Pace)>,
+    clock: Clock,
+    sink: impl Fn(Batch) + Send + Sync + 'static,
+) -> anyhow::Result<Load> {
+    let shared = Arc::new(Shared { clock, pulse: Pulse::new(clock.now()), end: Time::MAX.0.into() });
+    let (finish, finished) = oneshot::channel();
+    let (started, has_started) = std::sync::mpsc::channel();
+    let pacer =
+        |(generator, pace)| Arc::new(Pacer { generator, pace, recorder: Default::default(), shared: shared.clone() });
+    let engine = Engine { pacers: generators.into_iter().map(pacer).collect(), shared: shared.clone(), sink };
+
+    // The runtime is made on its own thread, since one cannot be dropped inside another.
+    let work = move || match engine.launch() {
+        Err(error) => _ = started.send(Err(error)),
+        Ok((runtime, schedules)) => {
+            let _ = started.send(Ok(()));
+            let causes = runtime.block_on(engine.supervise(&schedules, &finish));
+            // A name lookup that is under way cannot be cancelled.
+            runtime.shutdown_background();
+            drop(engine);
+            let _ = finish.send(causes);
+        }
+    };
+    std::thread::Builder::new().name("load".into()).spawn(work).context("cannot start the load's thread")?;
+    has_started.recv()?.context("cannot start the load")?;
+    Ok(Load { shared, finished })
+}
+
+impl Load {
+    /// Slots due at or after `end` will not be sent.
+    pub fn end_at(&self, end: Time) {
+        self.shared.end.fetch_min(end.0, Relaxed);
+    }
+
+    /// Sends no more, and returns once the requests in flight have ended and the sink has them all.
+    pub async fn stop(self) -> Causes {
+        self.end_at(self.shared.clock.now());
+        self.finished.await.unwrap_or_default()
+    }
+}
+
+struct Engine<S> {
+    pacers: Vec<Arc<Pacer>>,
+    shared: Arc<Shared>,
+    sink: S,
+}
+
+impl<S: Fn(Batch)> Engine<S> {
+    fn launch(&self) -> std::io::Result<(tokio::runtime::Runtime, Vec<JoinHandle<()>>)> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let schedules = {
+            let _inside = runtime.enter();
+            let schedule = |pacer: &Arc<Pacer>| Ok(tokio::spawn(pacer.clone().run(Timer::new()?)));
+            self.pacers.iter().map(schedule).collect::<std::io::Result<_>>()?
+        };
+        Ok((runtime, schedules))
+    }
+
+    /// Keeps the pulse and sends the batches, until the load has ended or been abandoned.
+    async fn supervise(&self, schedules: &[JoinHandle<()>], owner: &oneshot::Sender<Causes>) -> Causes {
+        let mut flushed = Time::ZERO;
+        loop {
+            let now = self.shared.clock.now();
+            self.shared.pulse.beat(now);
+            let ended = schedules.iter().all(JoinHandle::is_finished)
+                && self.pacers.iter().all(|pacer| pacer.recorder.lock().in_flight() == 0);
+            if ended || owner.is_closed() {
+                self.flush(Time::MAX);
+                return self.pacers.iter().map(|pacer| pacer.recorder.lock().causes.clone()).collect();
+            }
+            let whole_slices = Time((now - STRAGGLERS).0 / SLICE * SLICE);
+            if whole_slices > flushed {
+                self.flush(whole_slices);
+                flushed = whole_slices;
+            }
+            tokio::time::sleep(BEAT).await;
+        }
+    }
+
+    fn flush(&self, until: Time) {
+        for (target, pacer) in self.pacers.iter().enumerate() {
+            let batch = pacer.recorder.lock().batch(target, &pacer.pace, until);
+            batch.into_iter().for_each(&self.sink);
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! A plan as a person reads it before saying yes.
+
+use crate::model::{Severity, StepKind};
+use crate::plan::{Plan, PlannedFault};
+use crate::text;
+
+const MOST_PODS: usize = 40;
+
+pub fn plan(plan: &Plan) -> String {
+    let cluster = &plan.cluster;
+    let mut lines = vec![
+        format!("Plan for {}", plan.playbook),
+        format!("  Cluster  {} at {}", cluster.context.as_deref().unwrap_or("this pod's own"), cluster.server),
+        format!(
+            "           Kubernetes {}, UID {}",
+            cluster.kubernetes,
+            cluster.uid.as_deref().unwrap_or("not readable")
+        ),
+    ];
+    for (index, step) in plan.steps.iter().enumerate() {
+        let order = match (step.nodes.len(), step.parallel) {
+            (0 | 1, _) => "",
+            (_, true) => " at once",
+            (_, false) => " in turn",
+        };
+        lines.push(String::new());
+        lines.push(match step.nodes.as_slice() {
+            [] => format!("Step {}: {} {}", index + 1, step.kind.name(), step.subject),
+            nodes => {
+                format!("Step {}: {} {}{order} ({})", index + 1, step.kind.name(), nodes.join(", "), step.subject)
+            }
+        });
+        lines.extend(
+            ["Command", "Undo"].iter().zip(&step.commands).map(|(role, command)| format!("  {role}: {command}")),
+        );
+        if step.commands.len() == 1 {
+            lines.push("  It has no undo.".to_owned());
+        }
+        if step.kind == StepKind::DeleteNode {
+            lines.push("  This cannot be undone, and under Karpenter it also terminates the machine.".to_owned());
+        }
+        for fault in plan.faults.iter().filter(|fault| fault.step == index) {
+            describe(fault, fault.nodes != step.nodes, &mut lines);
+        }
+    }
+    if plan.faults.len() > 1 {
+        lines.push("\nEach prediction is for the pods as they stand now; earlier faults will move some.".to_owned());
+    }
+
+    let findings = plan.findings.iter().filter(|finding| finding.severity > Severity::Info);
+    let findings = findings.map(|it| format!("{} {}, {}: {}", it.severity.name(), it.rule, it.object, it.message));
+    section("Findings (`gameday audit` has the fixes)", findings, &mut lines);
+    section("Not checked", plan.not_checked.iter().cloned(), &mut lines);
+    let wished = plan.missing_permissions.iter().filter(|need| need.optional);
+    section("Not allowed, so the report will explain less", wished.map(ToString::to_string), &mut lines);
+    text::printable(&(lines.join("\n") + "\n"))
+}
+
+fn describe(fault: &PlannedFault, titled: bool, lines: &mut Vec<String>) {
+    let forecast = &fault.forecast;
+    let indent = if titled { "    " } else { "  " };
+    if titled {
+        lines.push(format!("  {}:", fault.nodes.join(", ")));
+    }
+    let mut say = |label: &str, text: &str| lines.push(format!("{indent}{label:<11}{text}"));
+    forecast.services.iter().for_each(|impact| say("Prediction", &impact.text));
+    forecast.budgets.iter().for_each(|budget| say("Budget", &budget.text));
+    forecast.bystanders.iter().for_each(|bystander| say("Bystander", bystander));
+    forecast.caveats.iter().for_each(|caveat| say("Caveat", caveat));
+    let shown = &forecast.pods[..forecast.pods.len().min(MOST_PODS)];
+    let width = shown.iter().map(|pod| pod.pod.len()).max().unwrap_or_default();
+    for pod in shown {
+        let detail = if pod.detail.is_empty() { String::new() } else { format!(": {}", pod.detail) };
+        say("Pod", &format!("{:width$}  {}{detail}", pod.pod, pod.fate.name()));
+    }
+    if forecast.pods.len() > shown.len() {
+        say("", &format!("and {} more, which `gameday plan --json` lists", forecast.pods.len() - shown.len()));
+    }
+}
+
+fn section(title: &str, items: impl Iterator<Item = String>, lines: &mut Vec<String>) {
+    let items: Vec<_> = items.map(|item| format!("  {item}")).collect();
+    if !items.is_empty() {
+        lines.push(format!("\n{title}"));
+        lines.extend(items);
+    }
+}

@@ -1,0 +1,191 @@
+//! The live view: bars on a terminal, plain log lines elsewhere.
+//!
+//! A thread of its own does the writing, so that a stuck terminal cannot hold up an undo.
+
+use std::io::IsTerminal;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use console::style;
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
+use tokio::sync::oneshot;
+
+use crate::analysis::{Analysis, Glance};
+use crate::model::Time;
+use crate::terminal::output::say;
+use crate::text::{self, printable, thousands};
+
+/// How often a log says how the targets stand.
+const LOG_EVERY: Duration = Duration::from_secs(10);
+const MOST_ROWS: usize = 12;
+
+#[derive(Clone)]
+pub struct Display {
+    orders: mpsc::Sender<Order>,
+    seen: Arc<AtomicUsize>,
+}
+
+enum Order {
+    Line(String),
+    Frame(Frame),
+    Close(oneshot::Sender<()>),
+}
+
+struct Frame {
+    clock: String,
+    title: String,
+    /// What is waited for, for how long so far, and at most.
+    wait: Option<(String, Duration, Duration)>,
+    /// Each target's line, and whether it is failing.
+    rows: Vec<(String, bool)>,
+}
+
+impl Display {
+    #[expect(clippy::new_without_default, reason = "it starts a thread")]
+    pub fn new() -> Self {
+        let (orders, inbox) = mpsc::channel();
+        // With no thread there is no display, and the drill goes on.
+        let _ = std::thread::Builder::new().name("display".into()).spawn(move || serve(&inbox));
+        Self { orders, seen: Arc::default() }
+    }
+
+    pub fn tell(&self, line: &str) {
+        let _ = self.orders.send(Order::Line(line.to_owned()));
+    }
+
+    pub fn show(&self, analysis: &Analysis, now: Time) {
+        let header = analysis.header();
+        let clock = |at: Time| {
+            let at = chrono::TimeDelta::from_std(at - Time::ZERO)
+                .ok()
+                .and_then(|at| header.started_at.checked_add_signed(at));
+            at.map(|at| at.format("%H:%M:%S%.3f").to_string()).unwrap_or_default()
+        };
+        let mut seen = self.seen.load(Ordering::Relaxed);
+        for moment in analysis.news(&mut seen) {
+            self.tell(&format!("{}  {}", clock(Time::from_seconds(moment.at_s)), moment.text));
+        }
+        self.seen.store(seen, Ordering::Relaxed);
+
+        let step = analysis.current_step().map(|(number, step)| {
+            let subject = if step.nodes.is_empty() { step.subject.clone() } else { text::some_of(&step.nodes, 5) };
+            format!(", step {number}: {} {subject}", step.kind.name())
+        });
+        let width = header.targets.iter().map(|target| target.name.chars().count()).max().unwrap_or_default();
+        let _ = self.orders.send(Order::Frame(Frame {
+            clock: clock(now),
+            title: format!("{}{}", header.playbook, step.unwrap_or_default()),
+            wait: analysis.waiting().map(|wait| (wait.what.clone(), now - wait.since, wait.limit)),
+            rows: analysis.glances().map(|glance| (row(&glance, width), glance.open_gap_s.is_some())).collect(),
+        }));
+    }
+
+    /// Clears the bars, once all that was shown has been written.
+    pub async fn close(&self) {
+        let (done, wait) = oneshot::channel();
+        let _ = self.orders.send(Order::Close(done));
+        let _ = tokio::time::timeout(Duration::from_millis(500), wait).await;
+    }
+}
+
+fn row(glance: &Glance<'_>, width: usize) -> String {
+    let rate =
+        glance.availability.map_or("no data".into(), |ok| format!("{} ok", text::percent((ok * 1e3).floor() / 1e3)));
+    let mut row = format!("{:width$}  {rate:>9}  {} failed", glance.name, thousands(glance.failed));
+    match (glance.ready, glance.wanted) {
+        (Some(ready), Some(wanted)) => row += &format!("  {ready} of {wanted} endpoints ready"),
+        (Some(ready), None) => row += &format!("  {} ready", text::count(ready, "endpoint")),
+        _ => {}
+    }
+    if let Some(open_s) = glance.open_gap_s {
+        row += &format!("  GAP {}", text::seconds(open_s));
+    }
+    row
+}
+
+fn serve(inbox: &mpsc::Receiver<Order>) {
+    let is_dumb = std::env::var("TERM").is_ok_and(|term| term == "dumb");
+    let mut bars = (std::io::stderr().is_terminal() && !is_dumb).then(Bars::new).filter(|bars| !bars.all.is_hidden());
+    let mut logged = (Instant::now(), Vec::new());
+    for order in inbox {
+        match (order, &mut bars) {
+            (Order::Line(line), Some(bars)) => drop(bars.all.println(one_line(&line))),
+            (Order::Line(line), None) => say(&one_line(&line)),
+            (Order::Frame(frame), Some(bars)) => bars.draw(&frame),
+            (Order::Frame(frame), None) => {
+                let failing: Vec<_> = frame.rows.iter().map(|(_, failing)| *failing).collect();
+                if logged.0.elapsed() >= LOG_EVERY || (failing != logged.1 && !logged.1.is_empty()) {
+                    frame.rows.iter().for_each(|(row, _)| say(&one_line(&format!("{}  {row}", frame.clock))));
+                    logged.0 = Instant::now();
+                }
+                logged.1 = failing;
+            }
+            (Order::Close(done), _) => {
+                bars.take().inspect(Bars::clear);
+                let _ = done.send(());
+                return;
+            }
+        }
+    }
+}
+
+fn one_line(text: &str) -> String {
+    printable(text).replace('\n', " ")
+}
+
+struct Bars {
+    all: MultiProgress,
+    title: ProgressBar,
+    wait: ProgressBar,
+    rows: Vec<ProgressBar>,
+}
+
+impl Bars {
+    fn new() -> Self {
+        let all = MultiProgress::with_draw_target(ProgressDrawTarget::stderr());
+        let title = all.add(ProgressBar::no_length().with_style(template("\n{spinner} {wide_msg}")));
+        let wait = all.add(ProgressBar::new(1).with_style(template(" ")));
+        Self { all, title, wait, rows: Vec::new() }
+    }
+
+    fn draw(&mut self, frame: &Frame) {
+        self.title.set_message(style(one_line(&frame.title)).for_stderr().bold().to_string());
+        self.title.tick();
+        match &frame.wait {
+            Some((what, so_far, limit)) => {
+                self.wait.set_style(template("  [{bar:24}] {wide_msg}"));
+                self.wait.update(|state| {
+                    state.set_len(limit.as_millis().max(1) as u64);
+                    state.set_pos(so_far.as_millis() as u64);
+                });
+                let limit = text::seconds(limit.as_secs_f64());
+                self.wait.set_message(format!("{} s of {limit}: {}", so_far.as_secs(), one_line(what)));
+            }
+            None => {
+                self.wait.set_style(template(" "));
+                self.wait.tick();
+            }
+        }
+        // On a short screen, the failing targets are the ones to see.
+        let mut rows: Vec<_> = frame.rows.iter().collect();
+        if rows.len() > MOST_ROWS {
+            rows.sort_by_key(|(_, failing)| !failing);
+        }
+        for (index, (row, failing)) in rows.into_iter().take(MOST_ROWS).enumerate() {
+            if index == self.rows.len() {
+                self.rows.push(self.all.add(ProgressBar::no_length().with_style(template("  {wide_msg}"))));
+            }
+            let row = style(one_line(row)).for_stderr();
+            self.rows[index].set_message(if *failing { row.red().bold() } else { row.green() }.to_string());
+        }
+    }
+
+    fn clear(&self) {
+        [&self.title, &self.wait].into_iter().chain(&self.rows).for_each(ProgressBar::finish_and_clear);
+    }
+}
+
+fn template(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template).expect("the templates are constants").progress_chars("=> ")
+}

@@ -1,0 +1,61 @@
+//! Exit codes, and errors that know which one they lead to.
+
+use std::fmt;
+
+use crate::analysis::result::RunResult;
+use crate::model::{StopCause, Verdict};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Exit {
+    Pass = 0,
+    Fail = 1,
+    Usage = 2,
+    Refused = 3,
+    Aborted = 4,
+    Inconclusive = 5,
+    NotRestored = 6,
+}
+
+impl Exit {
+    /// The exit code that stands for a run's result.
+    pub fn of(result: &RunResult) -> Self {
+        match result.verdict {
+            _ if !result.restored => Self::NotRestored,
+            _ if result.stopped.as_ref().is_some_and(|stop| stop.cause == StopCause::Refused) => Self::Refused,
+            Verdict::Pass => Self::Pass,
+            Verdict::Fail => Self::Fail,
+            Verdict::Aborted => Self::Aborted,
+            Verdict::Inconclusive => Self::Inconclusive,
+        }
+    }
+}
+
+/// Why a command could not do its job. The message names the object, the cause and the way out.
+#[derive(Debug)]
+pub struct Failure {
+    pub exit: Exit,
+    pub message: String,
+}
+
+impl Failure {
+    pub fn new(exit: Exit, message: impl fmt::Display) -> Self {
+        // The alternate form prints an anyhow error's whole chain.
+        Self { exit, message: format!("{message:#}") }
+    }
+
+    /// Bad usage or input.
+    pub fn usage(message: impl fmt::Display) -> Self {
+        Self::new(Exit::Usage, message)
+    }
+
+    /// Nothing was touched: a guard, a missing permission, or no cluster.
+    pub fn refused(message: impl fmt::Display) -> Self {
+        Self::new(Exit::Refused, message)
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}

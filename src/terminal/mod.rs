@@ -1,0 +1,6 @@
+//! The process's own ends: stdout and stderr, the prompt, signals and exit codes.
+
+pub mod display;
+pub mod exit;
+pub mod output;
+pub mod prompt;

@@ -4,7 +4,7 @@ use super::convergence::Course;
 use super::lives::{NodeLife, PodLife};
 use super::result::{Breakdown, Milestone, Phase};
 use super::{Analysis, between};
-use crate::model::{StepKind, Time};
+use crate::model::{Manner, Time};
 use crate::text;
 
 const DEFAULT_TOLERATION_S: u64 = 300;
@@ -98,8 +98,8 @@ impl Analysis {
         let evicted = last_of(old.iter().map(|pod| pod.left().filter(within)));
         let new = self.last_replacement(index, target, course);
 
-        let mut stages = match fault.start.kind {
-            StepKind::Kill => {
+        let mut stages = match fault.start.manner() {
+            Manner::Abrupt => {
                 // A node that shuts down politely withdraws its pods before it is missed.
                 let mut stages = vec![
                     stage("detection", not_ready.or(course.withdrawn), DETECTION),
@@ -115,10 +115,12 @@ impl Analysis {
                 }
                 stages
             }
-            StepKind::DeleteNode => vec![stage("pod garbage collection", evicted.or(course.withdrawn), COLLECTION)],
-            StepKind::Drain => vec![self.eviction_stage(index, target, evicted.or(course.withdrawn))],
-            _ if new.is_none() && course.restored.is_some() => vec![stage("withdrawal", course.restored, CREATION)],
-            _ => Vec::new(),
+            Manner::Collected => vec![stage("pod garbage collection", evicted.or(course.withdrawn), COLLECTION)],
+            Manner::Graceful => vec![self.eviction_stage(index, target, evicted.or(course.withdrawn))],
+            Manner::Rolling if new.is_none() && course.restored.is_some() => {
+                vec![stage("withdrawal", course.restored, CREATION)]
+            }
+            Manner::Rolling => Vec::new(),
         };
         if new.is_some() || course.restored.is_none() {
             // A StatefulSet's pod must be gone before its namesake is made. Others stop beside their replacement.
@@ -149,7 +151,7 @@ impl Analysis {
             governing.tuning
         )];
         let heartbeat = last_heartbeat_s(&nodes, fault.at, not_ready.unwrap_or(course.until));
-        if fault.start.kind == StepKind::Kill {
+        if fault.start.manner() == Manner::Abrupt {
             advice.extend(not_ready.map(|at| self.against_defaults(between(fault.at, at), heartbeat)));
             advice.extend(old.first().map(|pod| about_toleration(pod)));
             advice.extend((longest.name != "detection").then(|| DETECTION.1.to_owned()));

@@ -7,7 +7,7 @@ use super::objectives::edges;
 use super::result::Gap;
 use super::{Analysis, between};
 use crate::journal::SourcePorts;
-use crate::model::{Connections, Finding, Severity, StepKind, Time};
+use crate::model::{Connections, Finding, Manner, Severity, Time};
 use crate::text::{self, thousands};
 
 /// The watch can hear of a pod's end after the first request has failed.
@@ -44,7 +44,7 @@ impl Analysis {
         };
 
         let mut findings = Vec::new();
-        let dead_node = matches!(fault.start.kind, StepKind::Kill | StepKind::DeleteNode);
+        let dead_node = matches!(fault.start.manner(), Manner::Abrupt | Manner::Collected);
         if let Some((gap, pod)) =
             gaps.iter().filter(|_| !dead_node).find_map(|gap| Some((gap, self.exit_at(target, gap)?)))
         {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::endpoints::{Flip, Level};
 use super::result::{Convergence, PredictionResult, Unconverged};
 use super::{Analysis, Exposure, between, first_from};
-use crate::model::{Expected, StepKind, StepOutcome, Time};
+use crate::model::{Expected, Manner, StepOutcome, Time};
 
 /// The course of one target's endpoints after one fault.
 #[derive(Debug, Clone, Copy)]
@@ -46,7 +46,7 @@ impl Analysis {
         let limit = cutoff.map_or(self.now, |(at, _)| at);
 
         let affected = self.affected(index, target);
-        let (withdrawn, from) = if fault.start.nodes.is_empty() {
+        let (withdrawn, from) = if fault.start.manner() == Manner::Rolling {
             let flips = self.comings_and_goings(index, target);
             let withdrawn = flips.iter().rfind(|flip| !flip.ready).map(|flip| flip.at);
             // A scale's pods may come only after the next fault has begun.
@@ -65,7 +65,7 @@ impl Analysis {
             Some(Unconverged::NotAffected)
         } else if restored.is_some() {
             None
-        } else if withdrawn.is_none() && fault.start.kind == StepKind::Kill && undone.is_some_and(|at| at < limit) {
+        } else if withdrawn.is_none() && fault.start.manner() == Manner::Abrupt && undone.is_some_and(|at| at < limit) {
             // The node came back before the control plane had missed it.
             Some(Unconverged::Undone)
         } else {
@@ -89,7 +89,7 @@ impl Analysis {
     fn affected(&self, index: usize, target: usize) -> usize {
         let fault = &self.faults[index];
         let Some(exposure) = &fault.exposures[target] else { return 0 };
-        if !fault.start.nodes.is_empty() {
+        if fault.start.manner() != Manner::Rolling {
             return exposure.affected.len();
         }
         let moved: BTreeSet<_> = self.comings_and_goings(index, target).iter().map(|flip| &flip.id).collect();

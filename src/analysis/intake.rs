@@ -1,6 +1,5 @@
 //! Folds each journal entry into the analysis.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::lives::PodLife;
@@ -115,6 +114,8 @@ impl Analysis {
                 self.commands.push(run.clone());
             }
             Record::Changing { id, change } => self.note_change(*id, change),
+            Record::UnknownChange { id, .. } => _ = self.unknown_changes.insert(*id),
+            Record::Undone { id, ok: true, .. } if self.unknown_changes.remove(id) => {}
             Record::Undoing { id, early } => {
                 self.undos.push(at);
                 self.early_ends.extend(early.then_some(at));
@@ -175,14 +176,11 @@ impl Analysis {
     }
 
     fn begin_fault(&mut self, at: Time, start: &FaultStart) {
-        let spared: BTreeSet<_> = start.spared.iter().collect();
         let exposures = self.targets.iter_mut().enumerate().map(|(index, target)| {
             let ready_before = target.endpoints.ready_now()?;
             let scaled_to = start.wanted.iter().find(|(scaled, _)| *scaled == index).map(|&(_, to)| to as usize);
             let wanted = *target.wanted.insert(scaled_to.or(target.wanted).unwrap_or(ready_before));
-            let affected = target.endpoints.ready_endpoints().filter(|endpoint| {
-                endpoint.node.as_ref().is_some_and(|node| start.nodes.contains(node)) && !spared.contains(&endpoint.id)
-            });
+            let affected = target.endpoints.ready_endpoints().filter(|endpoint| start.hits(endpoint));
             Some(Exposure {
                 wanted,
                 scaled: scaled_to.is_some(),
@@ -192,7 +190,7 @@ impl Analysis {
             })
         });
         let exposures = exposures.collect();
-        if self.steps.last().is_some_and(|step| step.nodes != start.nodes) {
+        if !start.nodes.is_empty() && self.steps.last().is_some_and(|step| step.nodes != start.nodes) {
             self.timeline.say(at, format!("Next in turn: {} {}", start.kind.name(), start.nodes.join(", ")));
         }
         let start = FaultStart { step: self.steps.len().saturating_sub(1), ..start.clone() };

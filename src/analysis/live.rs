@@ -6,7 +6,7 @@ use super::lives::PodLife;
 use super::result::{Moment, StepResult};
 use super::traffic::{Tally, Traffic};
 use super::{Analysis, timeline};
-use crate::model::{StepOutcome, Stop, StopCause, Time};
+use crate::model::{Manner, StepOutcome, Stop, StopCause, Time};
 use crate::playbook::Abort;
 use crate::text::{self, percent};
 
@@ -145,7 +145,7 @@ impl Analysis {
     fn is_rolling(&self, target: usize) -> bool {
         let Some(index) = self.faults.len().checked_sub(1) else { return false };
         let fault = &self.faults[index];
-        if !fault.start.nodes.is_empty() || self.undone_at(index).is_some() {
+        if fault.start.manner() != Manner::Rolling || self.undone_at(index).is_some() {
             return false;
         }
         let recently = (self.now - self.header.recovery.settle).max(fault.at);

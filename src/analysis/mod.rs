@@ -49,6 +49,7 @@ pub struct Analysis {
     steps: Vec<StepResult>,
     faults: Vec<Fault>,
     changes: BTreeMap<usize, Made>,
+    unknown_changes: BTreeSet<usize>,
     commands: Vec<CommandRun>,
     waiting: Option<Waiting>,
     /// When each undo began.
@@ -134,6 +135,7 @@ impl Analysis {
             steps: Vec::new(),
             faults: Vec::new(),
             changes: BTreeMap::new(),
+            unknown_changes: BTreeSet::new(),
             commands: Vec::new(),
             waiting: None,
             undos: Vec::new(),
@@ -160,6 +162,11 @@ impl Analysis {
     pub fn outstanding(&self) -> impl DoubleEndedIterator<Item = (usize, &Change)> {
         let open = self.changes.iter().filter(|(_, made)| !made.result.undone);
         open.map(|(&id, made)| (id, &made.change)).filter(|(_, change)| !matches!(change, Change::DeleteNode { .. }))
+    }
+
+    /// How many changes of a kind that this version does not know have not been undone.
+    pub fn unknown_changes(&self) -> usize {
+        self.unknown_changes.len()
     }
 
     /// Failures count against a fault until the next one begins, so those of the restore count too.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::result::{Blind, Convergence, Gap, ObjectiveResult, Unconverged, WindowResult};
 use super::{Analysis, between};
 use crate::journal::Route;
-use crate::model::{StepKind, Time};
+use crate::model::{Manner, Time};
 use crate::text::{self, percent, thousands};
 
 /// The share of a window that may go unmeasured.
@@ -203,7 +203,7 @@ impl Analysis {
         if gaps.iter().any(|gap| gap.open) && self.stopped.is_none() {
             doubts.push("requests were still failing when the run ended, so the gap's length is unknown".to_owned());
         }
-        let is_kill = self.faults[window.fault].start.kind == StepKind::Kill;
+        let is_kill = self.faults[window.fault].start.manner() == Manner::Abrupt;
         match convergence.map(|convergence| (convergence.reason, convergence.withdrawn_s)) {
             Some((Some(Unconverged::WatchLost), _)) if self.recorded.is_none() => {
                 doubts.push("the record ends before its endpoints were seen to recover".to_owned());

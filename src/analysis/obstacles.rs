@@ -6,7 +6,7 @@ use super::Analysis;
 use super::convergence::Course;
 use super::lives::PodLife;
 use super::result::Unconverged;
-use crate::model::{StepKind, Time};
+use crate::model::{Manner, Time};
 use crate::text;
 
 const MOST_OBSTACLES: usize = 8;
@@ -34,7 +34,7 @@ impl Analysis {
         let latest: BTreeMap<_, _> = warnings.map(|(_, event)| ((&event.object, &event.reason), event)).collect();
         obstacles.extend(latest.values().map(|event| format!("{}: {}: {}", event.object, event.reason, event.message)));
 
-        if fault.start.kind == StepKind::Kill && course.withdrawn.is_some() {
+        if fault.start.manner() == Manner::Abrupt && course.withdrawn.is_some() {
             let mut staying = self.affected_pods(index, target).filter(|pod| pod.left().is_none_or(|left| left > at));
             obstacles.extend(staying.next().map(|pod| {
                 let time = pod.state.toleration_s.map_or("ever".into(), |seconds| text::seconds(seconds as f64));

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, SecondsFormat, Utc};
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::journal::{CommandRun, NodeState, ProbeSettings, Setting, WorkloadConfig};
-use crate::model::{Expected, Finding, StepKind, StepOutcome, Stop, Verdict};
+use crate::journal::{CommandRun, NodeState, ProbeSettings, Setting, WorkloadConfig, migration, tolerant};
+use crate::model::{Expected, Finding, Manner, StepKind, StepOutcome, Stop, Verdict};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct RunResult {
@@ -72,6 +72,9 @@ pub struct FaultResult {
     pub step: usize,
     pub round: u32,
     pub kind: StepKind,
+    /// `None` in a result from before this field.
+    #[serde(default, deserialize_with = "tolerant::or_default")]
+    pub manner: Option<Manner>,
     pub nodes: Vec<String>,
     /// Whatever else defines the fault, such as its command; never a node's name.
     pub options: String,
@@ -84,6 +87,11 @@ pub struct FaultResult {
 }
 
 impl FaultResult {
+    /// How it takes pods away, whichever version recorded it.
+    pub fn manner(&self) -> Manner {
+        self.manner.unwrap_or_else(|| migration::manner(self.kind))
+    }
+
     /// How long the cluster was watched recovering by itself.
     pub fn unaided_s(&self) -> f64 {
         self.undone_s.map_or(self.end_s, |undone| undone.min(self.end_s)) - self.start_s

@@ -7,6 +7,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::requests::Batch;
+use super::{migration, tolerant};
 use crate::model::{
     Change, Connections, Expected, Finding, Manner, Objectives, Parameters, Recovery, StepKind, StepOutcome, Stop,
     Time, Verdict,
@@ -18,7 +19,7 @@ pub const FORMAT: u32 = 1;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
     pub t: Time,
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "tolerant::record")]
     pub record: Record,
 }
 
@@ -97,6 +98,12 @@ pub enum Record {
     Changing {
         id: usize,
         change: Change,
+    },
+    /// A `Changing` whose change this version cannot read. It is owed all the same.
+    #[serde(rename = "changing", skip_deserializing)]
+    UnknownChange {
+        id: usize,
+        change: serde_json::Value,
     },
     /// `early` undoing cuts a recovery short: after an abort, or a failed or blocked step.
     Undoing {
@@ -288,10 +295,10 @@ pub struct FaultStart {
     /// Whatever else defines the fault, such as its command; never a node's name.
     pub options: String,
     /// The same as typed values, for `compare`.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "tolerant::or_default")]
     pub parameters: Parameters,
     /// `None` in a journal from before this field, where the kind implies it.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "tolerant::or_default")]
     pub manner: Option<Manner>,
     /// The UIDs of the pods that it takes away by name, whatever their nodes.
     #[serde(default)]
@@ -303,6 +310,19 @@ pub struct FaultStart {
     /// For `scale`: the ready endpoints now wanted, by target.
     pub wanted: Vec<(usize, u32)>,
     pub predictions: Vec<Prediction>,
+}
+
+impl FaultStart {
+    /// How it takes pods away, whichever version recorded it.
+    pub fn manner(&self) -> Manner {
+        self.manner.unwrap_or_else(|| migration::manner(self.kind))
+    }
+
+    /// Whether it is aimed at this endpoint: as one of its victims, or as a pod on its nodes that it does not spare.
+    pub fn hits(&self, endpoint: &EndpointState) -> bool {
+        let is_on_its_nodes = endpoint.node.as_ref().is_some_and(|node| self.nodes.contains(node));
+        self.victims.contains(&endpoint.id) || (is_on_its_nodes && !self.spared.contains(&endpoint.id))
+    }
 }
 
 /// What the plan expected a fault to do to a target.

@@ -17,6 +17,9 @@ pub enum StepKind {
     Scale,
     Exec,
     Wait,
+    /// Of a later version. No playbook has such a step.
+    #[serde(other)]
+    Unknown,
 }
 
 impl StepKind {
@@ -30,6 +33,7 @@ impl StepKind {
             Self::Scale => "scale",
             Self::Exec => "exec",
             Self::Wait => "wait",
+            Self::Unknown => "unknown",
         }
     }
 }
@@ -42,7 +46,8 @@ pub enum StepOutcome {
     Blocked,
     Failed,
     Aborted,
-    /// The journal ends in the middle of the step.
+    /// The journal ends in the middle of the step, or a later version wrote it.
+    #[serde(other)]
     Unknown,
 }
 

@@ -18,6 +18,8 @@ pub enum StopCause {
     Requested,
     Gap,
     ErrorRate,
+    /// Nothing of a target has been measured for too long.
+    Blind,
     MaxDuration,
     Check,
     WindowClosed,
@@ -28,6 +30,9 @@ pub enum StopCause {
     NotRecovered,
     /// Refused before any change, such as for an unhealthy baseline.
     Refused,
+    /// Of a later version.
+    #[serde(other)]
+    Unknown,
 }
 
 /// The judgement on a run.

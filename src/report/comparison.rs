@@ -148,7 +148,10 @@ fn changes(before: &RunResult, after: &RunResult, comparison: &Comparison) -> Ve
         let hits = [&exposure.before, &exposure.after];
         let [was, is] = hits.map(|hit| placement(&hit.placement));
         let placed = exposure.before.ready.map(|_| row!["Placement", &exposure.target, was, is]);
-        let [was, is] = hits.map(|hit| format!("{} ({})", hit.describe(), words::nodes(&hit.nodes)));
+        let [was, is] = hits.map(|hit| match hit.nodes.as_slice() {
+            [] => hit.describe(),
+            nodes => format!("{} ({})", hit.describe(), words::nodes(nodes)),
+        });
         placed.into_iter().chain([row!["The worst fault hit", &exposure.target, was, is]])
     });
     blocks.extend(Table::new(&["Exposure", "Target", "Before", "After"], exposure).folded_after(MOST_CHANGES, "row"));

@@ -2,7 +2,7 @@
 
 use super::words::{self, action, capitalised, clock, gap_length, objective_name, share};
 use crate::analysis::result::{Convergence, FaultResult, Gap, GapKind, RunResult, TargetResult, Unconverged};
-use crate::model::{StepOutcome, StopCause, Verdict};
+use crate::model::{Manner, StepOutcome, StopCause, Verdict};
 use crate::text::{clipped, count, seconds, thousands};
 
 pub fn headline(result: &RunResult) -> String {
@@ -55,7 +55,7 @@ fn outage(result: &RunResult, target: &TargetResult, gap: &Gap, fault: &FaultRes
         sent => format!("{} test requests failed", share(gap.failed, sent)),
     };
     let mut clauses = vec![effect, failures + if gaps > 1 { " in it" } else { "" }];
-    clauses.extend(convergence.and_then(exposure));
+    clauses.extend(convergence.and_then(|convergence| exposure(fault, convergence)));
     clauses.extend(unrecovered(result).or_else(|| other_miss(result)));
     if result.verdict == Verdict::Pass {
         clauses.push("that is within the objectives".into());
@@ -63,8 +63,9 @@ fn outage(result: &RunResult, target: &TargetResult, gap: &Gap, fault: &FaultRes
     clauses
 }
 
-fn exposure(convergence: &Convergence) -> Option<String> {
-    if convergence.nodes.is_empty() {
+/// How many of the target's replicas the fault was aimed at.
+fn exposure(fault: &FaultResult, convergence: &Convergence) -> Option<String> {
+    if fault.manner() == Manner::Rolling {
         return None;
     }
     let replicas = match (convergence.affected, convergence.ready_before) {
@@ -75,6 +76,9 @@ fn exposure(convergence: &Convergence) -> Option<String> {
         (some, all) if some >= all => format!("all {} replicas were", number(some)),
         (some, all) => format!("{} of {} replicas were", number(some), number(all)),
     };
+    if convergence.nodes.is_empty() {
+        return Some(format!("{replicas} chosen"));
+    }
     let mut hosts = convergence.nodes.clone();
     hosts.retain(|node| convergence.placement_before.contains_key(node));
     Some(format!("{replicas} on {}", words::nodes(if hosts.is_empty() { &convergence.nodes } else { &hosts })))
@@ -145,13 +149,13 @@ fn ending(result: &RunResult) -> Option<String> {
     }
 }
 
-/// The budget that a drain gave up waiting for.
+/// The budget that a fault gave up waiting for.
 fn blocked(result: &RunResult) -> Option<String> {
     let fault = result.faults.last()?;
     result.steps.get(fault.step).filter(|step| step.outcome == StepOutcome::Blocked)?;
     let wait = fault.budget_waits.iter().max_by(|a, b| a.seconds.total_cmp(&b.seconds))?;
     let (budget, waited) = (&wait.budget, seconds(wait.seconds));
-    Some(format!("the drain did not finish, after waiting {waited} for budget {budget}"))
+    Some(format!("the {} did not finish, after waiting {waited} for budget {budget}", fault.kind.name()))
 }
 
 fn convergences(result: &RunResult) -> impl Iterator<Item = (&TargetResult, &Convergence)> {

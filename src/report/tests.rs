@@ -154,6 +154,7 @@ fn saying(text: &str) -> RunResult {
         let enums = [
             "verdict",
             "kind",
+            "manner",
             "outcome",
             "route",
             "connections",

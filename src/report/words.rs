@@ -83,16 +83,25 @@ pub fn fault_name(result: &RunResult, fault: usize) -> String {
 
 /// `draining n1`.
 pub fn action(result: &RunResult, fault: &FaultResult) -> String {
-    let verb = match fault.kind {
+    format!("{} {}", verb(fault.kind), subject(result, fault))
+}
+
+/// What a step of this kind is doing, as it goes before its subject.
+fn verb(kind: StepKind) -> &'static str {
+    match kind {
+        StepKind::Cordon => "cordoning",
+        StepKind::Uncordon => "uncordoning",
         StepKind::Drain => "draining",
         StepKind::DeleteNode => "deleting node",
         StepKind::Kill => "killing",
         StepKind::Scale => "scaling",
-        _ => "running",
-    };
-    format!("{verb} {}", subject(result, fault))
+        StepKind::Exec => "running",
+        StepKind::Wait => "waiting for",
+        StepKind::Unknown => "disrupting",
+    }
 }
 
+/// A fault's nodes, or else what its step says that it acts on.
 fn subject(result: &RunResult, fault: &FaultResult) -> String {
     match result.steps.get(fault.step) {
         Some(step) if fault.nodes.is_empty() => clipped(&step.subject, 60),

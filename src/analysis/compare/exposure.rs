@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::{ConfigChange, Doubt, Figure, Movement, Pair, Side};
 use crate::analysis::result::{Placement, RunResult, TargetResult};
+use crate::model::Manner;
 use crate::text::count;
 
 /// Shares closer than this, such as 33 and 34 of 100 pods, move no figure beyond its tolerance.
@@ -41,17 +42,18 @@ pub fn of(pairs: &[Pair]) -> Vec<Exposure> {
     let watched = pairs.iter().flatten().any(|(_, target)| target.service.is_some());
     let exposure = |pair: &Pair| {
         let [before, after] =
-            pair.map(|(result, target)| if watched { endpoints_hit(target) } else { pods_hit(result) });
+            pair.map(|(result, target)| if watched { endpoints_hit(result, target) } else { pods_hit(result) });
         Some(Exposure { target: pair[0].1.name.clone(), before: before?, after: after? })
     };
     pairs.iter().filter_map(exposure).collect()
 }
 
-/// `scale` and `exec` have no nodes: what they affect is their effect, not their exposure.
-fn endpoints_hit(target: &TargetResult) -> Option<Hit> {
+/// The largest loss of endpoints. What a rolling fault affects is its effect, not its exposure.
+fn endpoints_hit(result: &RunResult, target: &TargetResult) -> Option<Hit> {
     let mut settings = target.workloads.iter().flat_map(|workload| workload.settings.keys());
     let spread = settings.any(|key| SPREAD_RULES.iter().any(|rule| key.starts_with(rule)));
-    let hits = target.convergence.iter().filter(|each| !each.nodes.is_empty()).map(|each| Hit {
+    let is_aimed = |fault: usize| result.faults.get(fault).is_some_and(|fault| fault.manner() != Manner::Rolling);
+    let hits = target.convergence.iter().filter(|each| is_aimed(each.fault)).map(|each| Hit {
         nodes: each.nodes.clone(),
         affected: each.affected,
         ready: Some(each.ready_before),
@@ -62,8 +64,12 @@ fn endpoints_hit(target: &TargetResult) -> Option<Hit> {
 }
 
 fn pods_hit(result: &RunResult) -> Option<Hit> {
-    let fault =
-        result.faults.iter().rev().filter(|fault| !fault.nodes.is_empty()).max_by_key(|each| each.displaced_pods)?;
+    let fault = result
+        .faults
+        .iter()
+        .rev()
+        .filter(|fault| fault.manner() != Manner::Rolling)
+        .max_by_key(|each| each.displaced_pods)?;
     let (nodes, affected) = (fault.nodes.clone(), fault.displaced_pods);
     Some(Hit { nodes, affected, ready: None, placement: Placement::new(), spread: false })
 }
@@ -84,11 +90,14 @@ pub fn doubt(exposure: &Exposure, all_changes: &[ConfigChange], figures: &[Figur
     }
 
     let fact = format!("The fault hit {} of {target} before and {} after", before.describe(), after.describe());
-    let by_rule = SPREAD_RULES.into_iter().any(changed) && lighter.spread;
+    let by_rule = SPREAD_RULES.into_iter().any(changed) && lighter.spread && !lighter.nodes.is_empty();
     let by_replicas = changed("replicas") && lighter.affected >= heavier.affected;
     let why = match () {
         () if before.ready.is_none() => {
             "Give the target a `service`, so that its placement and configuration are recorded"
+        }
+        () if lighter.nodes.is_empty() && !by_replicas => {
+            "It names its pods wherever they run, so only more replicas make them a smaller share"
         }
         () if !changed("") => {
             "Its configuration is the same, so the difference lies in where its pods happened to be. \
@@ -112,6 +121,7 @@ impl Hit {
     pub fn describe(&self) -> String {
         match self.ready {
             Some(ready) => format!("{} of {}", self.affected, count(ready, "ready endpoint")),
+            None if self.nodes.is_empty() => count(self.affected, "pod"),
             None => format!("nodes with {}", count(self.affected, "pod")),
         }
     }

@@ -122,3 +122,19 @@ fn a_scale_is_followed_past_a_fault_that_does_not_touch_its_target() {
     let result = script.fault(11.0, StepKind::Drain, "n4").flip(14.0, "d", "n2", true).end(20.0);
     assert_eq!(result.targets[0].convergence[0].restored_s, Some(4.0));
 }
+
+#[test]
+fn a_fault_that_names_pods_and_no_node_affects_its_victims_alone() {
+    let taken = || Script::new().take_pods(10.0, &["a"]).flip(10.5, "a", "n1", false).flip(15.0, "d", "n2", true);
+    let result = taken().requests(10.5, 10.7, Outcome::Failed(requests::Class::Refused)).end(20.0);
+    let headline = crate::report::headline(&result);
+    assert!(headline.contains("1 pod of checkout at") && headline.ends_with("one of three replicas was chosen."));
+    let compared = crate::analysis::compare::compare(&result, &result, &[]);
+    assert_eq!((compared.exposure[0].before.affected, compared.exposure[0].before.ready), (1, Some(3)));
+    let found = last(result);
+    assert_eq!((found.affected, found.withdrawn_s, found.restored_s), (1, Some(0.5), Some(5.0)));
+    assert_eq!(found.breakdown.unwrap().phases[0].name, "eviction");
+
+    let bystander = Script::new().take_pods(10.0, &["other"]).flip(11.0, "d", "n2", true);
+    assert_eq!(last(bystander.end(20.0)).reason, Some(Unconverged::NotAffected));
+}

@@ -100,6 +100,22 @@ impl Script {
             .at(seconds, Record::StepEnded { step: 0, outcome: StepOutcome::Done, detail: None })
     }
 
+    /// A graceful fault that names its pods, and no node. Its kind says nothing about it.
+    fn take_pods(self, seconds: f64, victims: &[&str]) -> Self {
+        let mut script = self.fault(seconds, StepKind::Unknown, "");
+        for entry in script.entries.iter_mut().rev().take(4) {
+            match &mut entry.record {
+                Record::StepBegan { detail, .. } => *detail = "1 pod of checkout".into(),
+                Record::FaultBegan(start) => {
+                    start.manner = Some(Manner::Graceful);
+                    start.victims = victims.iter().map(|uid| uid.to_string()).collect();
+                }
+                _ => {}
+            }
+        }
+        script
+    }
+
     fn undo(self, seconds: f64, early: bool) -> Self {
         self.at(seconds, Record::Changing { id: 0, change: Change::Cordon { node: "n1".into(), uid: String::new() } })
             .at(seconds, Record::Undoing { id: 0, early })

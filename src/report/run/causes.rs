@@ -1,7 +1,7 @@
 //! What is inferred rather than observed: findings with their fixes, and advice on tuning.
 
 use crate::analysis::result::RunResult;
-use crate::model::{Finding, Severity, StepKind, Verdict};
+use crate::model::{Finding, Manner, Severity, Verdict};
 use crate::report::document::{Block, Text};
 use crate::report::words::sentence;
 use crate::text::{count, some_of};
@@ -11,7 +11,7 @@ const MOST_FINDINGS: usize = 6;
 pub fn section(result: &RunResult) -> Vec<Block> {
     let findings = by_severity(result);
     // The audit rates slow failover low in general, but after a node's death it is the point.
-    let killed = result.faults.iter().any(|fault| fault.kind == StepKind::Kill);
+    let killed = result.faults.iter().any(|fault| fault.manner() == Manner::Abrupt);
     let matters = |each: &&Finding| each.severity >= Severity::Medium || (killed && each.rule == "slow-node-failover");
     let (mut main, mut lesser): (Vec<_>, Vec<_>) = findings.into_iter().partition(matters);
     lesser.splice(0..0, main.split_off(main.len().min(MOST_FINDINGS)));

@@ -1,0 +1,58 @@
+//! Scaling and eviction.
+
+use serde_json::{Value, json};
+
+use crate::call::{Call, Reply};
+use crate::controllers::{is_ready, is_terminating, terminate};
+use crate::rest::{check_preconditions, find, write};
+use crate::selector::has_labels;
+use crate::store::{Store, number};
+
+/// Reads or writes a workload's `scale`, which shares the workload's version and can change only its replicas.
+pub fn scale(store: &mut Store, call: &Call) -> Result<Reply, Reply> {
+    let mut workload = find(store, &call.key)?;
+    if call.is_write() {
+        check_preconditions(&workload, &call.body["metadata"])?;
+        if let Some(replicas) = call.body["spec"].get("replicas") {
+            let mut value = workload.value.clone();
+            value["spec"]["replicas"] = json!(number(replicas));
+            workload = write(store, &call.key, value, call.manager());
+        }
+    }
+    let replicas = number(&workload.value["spec"]["replicas"]);
+    let metadata = ["name", "namespace", "uid", "resourceVersion"];
+    let metadata: Value = metadata.into_iter().map(|key| (key, workload.value["metadata"][key].clone())).collect();
+    let spec = if replicas == 0 { json!({}) } else { json!({"replicas": replicas}) };
+    Ok(Reply::ok(json!({"apiVersion": "autoscaling/v1", "kind": "Scale", "metadata": metadata, "spec": spec})))
+}
+
+/// Starts a pod's termination, unless it is ready and its budget has no room.
+pub fn evict(store: &mut Store, call: &Call) -> Result<Reply, Reply> {
+    let pod = find(store, &call.key)?;
+    check_preconditions(&pod, &call.body["deleteOptions"]["preconditions"])?;
+    let mut budgets = store.all("poddisruptionbudgets");
+    budgets.retain(|budget| {
+        budget.key.namespace == pod.key.namespace
+            && has_labels(&pod.value, &budget.value["spec"]["selector"]["matchLabels"])
+    });
+    match budgets.as_slice() {
+        _ if is_terminating(&pod.value) || !is_ready(&pod.value) => {}
+        [] => {}
+        [budget] => {
+            let status = &budget.value["status"];
+            let Some(left) = number(&status["disruptionsAllowed"]).checked_sub(1) else {
+                let message = format!(
+                    "The disruption budget {} needs {} healthy pods and has {} currently",
+                    budget.key.name, status["desiredHealthy"], status["currentHealthy"]
+                );
+                let details = json!({"causes": [{"reason": "DisruptionBudget", "message": message}]});
+                let refusal = "Cannot evict pod as it would violate the pod's disruption budget.";
+                return Err(Reply::failure_with(429, refusal, details));
+            };
+            store.edit(&budget.key, |budget| budget["status"]["disruptionsAllowed"] = json!(left));
+        }
+        _ => return Err(Reply::failure(500, "This pod has more than one PodDisruptionBudget")),
+    }
+    terminate(store, &pod.key);
+    Ok(Reply { code: 201, body: json!({"kind": "Status", "status": "Success"}).to_string() })
+}

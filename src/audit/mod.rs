@@ -1,23 +1,24 @@
 //! Finds the weaknesses that a drill would expose, from a snapshot alone.
 
-mod autoscaler;
+mod autoscaler_status;
 pub mod drift;
+mod facts;
 #[cfg(test)]
 pub mod fixture;
 mod patches;
 pub mod result;
 mod rules;
-mod survey;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
 use ipnet::IpNet;
 
+use self::drift::SnapshotDrift;
+use self::facts::Facts;
 use self::result::Audit;
 pub use self::rules::{ACCEPT_ANNOTATION, rule_ids};
-use self::rules::{Findings, autoscaling, budgets, lifecycle, pending, pod_range, replicas, room, scale_down};
-use self::survey::Survey;
-use crate::k8s::objects::{Node, Resource, Snapshot};
+use self::rules::{Findings, InDrills, RULES, pending, pod_range};
+use crate::k8s::objects::{Meta, Resource, Snapshot};
 use crate::k8s::sim::WatchedService;
 use crate::k8s::sim::index::Index;
 use crate::model::Finding;
@@ -26,9 +27,7 @@ use crate::model::Finding;
 pub const SCALE_DOWN_THRESHOLD: f64 = 0.5;
 const FORMAT: u32 = 1;
 
-/// What a drill does to the workloads that share its nodes, whether or not it watches them.
-const BYSTANDER_RULES: [&str; 4] = ["replicas-on-one-node", "single-replica", "pdb-blocks-drain", "pdb-overlap"];
-
+/// What to audit, and what the snapshot cannot tell.
 #[derive(Debug, Clone)]
 pub struct Options {
     /// `None` is every namespace.
@@ -49,43 +48,48 @@ impl Default for Options {
     }
 }
 
-/// `again` is a later look at the Services that [`drift::suspects`] names.
+impl Options {
+    /// Whether an object is in the audited namespace.
+    fn covers(&self, object: &Meta) -> bool {
+        self.namespace.as_ref().is_none_or(|namespace| *namespace == object.namespace)
+    }
+}
+
+/// Audits a snapshot. `again` is a later look at the Services that [`drift::suspects`] names.
 pub fn audit(snapshot: &Snapshot, again: Option<&Snapshot>, options: &Options) -> Audit {
     let index = Index::new(snapshot);
-    let survey = Survey::new(&index, options.namespace.as_deref());
-    let mut findings = Findings::new(snapshot, &options.ignored_rules);
-    check_resilience(&survey, &mut findings);
-    drift::check(&index, again, |service| survey.covers(&service.metadata), &mut findings);
-    let pod_ranges = pod_range::check(&survey, &options.pod_ranges, &mut findings);
-    let scale_down = scale_down::check(&survey, options.scale_down_threshold, &mut findings);
-    let (findings, accepted, not_checked) = findings.finish();
+    let drift = SnapshotDrift::find(&index, again, |service| options.covers(&service.metadata));
+    let facts = Facts::new(&index, options, drift);
+    let rules = RULES.iter().copied().filter(|rule| !options.ignored_rules.iter().any(|id| id == rule.id));
+    let findings = Findings::gather(rules, &facts);
     let knows_pods = snapshot.has(Resource::Pods);
-    Audit {
+    let mut audit = Audit {
         format: FORMAT,
         taken_at: snapshot.taken_at,
         namespace: options.namespace.clone(),
         node_count: snapshot.has(Resource::Nodes).then_some(snapshot.nodes.len()),
-        zone_count: snapshot.nodes.iter().filter_map(Node::zone).collect::<HashSet<_>>().len(),
-        workloads: if knows_pods { survey.placements() } else { Vec::new() },
-        nodes: if knows_pods { survey.node_costs() } else { Vec::new() },
-        scale_down,
-        pod_ranges,
-        pending: pending::reasons(&survey),
-        findings,
-        accepted,
-        not_checked,
-    }
+        zone_count: facts.zone_count,
+        workloads: if knows_pods { facts.placements() } else { Vec::new() },
+        nodes: if knows_pods { facts.node_costs() } else { Vec::new() },
+        pod_ranges: pod_range::measure_all(&facts),
+        pending: pending::reasons(&facts),
+        scale_down: facts.node_uses.into_iter().map(|(_, used)| used).collect(),
+        findings: findings.open,
+        accepted: findings.accepted,
+        not_checked: findings.not_checked.into_iter().collect(),
+    };
+    audit.scale_down.sort_by_key(|used| used.outlook);
+    audit
 }
 
 /// The findings that bear on a drill of these nodes and Services, and the rules that were not checked.
 pub fn concerning(snapshot: &Snapshot, nodes: &[String], services: &[WatchedService]) -> (Vec<Finding>, Vec<String>) {
     let index = Index::new(snapshot);
-    let survey = Survey::new(&index, None);
-    let mut findings = Findings::new(snapshot, &["scale-down-blocked".into()]);
-    check_resilience(&survey, &mut findings);
+    let options = Options::default();
     let targets: Vec<_> = services.iter().filter_map(|it| snapshot.service(&it.namespace, &it.name)).collect();
-    drift::check(&index, None, |service| targets.contains(&service), &mut findings);
-    pod_range::check(&survey, &[], &mut findings);
+    let drift = SnapshotDrift::find(&index, None, |service| targets.contains(&service));
+    let rules = RULES.iter().copied().filter(|rule| rule.in_drills != InDrills::Never);
+    let found = Findings::gather(rules, &Facts::new(&index, &options, drift));
 
     let objects_over = |pods: Vec<_>| -> BTreeSet<_> {
         let budgets = index.budgets_over(&pods).into_iter().map(|id| snapshot.budgets[id].object());
@@ -97,28 +101,14 @@ pub fn concerning(snapshot: &Snapshot, nodes: &[String], services: &[WatchedServ
     watched.insert(rules::CLUSTER.into());
     let on_nodes = nodes.iter().filter_map(|name| index.node_id(name)).flat_map(|node| &index.pods_on[node]);
     let bystanders = objects_over(on_nodes.copied().filter(|pod| !index.pod(*pod).belongs_to_node()).collect());
+    let hurts_bystander = |finding: &Finding| {
+        bystanders.contains(&finding.object)
+            && RULES.iter().any(|rule| rule.id == finding.rule && rule.in_drills == InDrills::TargetsAndBystanders)
+    };
 
-    let (findings, _, mut not_checked) = findings.finish();
-    let (mut findings, others): (Vec<_>, _) = findings.into_iter().partition(|it| watched.contains(&it.object));
-    findings.extend(
-        others.into_iter().filter(|it| bystanders.contains(&it.object) && BYSTANDER_RULES.contains(&&*it.rule)),
-    );
-    not_checked.retain(|gap| gap.unread);
-    let lines =
-        result::by_reason(&not_checked).into_iter().map(|(reason, rules)| format!("{}: {reason}", rules.join(", ")));
+    let (mut findings, others): (Vec<_>, _) = found.open.into_iter().partition(|it| watched.contains(&it.object));
+    findings.extend(others.into_iter().filter(hurts_bystander));
+    let unread: Vec<_> = found.not_checked.into_iter().filter(|gap| gap.unread).collect();
+    let lines = result::by_reason(&unread).into_iter().map(|(reason, rules)| format!("{}: {reason}", rules.join(", ")));
     (findings, lines.collect())
-}
-
-fn check_resilience(survey: &Survey<'_>, findings: &mut Findings) {
-    for check in [
-        replicas::check,
-        rules::spreading::check,
-        budgets::check,
-        lifecycle::check,
-        room::check,
-        pending::check,
-        autoscaling::check,
-    ] {
-        check(survey, findings);
-    }
 }

@@ -7,6 +7,7 @@ use serde::Serialize;
 use crate::k8s::objects::Timestamp;
 use crate::model::Finding;
 
+/// The result of an audit.
 #[derive(Debug, Serialize)]
 pub struct Audit {
     pub format: u32,
@@ -17,7 +18,7 @@ pub struct Audit {
     pub node_count: Option<usize>,
     pub zone_count: usize,
     /// The most exposed first.
-    pub workloads: Vec<Placement>,
+    pub workloads: Vec<WorkloadPlacement>,
     /// The costliest to lose first.
     pub nodes: Vec<NodeCost>,
     pub scale_down: Vec<NodeUse>,
@@ -31,7 +32,7 @@ pub struct Audit {
 
 /// Where a Deployment's or StatefulSet's ready pods are.
 #[derive(Debug, Serialize)]
-pub struct Placement {
+pub struct WorkloadPlacement {
     pub kind: String,
     pub namespace: String,
     pub name: String,
@@ -45,6 +46,7 @@ pub struct Placement {
     pub left: usize,
 }
 
+/// What the loss of one node would cost.
 #[derive(Debug, Serialize)]
 pub struct NodeCost {
     pub name: String,
@@ -70,15 +72,16 @@ pub struct NodeUse {
     pub gpu: Option<f64>,
     /// `None` under Karpenter, which has no threshold.
     pub threshold: Option<f64>,
-    pub outlook: Outlook,
-    pub pins: Vec<Pin>,
+    pub outlook: ScaleDownOutlook,
+    pub pins: Vec<NodePin>,
     /// What would pin it, but for `safe-to-evict: "true"`.
-    pub overridden: Vec<Pin>,
+    pub overridden: Vec<NodePin>,
 }
 
+/// What an autoscaler would do with a node.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Outlook {
+pub enum ScaleDownOutlook {
     /// It would go, but for some of its pods.
     Pinned,
     OptedOut,
@@ -87,13 +90,15 @@ pub enum Outlook {
     Busy,
 }
 
+/// A pod that keeps an autoscaler from removing its node.
 #[derive(Debug, Serialize)]
-pub struct Pin {
+pub struct NodePin {
     pub pod: String,
     pub cause: PinCause,
     pub detail: String,
 }
 
+/// Why a pod pins its node.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum PinCause {
@@ -106,6 +111,7 @@ pub enum PinCause {
     NoRoom,
 }
 
+/// A range from which nodes get their pod CIDRs, and how many more it has room for.
 #[derive(Debug, Serialize)]
 pub struct PodRange {
     pub range: String,
@@ -114,11 +120,12 @@ pub struct PodRange {
     pub block: u8,
     pub ceiling: u64,
     pub headroom: u64,
-    pub pools: Vec<Pool>,
+    pub pools: Vec<NodePool>,
 }
 
+/// The nodes of one pool within a pod range.
 #[derive(Debug, Serialize)]
-pub struct Pool {
+pub struct NodePool {
     /// `None` for nodes with no pool label.
     pub name: Option<String>,
     pub nodes: usize,
@@ -146,6 +153,7 @@ pub struct PendingReason {
     pub nodes: usize,
 }
 
+/// A rule that could not be checked, or only in part.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct NotChecked {
     pub rule: &'static str,
@@ -163,7 +171,7 @@ pub fn by_reason(gaps: &[NotChecked]) -> BTreeMap<&str, Vec<&'static str>> {
     rules
 }
 
-/// Rounded down, so that a node just under a threshold does not read as at it.
+/// A share as a percentage, rounded down so that a node just under a threshold does not read as at it.
 pub fn whole_percent(share: f64) -> String {
     format!("{:.0}%", (share * 100.0 + 1e-9).floor())
 }

@@ -1,7 +1,9 @@
+//! `gameday audit`.
+
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use clap::builder::PossibleValuesParser;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use ipnet::IpNet;
 
 use super::{print, print_json, say};
@@ -49,7 +51,7 @@ pub struct Args {
     #[arg(long)]
     full: bool,
     /// Exit with 1 if there is a finding of this severity or above
-    #[arg(long, value_name = "SEVERITY")]
+    #[arg(long, value_name = "SEVERITY", value_parser = severity())]
     fail_on: Option<Severity>,
     /// Leave these rules out
     #[arg(long, value_name = "RULE", value_delimiter = ',', hide_possible_values = true)]
@@ -109,6 +111,7 @@ pub async fn run(args: Args, access: &Access) -> Result<Exit, Failure> {
     Ok(args.fail_on.map_or(Exit::Pass, |severity| verdict(&audit, &snapshot, severity)))
 }
 
+/// The exit code under `--fail-on`, whose reason it says.
 fn verdict(audit: &Audit, snapshot: &Snapshot, fail_on: Severity) -> Exit {
     // A file may lack a kind because the cluster has none, but no cluster lacks these.
     let is_hollow = [Resource::Nodes, Resource::Pods, Resource::Deployments].iter().any(|it| !snapshot.has(*it));
@@ -139,6 +142,11 @@ fn read_files(paths: &[PathBuf]) -> Result<Snapshot, Failure> {
         read.map_err(|error| refuse(path, error))?;
     }
     saved.finish().map_err(|error| refuse(&paths[0], error))
+}
+
+fn severity() -> impl TypedValueParser<Value = Severity> {
+    PossibleValuesParser::new(Severity::ALL.map(Severity::name))
+        .try_map(|name| Severity::ALL.into_iter().find(|it| it.name() == name).ok_or("no such severity"))
 }
 
 fn cidr(text: &str) -> Result<IpNet, &'static str> {

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+/// One weakness of one object, with its evidence and its fix.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
     /// A stable id, such as `replicas-on-one-node`.
@@ -21,7 +22,8 @@ pub struct Finding {
     pub names: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
+/// How grave a finding is, the least first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     Info,
@@ -31,6 +33,9 @@ pub enum Severity {
 }
 
 impl Severity {
+    pub const ALL: [Self; 4] = [Self::Info, Self::Low, Self::Medium, Self::High];
+
+    /// Its name in JSON, in reports and on the command line.
     pub fn name(self) -> &'static str {
         match self {
             Self::Info => "info",

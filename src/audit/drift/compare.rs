@@ -6,47 +6,53 @@ use std::time::Duration;
 use chrono::TimeDelta;
 
 use super::{PROPAGATION, SLOW_START, View};
+use crate::audit::rules::{Rule, endpoints};
 use crate::k8s::objects::{Backend, Condition, Endpoints, IntOrString, Pod, Timestamp, merge_slices};
 
+/// A way in which a pod and its endpoint can disagree.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Kind {
-    Missing(Source),
-    ListedUnready(Source),
+pub enum MismatchKind {
+    Missing(EndpointSource),
+    ListedUnready(EndpointSource),
     /// Its containers are ready and its node is back, but its `Ready` condition was never put back.
     ConditionStuck,
     OnDeadNode,
-    PodGone(Source),
-    PodUnready(Source),
+    PodGone(EndpointSource),
+    PodUnready(EndpointSource),
     /// No drift: the pod is out of the endpoints because it is not ready.
     Unready,
 }
 
+/// The objects that list a Service's endpoints.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Source {
+pub enum EndpointSource {
     Slices,
     Legacy,
 }
 
-impl Kind {
-    pub fn rule(self) -> &'static str {
+impl MismatchKind {
+    /// The rule under which it is reported.
+    pub fn rule(self) -> &'static Rule {
         match self {
-            Self::Missing(_) => "ready-pod-not-in-endpoints",
-            Self::ListedUnready(_) | Self::ConditionStuck => "endpoint-stuck-not-ready",
-            Self::OnDeadNode => "endpoint-on-dead-node",
-            Self::PodGone(_) | Self::PodUnready(_) => "endpoint-without-pod",
-            Self::Unready => "pod-not-ready",
+            Self::Missing(_) => &endpoints::READY_POD_MISSING,
+            Self::ListedUnready(_) | Self::ConditionStuck => &endpoints::STUCK_NOT_READY,
+            Self::OnDeadNode => &endpoints::ON_DEAD_NODE,
+            Self::PodGone(_) | Self::PodUnready(_) => &endpoints::WITHOUT_POD,
+            Self::Unready => &endpoints::POD_NOT_READY,
         }
     }
 
+    /// How long it must last to be reported.
     pub fn patience(self) -> Duration {
         // A kubelet that was cut off takes a while to hear that its pods were marked unready.
         if matches!(self, Self::Unready | Self::ConditionStuck) { SLOW_START } else { PROPAGATION }
     }
 }
 
+/// One pod or endpoint that disagrees with the rest.
 #[derive(Debug, Clone, Copy)]
 pub struct Mismatch<'a> {
-    pub kind: Kind,
+    pub kind: MismatchKind,
     pub id: &'a str,
     pub name: &'a str,
     pub node: Option<&'a str>,
@@ -55,26 +61,27 @@ pub struct Mismatch<'a> {
     pub changed_at: Option<Timestamp>,
 }
 
+/// Every disagreement in a Service.
 pub fn mismatches<'a>(view: &View<'a>) -> Vec<Mismatch<'a>> {
     if view.service.selector().is_none() {
         return Vec::new();
     }
     let pods: Vec<_> = view.pods.iter().copied().filter(|pod| view.service.selects(pod)).collect();
-    let mut found = against(Source::Slices, &merge_slices(view.slices.iter().copied(), None), &pods, view);
+    let mut found = against(EndpointSource::Slices, &merge_slices(view.slices.iter().copied(), None), &pods, view);
     // With that setting the legacy object lists every pod as ready, and so says nothing.
     let is_comparable = |legacy: &&Endpoints| !legacy.is_truncated() && !view.service.spec.publish_not_ready_addresses;
     if let Some(legacy) = view.endpoints.filter(is_comparable) {
-        found.extend(against(Source::Legacy, &legacy_backends(legacy), &pods, view));
+        found.extend(against(EndpointSource::Legacy, &legacy_backends(legacy), &pods, view));
     }
     for pod in pods.into_iter().filter(|pod| pod.is_active() && !pod.is_ready() && pod.status.phase == "Running") {
         if !is_dead(pod.node(), view) {
             let is_gated = pod.condition("Ready").is_some_and(|ready| ready.reason == "ReadinessGatesNotReady");
             let should_be_ready = pod.condition("ContainersReady").is_some_and(Condition::is_true) && !is_gated;
             match (should_be_ready, view.nodes) {
-                (false, _) => found.push(of_pod(Kind::Unready, pod)),
+                (false, _) => found.push(of_pod(MismatchKind::Unready, pod)),
                 (true, Some(_)) => {
                     let changed_at = ready_changed_at(pod).max(node_changed_at(pod.node(), view));
-                    found.push(Mismatch { changed_at, ..of_pod(Kind::ConditionStuck, pod) });
+                    found.push(Mismatch { changed_at, ..of_pod(MismatchKind::ConditionStuck, pod) });
                 }
                 // Every pod on a dead node looks like this, and the nodes are not known.
                 (true, None) => {}
@@ -84,17 +91,23 @@ pub fn mismatches<'a>(view: &View<'a>) -> Vec<Mismatch<'a>> {
     found
 }
 
-fn against<'a>(source: Source, backends: &[Backend<'a>], pods: &[&'a Pod], view: &View<'a>) -> Vec<Mismatch<'a>> {
+/// The disagreements between the pods and one source of endpoints.
+fn against<'a>(
+    source: EndpointSource,
+    backends: &[Backend<'a>],
+    pods: &[&'a Pod],
+    view: &View<'a>,
+) -> Vec<Mismatch<'a>> {
     let mut found = Vec::new();
     let listed: HashMap<_, _> = backends.iter().map(|backend| (backend.id, backend)).collect();
     for pod in pods.iter().filter(|pod| pod.is_healthy() && !pod.status.pod_ip.is_empty()) {
         match listed.get(pod.metadata.uid.as_str()).or(listed.get(pod.status.pod_ip.as_str())) {
             // It is right to leave out a pod whose node has gone.
             _ if is_dead(pod.node(), view) => {}
-            None if source == Source::Legacy && !has_a_port(pod, view) => {}
-            None => found.push(of_pod(Kind::Missing(source), pod)),
+            None if source == EndpointSource::Legacy && !has_a_port(pod, view) => {}
+            None => found.push(of_pod(MismatchKind::Missing(source), pod)),
             Some(backend) if !backend.ready && !backend.terminating => {
-                found.push(of_pod(Kind::ListedUnready(source), pod));
+                found.push(of_pod(MismatchKind::ListedUnready(source), pod));
             }
             Some(_) => {}
         }
@@ -103,19 +116,19 @@ fn against<'a>(source: Source, backends: &[Backend<'a>], pods: &[&'a Pod], view:
     for backend in backends.iter().filter(|backend| backend.ready && backend.is_pod) {
         let pod = by_uid.get(backend.id).copied();
         let (kind, changed_at) = match pod {
-            _ if source == Source::Slices && is_dead(backend.node, view) => {
-                (Kind::OnDeadNode, node_changed_at(backend.node, view))
+            _ if source == EndpointSource::Slices && is_dead(backend.node, view) => {
+                (MismatchKind::OnDeadNode, node_changed_at(backend.node, view))
             }
             Some(pod) if pod.is_healthy() => continue,
-            Some(pod) if pod.is_active() => (Kind::PodUnready(source), ready_changed_at(pod)),
-            _ => (Kind::PodGone(source), pod.and_then(deleted_at)),
+            Some(pod) if pod.is_active() => (MismatchKind::PodUnready(source), ready_changed_at(pod)),
+            _ => (MismatchKind::PodGone(source), pod.and_then(deleted_at)),
         };
         found.push(Mismatch { kind, id: backend.id, name: backend.name, node: backend.node, pod, changed_at });
     }
     found
 }
 
-/// The legacy object leaves out a pod that has none of the named ports that the Service targets.
+/// Whether a pod has a port that the Service targets. The legacy object leaves out one that has none.
 fn has_a_port(pod: &Pod, view: &View<'_>) -> bool {
     let declares = |name: &str| pod.spec.lasting_containers().flat_map(|it| &it.ports).any(|port| port.name == name);
     let ports = &view.service.spec.ports;
@@ -130,7 +143,7 @@ fn is_dead(node: Option<&str>, view: &View<'_>) -> bool {
     view.nodes.zip(node).is_some_and(|(nodes, name)| nodes.get(name).is_none_or(|node| !node.is_ready()))
 }
 
-fn of_pod(kind: Kind, pod: &Pod) -> Mismatch<'_> {
+fn of_pod(kind: MismatchKind, pod: &Pod) -> Mismatch<'_> {
     let (id, name) = (&pod.metadata.uid, &pod.metadata.name);
     Mismatch { kind, id, name, node: pod.node(), pod: Some(pod), changed_at: ready_changed_at(pod) }
 }
@@ -148,6 +161,7 @@ fn deleted_at(pod: &Pod) -> Option<Timestamp> {
     pod.metadata.deletion_timestamp?.checked_sub_signed(grace)
 }
 
+/// The addresses of a legacy Endpoints object, each pod once.
 pub fn legacy_backends(endpoints: &Endpoints) -> Vec<Backend<'_>> {
     let mut by_id = BTreeMap::new();
     for subset in &endpoints.subsets {

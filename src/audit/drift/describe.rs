@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::compare::{Kind, Mismatch, Source, legacy_backends, mismatches};
+use super::compare::{EndpointSource, Mismatch, MismatchKind, legacy_backends, mismatches};
 use super::{Lasting, View};
 use crate::k8s::objects::{Backend, Container, Pod, merge_slices};
 use crate::model::{Finding, Severity};
@@ -14,21 +14,21 @@ pub fn describe(view: &View<'_>, group: &[Lasting<'_>]) -> Finding {
     for (mismatch, _) in group {
         by_kind.entry(mismatch.kind).or_default().push(mismatch);
     }
-    let kind = by_kind.keys().next().copied().unwrap_or(Kind::Unready);
-    let mut sentences = vec![census(view) + "."];
+    let kind = by_kind.keys().next().copied().unwrap_or(MismatchKind::Unready);
+    let mut sentences = vec![ready_counts(view) + "."];
     for (kind, members) in &by_kind {
         let names = members.iter().map(|member| member.name).collect::<BTreeSet<_>>();
-        sentences.push(format!("{} {}: {}.", count(members.len(), "pod"), predicament(*kind), some_of(names, 3)));
+        sentences.push(format!("{} {}: {}.", count(members.len(), "pod"), state_in_words(*kind), some_of(names, 3)));
     }
     let longest = group.iter().map(|(_, lasted)| *lasted).max().unwrap_or_default();
     if !longest.is_zero() {
         sentences.push(format!("This has lasted at least {}.", seconds(longest.as_secs_f64())));
     }
-    sentences.extend(whereabouts(view, group));
-    sentences.extend(unready(view, kind));
+    sentences.extend(nodes_sentence(view, group));
+    sentences.extend(unready_sentence(view, kind));
     let names: BTreeSet<_> = group.iter().map(|(mismatch, _)| mismatch.name.to_owned()).collect();
     Finding {
-        rule: kind.rule().into(),
+        rule: kind.rule().id.into(),
         severity: by_kind.keys().map(|kind| severity(*kind)).max().unwrap_or(Severity::Low),
         object: format!("Service {}", view.service.metadata.key()),
         message: sentences.join(" "),
@@ -38,8 +38,8 @@ pub fn describe(view: &View<'_>, group: &[Lasting<'_>]) -> Finding {
     }
 }
 
-/// `300 Ready, 117 in endpoints`.
-pub fn census(view: &View<'_>) -> String {
+/// The Ready pods against the ready endpoints: `300 Ready, 117 in endpoints`.
+pub fn ready_counts(view: &View<'_>) -> String {
     let ready = |backends: Vec<Backend<'_>>| thousands(backends.iter().filter(|it| it.ready).count() as u64);
     let pods = view.pods.iter().filter(|pod| view.service.selects(pod) && pod.is_healthy()).count();
     let sliced = ready(merge_slices(view.slices.iter().copied(), None));
@@ -49,32 +49,34 @@ pub fn census(view: &View<'_>) -> String {
     format!("{} Ready, {sliced} in endpoints{aside}", thousands(pods as u64))
 }
 
-fn predicament(kind: Kind) -> String {
-    let place = |source| if source == Source::Slices { "the EndpointSlices" } else { "the legacy Endpoints" };
+fn state_in_words(kind: MismatchKind) -> String {
+    let place = |source| if source == EndpointSource::Slices { "the EndpointSlices" } else { "the legacy Endpoints" };
     match kind {
-        Kind::Missing(source) => format!("Ready but missing from {}", place(source)),
-        Kind::ListedUnready(source) => format!("Ready but listed as not ready in {}", place(source)),
-        Kind::ConditionStuck => "not Ready although the containers and the node are".into(),
-        Kind::OnDeadNode => "still routed to on a node that is gone or not Ready".into(),
-        Kind::PodGone(source) => format!("gone or terminating but listed as ready in {}", place(source)),
-        Kind::PodUnready(source) => format!("not Ready but listed as ready in {}", place(source)),
-        Kind::Unready => "running but not Ready".into(),
+        MismatchKind::Missing(source) => format!("Ready but missing from {}", place(source)),
+        MismatchKind::ListedUnready(source) => format!("Ready but listed as not ready in {}", place(source)),
+        MismatchKind::ConditionStuck => "not Ready although the containers and the node are".into(),
+        MismatchKind::OnDeadNode => "still routed to on a node that is gone or not Ready".into(),
+        MismatchKind::PodGone(source) => format!("gone or terminating but listed as ready in {}", place(source)),
+        MismatchKind::PodUnready(source) => format!("not Ready but listed as ready in {}", place(source)),
+        MismatchKind::Unready => "running but not Ready".into(),
     }
 }
 
-/// kube-proxy reads only the slices; the legacy object misleads older ingress controllers alone.
-fn severity(kind: Kind) -> Severity {
-    use Source::Legacy;
+/// The severity of a mismatch. kube-proxy reads only the slices; the legacy object misleads older ingress
+/// controllers alone.
+fn severity(kind: MismatchKind) -> Severity {
+    use EndpointSource::Legacy;
     match kind {
-        Kind::Unready => Severity::Low,
-        Kind::Missing(Legacy) | Kind::ListedUnready(Legacy) | Kind::PodGone(Legacy) | Kind::PodUnready(Legacy) => {
-            Severity::Medium
-        }
+        MismatchKind::Unready => Severity::Low,
+        MismatchKind::Missing(Legacy)
+        | MismatchKind::ListedUnready(Legacy)
+        | MismatchKind::PodGone(Legacy)
+        | MismatchKind::PodUnready(Legacy) => Severity::Medium,
         _ => Severity::High,
     }
 }
 
-fn whereabouts(view: &View<'_>, group: &[Lasting<'_>]) -> Option<String> {
+fn nodes_sentence(view: &View<'_>, group: &[Lasting<'_>]) -> Option<String> {
     let nodes = view.nodes?;
     let names: BTreeSet<_> = group.iter().filter_map(|(mismatch, _)| mismatch.node).collect();
     let known: Vec<_> = names.iter().filter_map(|name| nodes.get(name)).collect();
@@ -86,12 +88,12 @@ fn whereabouts(view: &View<'_>, group: &[Lasting<'_>]) -> Option<String> {
     (!names.is_empty()).then(|| format!("On {} ({}), {spot}.", count(names.len(), "node"), some_of(&names, 3)))
 }
 
-fn unready(view: &View<'_>, about: Kind) -> Option<String> {
-    let all: Vec<Mismatch<'_>> = mismatches(view).into_iter().filter(|it| it.kind == Kind::Unready).collect();
+fn unready_sentence(view: &View<'_>, about: MismatchKind) -> Option<String> {
+    let all: Vec<Mismatch<'_>> = mismatches(view).into_iter().filter(|it| it.kind == MismatchKind::Unready).collect();
     let first = all.iter().min_by_key(|mismatch| mismatch.changed_at)?.pod?;
     let example = format!("{}: {}.", first.metadata.name, why_unready(first, view).trim_end_matches('.'));
     Some(match about {
-        Kind::Unready => example,
+        MismatchKind::Unready => example,
         _ => format!("Not drift, and not counted here: {} not Ready, such as {example}", count(all.len(), "pod")),
     })
 }
@@ -118,22 +120,25 @@ fn failing_probe(container: &Container) -> Option<String> {
     Some(format!("container {} fails its readiness probe{request}", container.name))
 }
 
-fn fix(kind: Kind) -> &'static str {
+fn fix(kind: MismatchKind) -> &'static str {
     match kind {
-        Kind::Missing(_) | Kind::ListedUnready(_) | Kind::PodGone(_) | Kind::PodUnready(_) => {
+        MismatchKind::Missing(_)
+        | MismatchKind::ListedUnready(_)
+        | MismatchKind::PodGone(_)
+        | MismatchKind::PodUnready(_) => {
             "The endpoint controllers are behind or stuck. Look for FailedToUpdateEndpointSlices in the Service's \
              events, and at kube-controller-manager's health and API rate limit. Changing any annotation on the \
              Service makes them work it out afresh."
         }
-        Kind::ConditionStuck => {
+        MismatchKind::ConditionStuck => {
             "The kubelet did not restore the pods' Ready condition after its node came back. Delete the pods, or \
              restart that kubelet."
         }
-        Kind::OnDeadNode => {
+        MismatchKind::OnDeadNode => {
             "Delete those pods, so that the endpoints are worked out afresh. Drain a node before deleting it or \
              shutting it down; on spot nodes, run a termination handler that does."
         }
-        Kind::Unready => {
+        MismatchKind::Unready => {
             "The endpoints are right to leave these pods out. Mend what the probe or the container reports."
         }
     }

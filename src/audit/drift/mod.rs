@@ -4,17 +4,17 @@
 
 mod compare;
 mod describe;
-mod looks;
+mod snapshots;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use self::compare::{Kind, Mismatch, mismatches};
+use self::compare::{Mismatch, MismatchKind, mismatches};
 use self::describe::describe;
-pub(super) use self::looks::check;
-pub use self::looks::suspects;
+pub(super) use self::snapshots::SnapshotDrift;
+pub use self::snapshots::suspects;
 use crate::k8s::objects::{EndpointSlice, Endpoints, Event, Node, Pod, Service};
 use crate::model::{Finding, Time};
 
@@ -35,15 +35,16 @@ pub struct View<'a> {
     pub events: Vec<&'a Event>,
 }
 
-/// Follows one Service through a run.
+/// The drift of one Service through a run.
 #[derive(Debug, Default)]
 pub struct Tracker {
-    since: HashMap<(Kind, String), Time>,
+    since: HashMap<(MismatchKind, String), Time>,
     /// By rule: the finding at its worst, and how many mismatches it then had.
     worst: BTreeMap<&'static str, (usize, Finding)>,
 }
 
 impl Tracker {
+    /// Takes in the Service as it stands at `now`.
     pub fn observe(&mut self, now: Time, view: &View<'_>) {
         let mut since = HashMap::new();
         let mut lasting = Vec::new();
@@ -72,10 +73,11 @@ impl Tracker {
 /// A mismatch, and how long it has lasted at least.
 type Lasting<'a> = (Mismatch<'a>, Duration);
 
+/// Groups mismatches by the id of their rule.
 fn by_rule(lasting: Vec<Lasting<'_>>) -> BTreeMap<&'static str, Vec<Lasting<'_>>> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for item in lasting {
-        groups.entry(item.0.kind.rule()).or_default().push(item);
+        groups.entry(item.0.kind.rule().id).or_default().push(item);
     }
     groups
 }

@@ -4,19 +4,19 @@ use std::collections::{BTreeMap, HashSet};
 
 use chrono::TimeDelta;
 
-use super::{CLUSTER, Findings, Fix, finding};
-use crate::audit::autoscaler::Status;
-use crate::audit::survey::Survey;
+use super::{CLUSTER, Findings, Fix, InDrills, Rule, Scope};
+use crate::audit::autoscaler_status::AutoscalerStatus;
+use crate::audit::facts::Facts;
 use crate::k8s::objects::{AUTOSCALER_STATUS, Event, Resource, SCALE_UP_FAILURES, Snapshot};
 use crate::model::Severity;
 use crate::text::{clipped, count, some_of};
 
-const RULE: &str = "autoscaler-failing";
-/// Twice the longest that the autoscaler waits before it tries a group again.
+/// How old an event may be: twice the longest that the autoscaler waits before it tries a group again.
 const RECENT: TimeDelta = TimeDelta::hours(1);
 
+/// Why the autoscaler cannot add nodes, the most telling first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Cause {
+enum FailureCause {
     IpSpace,
     Quota,
     StockOut,
@@ -26,11 +26,11 @@ enum Cause {
 }
 
 /// What the autoscaler or the cloud says for each cause, in lower case with no spaces or underscores.
-const SIGNS: [(Cause, &[&str]); 5] = [
-    (Cause::IpSpace, &["ipspace", "insufficientfreeaddresses", "notenoughfreeaddresses", "subnetisfull"]),
-    (Cause::Quota, &["quota", "vcpulimitexceeded", "instancelimitexceeded", "maxspotinstancecountexceeded"]),
+const SIGNS: [(FailureCause, &[&str]); 5] = [
+    (FailureCause::IpSpace, &["ipspace", "insufficientfreeaddresses", "notenoughfreeaddresses", "subnetisfull"]),
+    (FailureCause::Quota, &["quota", "vcpulimitexceeded", "instancelimitexceeded", "maxspotinstancecountexceeded"]),
     (
-        Cause::StockOut,
+        FailureCause::StockOut,
         &[
             "resourcepoolexhausted",
             "stockout",
@@ -43,11 +43,11 @@ const SIGNS: [(Cause, &[&str]); 5] = [
             "skunotavailable",
         ],
     ),
-    (Cause::MaximumSize, &["maxnodegroupsizereached", "maxnodestotalreached", "maxtotalnodes", "limitreached"]),
-    (Cause::Unhealthy, &["clusterunhealthy"]),
+    (FailureCause::MaximumSize, &["maxnodegroupsizereached", "maxnodestotalreached", "maxtotalnodes", "limitreached"]),
+    (FailureCause::Unhealthy, &["clusterunhealthy"]),
 ];
 
-impl Cause {
+impl FailureCause {
     fn of(words: &str) -> Self {
         let words = words.to_lowercase().replace([' ', '_'], "");
         SIGNS
@@ -84,23 +84,33 @@ impl Cause {
     }
 }
 
-pub fn check(survey: &Survey<'_>, findings: &mut Findings) {
-    let snapshot = survey.index.snapshot;
+pub static RULE: Rule = Rule {
+    id: "autoscaler-failing",
+    needs: &[],
+    uses: &[Resource::AutoscalerStatus, Resource::Events],
+    scope: Scope::Cluster,
+    in_drills: InDrills::Targets,
+    check,
+};
+
+fn check(facts: &Facts<'_>, findings: &mut Findings) {
+    let snapshot = facts.index.snapshot;
     let pending = snapshot.pods.iter().filter(|pod| pod.unschedulable().is_some()).count();
     let mut evidence = BTreeMap::<_, Vec<_>>::new();
-    let status = Status::of(snapshot);
+    let status = AutoscalerStatus::of(snapshot);
     for (cause, words) in status.iter().flat_map(|status| from_status(status, pending)).chain(from_events(snapshot)) {
         evidence.entry(cause).or_default().push(words);
     }
-    match snapshot.autoscaler_status {
-        _ if status.is_some() || !snapshot.has(Resource::AutoscalerStatus) => {}
-        Some(_) => findings.skip(RULE, format!("the status in ConfigMap {AUTOSCALER_STATUS} is in no known form")),
-        None => findings
-            .skip(RULE, format!("there is no ConfigMap kube-system/{AUTOSCALER_STATUS}, so only events could tell")),
+    if status.is_none() && snapshot.has(Resource::AutoscalerStatus) {
+        let reason = match snapshot.autoscaler_status {
+            Some(_) => format!("the status in ConfigMap {AUTOSCALER_STATUS} is in no known form"),
+            None => format!("there is no ConfigMap kube-system/{AUTOSCALER_STATUS}, so only events could tell"),
+        };
+        findings.skip(&RULE, reason);
     }
     // The text form says only that a group backs off; an event may say why.
-    if let Some(explained) = evidence.keys().next().copied().filter(|cause| *cause <= Cause::StockOut) {
-        let unexplained = evidence.remove(&Cause::Unknown).unwrap_or_default();
+    if let Some(explained) = evidence.keys().next().copied().filter(|cause| *cause <= FailureCause::StockOut) {
+        let unexplained = evidence.remove(&FailureCause::Unknown).unwrap_or_default();
         evidence.entry(explained).or_default().extend(unexplained);
     }
     for (cause, words) in evidence {
@@ -110,13 +120,15 @@ pub fn check(survey: &Survey<'_>, findings: &mut Findings) {
             _ => (Severity::High, format!(" {} Pending.", count(pending, "pod"))),
         };
         let message = format!("The autoscaler cannot add nodes: {problem}.{waiting} {}.", some_of(words, 3));
-        findings.add_for_cluster(snapshot, finding(RULE, severity, CLUSTER.into(), message, Fix::words(fix)));
+        findings.add_for_cluster(snapshot, RULE.finding(severity, CLUSTER.into(), message, Fix::words(fix)));
     }
 }
 
-fn from_status(status: &Status, pending: usize) -> Vec<(Cause, String)> {
-    let mut evidence =
-        Vec::from_iter(status.cluster.is_unhealthy.then(|| (Cause::Unhealthy, "The cluster is Unhealthy".into())));
+fn from_status(status: &AutoscalerStatus, pending: usize) -> Vec<(FailureCause, String)> {
+    let mut evidence = Vec::new();
+    if status.cluster.is_unhealthy {
+        evidence.push((FailureCause::Unhealthy, "The cluster is Unhealthy".into()));
+    }
     // Which group a pod needs is not known, so a full group counts only when no other could grow.
     let all_are_full = status.groups.iter().all(|group| group.is_at_maximum() || group.max_size == Some(0));
     for group in &status.groups {
@@ -124,17 +136,21 @@ fn from_status(status: &Status, pending: usize) -> Vec<(Cause, String)> {
         if group.is_backing_off {
             let error =
                 if group.error.is_empty() { String::new() } else { format!(" ({})", clipped(&group.error, 300)) };
-            evidence.push((Cause::of(&group.error), format!("Group {name} is in Backoff{error}")));
+            evidence.push((FailureCause::of(&group.error), format!("Group {name} is in Backoff{error}")));
         } else if group.is_unhealthy {
-            evidence.push((Cause::Unhealthy, format!("Group {name} is Unhealthy")));
-        } else if let Some(most) = group.max_size.filter(|_| pending > 0 && all_are_full && group.is_at_maximum()) {
-            evidence.push((Cause::MaximumSize, format!("Group {name} is at its maximum of {most}")));
+            evidence.push((FailureCause::Unhealthy, format!("Group {name} is Unhealthy")));
+        } else if let Some(most) = group.max_size
+            && pending > 0
+            && all_are_full
+            && group.is_at_maximum()
+        {
+            evidence.push((FailureCause::MaximumSize, format!("Group {name} is at its maximum of {most}")));
         }
     }
     evidence
 }
 
-fn from_events(snapshot: &Snapshot) -> Vec<(Cause, String)> {
+fn from_events(snapshot: &Snapshot) -> Vec<(FailureCause, String)> {
     let is_recent = |event: &Event| event.last_seen().is_none_or(|seen| snapshot.taken_at - seen <= RECENT);
     let mut events: Vec<_> =
         snapshot.events.iter().filter(|it| SCALE_UP_FAILURES.contains(&&*it.reason) && is_recent(it)).collect();
@@ -143,10 +159,10 @@ fn from_events(snapshot: &Snapshot) -> Vec<(Cause, String)> {
     let waiting: HashSet<_> = waiting.map(|pod| (&pod.metadata.namespace, &pod.metadata.name)).collect();
     let mut seen = HashSet::new();
     let describe = |event: &Event| {
-        let (cause, pod) = (Cause::of(&format!("{} {}", event.reason, event.message)), &event.involved_object);
+        let (cause, pod) = (FailureCause::of(&format!("{} {}", event.reason, event.message)), &event.involved_object);
         // This one also comes for a pod that suits no group, and outlives the pod's wait.
         let is_moot = event.reason == "NotTriggerScaleUp"
-            && (cause == Cause::Unknown || !waiting.contains(&(&pod.namespace, &pod.name)));
+            && (cause == FailureCause::Unknown || !waiting.contains(&(&pod.namespace, &pod.name)));
         let words = format!("Event {} ({})", event.reason, clipped(event.message.trim(), 300));
         (!is_moot && seen.insert(words.clone())).then_some((cause, words))
     };

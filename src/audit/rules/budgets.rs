@@ -2,51 +2,44 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::{Findings, Fix, finding};
+use super::{Findings, Fix, InDrills, Rule, Scope, WORKLOADS};
+use crate::audit::facts::Facts;
 use crate::audit::patches;
-use crate::audit::survey::Survey;
 use crate::k8s::objects::{Budget, Resource};
 use crate::k8s::sim::budget::{Standing, terms};
 use crate::k8s::sim::index::{App, Index, PodId};
 use crate::model::{Finding, Severity};
 use crate::text::{clipped, count, some_of};
 
-pub fn check(survey: &Survey<'_>, findings: &mut Findings) {
-    let (index, snapshot) = (survey.index, survey.index.snapshot);
+pub static MISSING: Rule = Rule {
+    id: "no-pdb",
+    needs: &[],
+    uses: &[Resource::Deployments, Resource::StatefulSets, Resource::Budgets],
+    scope: Scope::Namespace,
+    in_drills: InDrills::Targets,
+    check: check_missing,
+};
+
+fn check_missing(facts: &Facts<'_>, findings: &mut Findings) {
     let mut by_namespace = HashMap::<_, Vec<_>>::new();
-    for budget in &snapshot.budgets {
+    for budget in &facts.index.snapshot.budgets {
         by_namespace.entry(&budget.metadata.namespace).or_default().push(budget);
     }
-    let mut apps_under = vec![Vec::new(); snapshot.budgets.len()];
-    for app in survey.footprints.iter().map(|footprint| footprint.app) {
-        let budgets = index.budgets_over(&app.pods);
-        let neighbours = by_namespace.get(&app.workload.metadata.namespace).map_or(&[][..], Vec::as_slice);
-        if let Some(found) = budgets.is_empty().then(|| missing(app, neighbours, index)).flatten() {
-            findings.add(&app.workload.metadata, found);
-        }
-        for budget in budgets {
-            apps_under[budget].push(app);
-        }
-    }
-    for (budget, apps) in snapshot.budgets.iter().zip(apps_under).filter(|(budget, _)| survey.covers(&budget.metadata))
-    {
-        let standing = Standing::of(budget, index);
-        for found in
-            [blocks_drain(budget, &standing, index), allows_outage(budget, &standing, &apps)].into_iter().flatten()
-        {
-            findings.add(&budget.metadata, found);
-        }
-    }
-    overlaps(survey, findings);
+    findings.add_for_each_workload(facts, |pods| {
+        let neighbours = by_namespace.get(&pods.app.workload.metadata.namespace).map_or(&[][..], Vec::as_slice);
+        missing(pods.app, neighbours, facts.index)
+    });
 }
 
+/// The finding for a workload with no budget. `neighbours` are the budgets of its namespace.
 fn missing(app: &App<'_>, neighbours: &[&Budget], index: &Index<'_>) -> Option<Finding> {
     let (workload, snapshot) = (app.workload, index.snapshot);
     let labels = &workload.spec.template.metadata.labels;
     let would_select = |budget: &&Budget| budget.spec.selector.as_ref().is_some_and(|it| it.matches(labels));
     // A file with no budget may well come from a cluster with none, which is the very case to report.
     let is_known = snapshot.has(Resource::Budgets) || snapshot.saved;
-    if workload.replicas() < 2 || !is_known || neighbours.iter().any(would_select) {
+    let has_budget = !index.budgets_over(&app.pods).is_empty() || neighbours.iter().any(would_select);
+    if workload.replicas() < 2 || !is_known || has_budget {
         return None;
     }
     let mut message =
@@ -64,7 +57,29 @@ fn missing(app: &App<'_>, neighbours: &[&Budget], index: &Index<'_>) -> Option<F
         name += "-pdb";
     }
     let fix = Fix::yaml("Add a budget that lets one pod go at a time.", patches::new_budget(workload, &name));
-    Some(finding("no-pdb", Severity::Medium, workload.object(), message, fix))
+    Some(MISSING.finding(Severity::Medium, workload.object(), message, fix))
+}
+
+pub static BLOCKS_DRAIN: Rule = Rule {
+    id: "pdb-blocks-drain",
+    needs: &[Resource::Pods, Resource::Budgets],
+    uses: WORKLOADS,
+    scope: Scope::Namespace,
+    in_drills: InDrills::TargetsAndBystanders,
+    check: check_too_tight,
+};
+
+fn check_too_tight(facts: &Facts<'_>, findings: &mut Findings) {
+    for (id, budget) in budgets_in_scope(facts) {
+        if let Some(finding) = blocks_drain(budget, &facts.standings[id], facts.index) {
+            findings.add(&budget.metadata, finding);
+        }
+    }
+}
+
+/// The budgets of the audited namespaces, each with its place in the snapshot.
+fn budgets_in_scope<'a>(facts: &Facts<'a>) -> impl Iterator<Item = (usize, &'a Budget)> {
+    facts.index.snapshot.budgets.iter().enumerate().filter(|(_, budget)| facts.covers(&budget.metadata))
 }
 
 fn blocks_drain(budget: &Budget, standing: &Standing, index: &Index<'_>) -> Option<Finding> {
@@ -118,7 +133,30 @@ fn blocks_drain(budget: &Budget, standing: &Standing, index: &Index<'_>) -> Opti
     let nodes: BTreeSet<_> = held.iter().filter_map(|pod| pod.node()).collect();
     let message = format!("{evidence} It holds up any drain of {}.", some_of(&nodes, 5));
     let names = nodes.into_iter().map(Into::into).collect();
-    Some(Finding { names, ..finding("pdb-blocks-drain", severity, budget.object(), message, fix) })
+    Some(Finding { names, ..BLOCKS_DRAIN.finding(severity, budget.object(), message, fix) })
+}
+
+pub static ALLOWS_OUTAGE: Rule = Rule {
+    id: "pdb-allows-outage",
+    needs: &[Resource::Pods, Resource::Budgets],
+    uses: WORKLOADS,
+    scope: Scope::Namespace,
+    in_drills: InDrills::Targets,
+    check: check_too_loose,
+};
+
+fn check_too_loose(facts: &Facts<'_>, findings: &mut Findings) {
+    let mut apps_under = vec![Vec::new(); facts.standings.len()];
+    for app in facts.workloads.iter().map(|pods| pods.app) {
+        for id in facts.index.budgets_over(&app.pods) {
+            apps_under[id].push(app);
+        }
+    }
+    for (id, budget) in budgets_in_scope(facts) {
+        if let Some(finding) = allows_outage(budget, &facts.standings[id], &apps_under[id]) {
+            findings.add(&budget.metadata, finding);
+        }
+    }
 }
 
 fn allows_outage(budget: &Budget, standing: &Standing, apps: &[&App<'_>]) -> Option<Finding> {
@@ -139,14 +177,23 @@ fn allows_outage(budget: &Budget, standing: &Standing, apps: &[&App<'_>]) -> Opt
         ),
         _ => (Severity::Medium, Fix::yaml("Let one pod go at a time.", patches::one_at_a_time(budget))),
     };
-    Some(finding("pdb-allows-outage", severity, budget.object(), message, fix))
+    Some(ALLOWS_OUTAGE.finding(severity, budget.object(), message, fix))
 }
 
-fn overlaps(survey: &Survey<'_>, findings: &mut Findings) {
-    let index = survey.index;
+pub static OVERLAP: Rule = Rule {
+    id: "pdb-overlap",
+    needs: &[Resource::Pods, Resource::Budgets],
+    uses: &[],
+    scope: Scope::Namespace,
+    in_drills: InDrills::TargetsAndBystanders,
+    check: check_overlaps,
+};
+
+fn check_overlaps(facts: &Facts<'_>, findings: &mut Findings) {
+    let index = facts.index;
     let mut by_subject = BTreeMap::new();
     for (id, pod) in index.snapshot.pods.iter().enumerate().filter(|(id, _)| index.budgets_of[*id].len() > 1) {
-        if pod.is_active() && !pod.belongs_to_node() && survey.covers(&pod.metadata) {
+        if pod.is_active() && !pod.belongs_to_node() && facts.covers(&pod.metadata) {
             let (object, about) = index.subject(id);
             by_subject.entry(object).or_insert((about, Vec::new())).1.push(id);
         }
@@ -160,6 +207,6 @@ fn overlaps(survey: &Survey<'_>, findings: &mut Findings) {
         );
         let fix = Fix::words("Delete all but one of the budgets, or narrow their selectors so that each pod has one.");
         let names = pods.iter().map(|pod| index.pod(*pod).key()).collect();
-        findings.add(about, Finding { names, ..finding("pdb-overlap", Severity::High, object, message, fix) });
+        findings.add(about, Finding { names, ..OVERLAP.finding(Severity::High, object, message, fix) });
     }
 }

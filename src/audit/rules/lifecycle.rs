@@ -1,9 +1,9 @@
 //! How a workload's pods start, stop, and leave a dead node.
 
-use super::{Findings, Fix, finding};
+use super::{Fix, InDrills, Rule, Scope, WORKLOADS};
+use crate::audit::facts::WorkloadPods;
 use crate::audit::patches::{self, SUGGESTED_TOLERATION_S};
-use crate::audit::survey::{Footprint, Survey};
-use crate::k8s::objects::{Container, IntOrString, ServicePort};
+use crate::k8s::objects::{Container, IntOrString, Resource, ServicePort};
 use crate::k8s::sim::index::{App, Index};
 use crate::model::{Finding, Severity};
 use crate::text::seconds;
@@ -12,17 +12,8 @@ use crate::text::seconds;
 const DEFAULT_TOLERATION_S: u64 = 300;
 const QUICK_TOLERATION_S: u64 = 120;
 
-pub fn check(survey: &Survey<'_>, findings: &mut Findings) {
-    for footprint in &survey.footprints {
-        let app = footprint.app;
-        for found in [no_probe(app), no_pre_stop(app), slow_failover(footprint, survey.index)].into_iter().flatten() {
-            findings.add(&app.workload.metadata, found);
-        }
-    }
-}
-
 /// The container that takes the workload's traffic.
-struct Server<'a> {
+struct ServingContainer<'a> {
     container: &'a Container,
     /// `None` unless it is a TCP port.
     port: Option<IntOrString>,
@@ -30,7 +21,7 @@ struct Server<'a> {
     is_certain: bool,
 }
 
-fn server<'a>(app: &App<'a>) -> Option<Server<'a>> {
+fn serving_container<'a>(app: &App<'a>) -> Option<ServingContainer<'a>> {
     let containers = &app.workload.spec.template.spec.containers;
     let is_tcp = |protocol: &str| matches!(protocol, "" | "TCP");
     let mut wanted: Vec<_> = app.services.iter().flat_map(|service| &service.spec.ports).collect();
@@ -45,7 +36,7 @@ fn server<'a>(app: &App<'a>) -> Option<Server<'a>> {
         };
         let declared = containers.iter().find(declares);
         let is_usable = is_tcp(&wanted.protocol) && (declared.is_some() || matches!(target, IntOrString::Int(_)));
-        Some(Server {
+        Some(ServingContainer {
             container: declared.or(containers.first())?,
             port: is_usable.then_some(target),
             is_certain: declared.is_some(),
@@ -54,12 +45,21 @@ fn server<'a>(app: &App<'a>) -> Option<Server<'a>> {
     wanted.into_iter().filter_map(server_of).min_by_key(|server| !server.is_certain).or_else(|| {
         let (container, port) = containers.iter().find_map(|it| Some((it, it.ports.first()?)))?;
         let number = is_tcp(&port.protocol).then_some(IntOrString::Int(port.container_port.into()));
-        Some(Server { container, port: number, is_certain: false })
+        Some(ServingContainer { container, port: number, is_certain: false })
     })
 }
 
+pub static NO_READINESS_PROBE: Rule = Rule {
+    id: "no-readiness-probe",
+    needs: &[],
+    uses: &[Resource::Deployments, Resource::StatefulSets, Resource::Pods, Resource::Services],
+    scope: Scope::Namespace,
+    in_drills: InDrills::Targets,
+    check: |facts, findings| findings.add_for_each_workload(facts, |pods| no_probe(pods.app)),
+};
+
 fn no_probe(app: &App<'_>) -> Option<Finding> {
-    let (workload, Server { container, port, is_certain }) = (app.workload, server(app)?);
+    let (workload, ServingContainer { container, port, is_certain }) = (app.workload, serving_container(app)?);
     let any_has_probe = workload.spec.template.spec.containers.iter().any(|it| it.readiness_probe.is_some());
     if container.readiness_probe.is_some() || (!is_certain && any_has_probe) {
         return None;
@@ -70,23 +70,34 @@ fn no_probe(app: &App<'_>) -> Option<Finding> {
     };
     let message = format!("Container {} has no readiness probe, so {effect} before it can answer.", container.name);
     let yaml = port.map(|port| patches::readiness_probe(workload, &container.name, &port));
-    let fix = Fix("Add a readiness probe: `httpGet` on a health path if it has one, or else its port.".into(), yaml);
-    Some(finding("no-readiness-probe", severity, workload.object(), message, fix))
+    let fix = Fix {
+        words: "Add a readiness probe: `httpGet` on a health path if it has one, or else its port.".into(),
+        yaml,
+    };
+    Some(NO_READINESS_PROBE.finding(severity, workload.object(), message, fix))
 }
 
-/// Only a drill can tell whether the application handles SIGTERM by itself, so this is never more than a hint.
+pub static NO_PRESTOP_HOOK: Rule = Rule {
+    id: "no-prestop-hook",
+    needs: &[Resource::Pods, Resource::Services],
+    uses: WORKLOADS,
+    scope: Scope::Namespace,
+    in_drills: InDrills::Targets,
+    check: |facts, findings| findings.add_for_each_workload(facts, |pods| no_pre_stop(pods.app)),
+};
+
+/// A hint that a workload has no preStop hook. Only a drill can tell whether it handles SIGTERM by itself.
 fn no_pre_stop(app: &App<'_>) -> Option<Finding> {
     let workload = app.workload;
     if app.services.is_empty() || workload.spec.template.spec.has_pre_stop() {
         return None;
     }
-    let container = &server(app)?.container.name;
+    let container = &serving_container(app)?.container.name;
     let message = format!(
         "Container {container} has no preStop hook. Unless it goes on serving for a few seconds after SIGTERM, each eviction drops the requests that are still routed to it."
     );
     let words = "If a drill shows `no-graceful-shutdown`, have it sleep before it stops (Kubernetes 1.30 or later).";
-    Some(finding(
-        "no-prestop-hook",
+    Some(NO_PRESTOP_HOOK.finding(
         Severity::Info,
         workload.object(),
         message,
@@ -94,11 +105,20 @@ fn no_pre_stop(app: &App<'_>) -> Option<Finding> {
     ))
 }
 
-fn slow_failover(footprint: &Footprint<'_>, index: &Index<'_>) -> Option<Finding> {
-    let workload = footprint.app.workload;
+pub static SLOW_NODE_FAILOVER: Rule = Rule {
+    id: "slow-node-failover",
+    needs: &[Resource::Pods],
+    uses: WORKLOADS,
+    scope: Scope::Namespace,
+    in_drills: InDrills::Targets,
+    check: |facts, findings| findings.add_for_each_workload(facts, |pods| slow_failover(pods, facts.index)),
+};
+
+fn slow_failover(pods: &WorkloadPods<'_>, index: &Index<'_>) -> Option<Finding> {
+    let workload = pods.app.workload;
     // The pods have the tolerations that admission added, which the template lacks.
     let longest =
-        footprint.app.pods.iter().map(|pod| index.pod(*pod).unreachable_toleration_s().unwrap_or(u64::MAX)).max()?;
+        pods.app.pods.iter().map(|pod| index.pod(*pod).unreachable_toleration_s().unwrap_or(u64::MAX)).max()?;
     let (stays, fix) = if workload.kind == "StatefulSet" {
         let words = "Once a dead machine is known to be off, delete its Node or taint it `node.kubernetes.io/out-of-service`, \
                      and have something do so unattended. Shorter tolerations do not help a StatefulSet.";
@@ -117,7 +137,7 @@ fn slow_failover(footprint: &Footprint<'_>, index: &Index<'_>) -> Option<Finding
         );
         (stays, Fix::yaml(words, patches::short_tolerations(workload)))
     };
-    let is_outage = footprint.nodes.len() == 1;
+    let is_outage = pods.nodes.len() == 1;
     let severity = match (longest > DEFAULT_TOLERATION_S, is_outage) {
         (true, _) => Severity::Medium,
         (false, true) => Severity::Low,
@@ -125,5 +145,5 @@ fn slow_failover(footprint: &Footprint<'_>, index: &Index<'_>) -> Option<Finding
     };
     let meanwhile = if is_outage { " No other node has a ready replica meanwhile." } else { "" };
     let message = format!("A pod on a node that dies {stays}.{meanwhile}");
-    Some(finding("slow-node-failover", severity, workload.object(), message, fix))
+    Some(SLOW_NODE_FAILOVER.finding(severity, workload.object(), message, fix))
 }

@@ -1,144 +1,116 @@
-//! The rules, what each needs to have read, and the findings that they gather.
+//! The rules. Each is a [`Rule`] value beside its code, and has one line in [`RULES`].
 
-pub mod autoscaling;
-pub mod budgets;
-pub mod lifecycle;
+mod autoscaling;
+mod budgets;
+pub mod endpoints;
+mod findings;
+mod lifecycle;
 pub mod pending;
 pub mod pod_range;
-pub mod replicas;
-pub mod room;
-pub mod scale_down;
-pub mod spreading;
+mod replicas;
+mod rescheduling;
+mod scale_down;
+mod spreading;
 #[cfg(test)]
 mod tests;
 
-use std::cmp::Reverse;
-use std::collections::BTreeSet;
-
-use super::result::NotChecked;
-use crate::k8s::objects::Resource::{
-    self, AutoscalerStatus, Budgets, Deployments, Endpoints, Events, Nodes, Pods, Services, Slices, StatefulSets,
-};
-use crate::k8s::objects::{Meta, Snapshot};
+use self::findings::accepts;
+pub use self::findings::{ACCEPT_ANNOTATION, Findings};
+use super::facts::Facts;
+use crate::k8s::objects::Resource;
 use crate::model::{Finding, Severity};
 
-pub const ACCEPT_ANNOTATION: &str = "gameday.dev/accept";
+/// Every rule. Findings of one severity are listed in this order.
+pub static RULES: &[&Rule] = &[
+    &replicas::ON_ONE_NODE,
+    &replicas::CONCENTRATED,
+    &replicas::IN_ONE_ZONE,
+    &replicas::SINGLE_REPLICA,
+    &replicas::ONLY_ON_SPOT,
+    &spreading::NO_SPREAD_RULE,
+    &spreading::BLOCKS_DRAIN,
+    &budgets::MISSING,
+    &budgets::BLOCKS_DRAIN,
+    &budgets::ALLOWS_OUTAGE,
+    &budgets::OVERLAP,
+    &lifecycle::NO_READINESS_PROBE,
+    &lifecycle::NO_PRESTOP_HOOK,
+    &lifecycle::SLOW_NODE_FAILOVER,
+    &rescheduling::RULE,
+    &pending::RULE,
+    &pod_range::RULE,
+    &autoscaling::RULE,
+    &scale_down::RULE,
+    &endpoints::READY_POD_MISSING,
+    &endpoints::STUCK_NOT_READY,
+    &endpoints::ON_DEAD_NODE,
+    &endpoints::WITHOUT_POD,
+    &endpoints::POD_NOT_READY,
+];
+
 /// The object of a finding that is about no one object. Any Node can accept it.
 pub const CLUSTER: &str = "Cluster";
 
-const APPS: &[Resource] = &[Deployments, StatefulSets];
+/// The kinds of workload that the rules judge.
+const WORKLOADS: &[Resource] = &[Resource::Deployments, Resource::StatefulSets];
 
-/// Each rule's id, what it can say nothing without, and what it may miss something without.
-const RULES: [(&str, &[Resource], &[Resource]); 24] = [
-    ("replicas-on-one-node", &[Pods], APPS),
-    ("replicas-concentrated", &[Pods], APPS),
-    ("replicas-in-one-zone", &[Pods, Nodes], APPS),
-    ("single-replica", &[], APPS),
-    ("only-on-spot", &[Pods, Nodes], APPS),
-    ("no-spread-rule", &[], APPS),
-    ("spread-blocks-drain", &[], &[Deployments, StatefulSets, Pods, Nodes]),
-    ("no-pdb", &[], &[Deployments, StatefulSets, Budgets]),
-    ("pdb-blocks-drain", &[Pods, Budgets], APPS),
-    ("pdb-allows-outage", &[Pods, Budgets], APPS),
-    ("pdb-overlap", &[Pods, Budgets], &[]),
-    ("no-readiness-probe", &[], &[Deployments, StatefulSets, Pods, Services]),
-    ("no-prestop-hook", &[Pods, Services], APPS),
-    ("slow-node-failover", &[Pods], APPS),
-    ("no-room-to-reschedule", &[Pods, Nodes], &[]),
-    ("pods-unschedulable", &[Pods], &[]),
-    ("pod-range-exhausted", &[Nodes], &[]),
-    ("autoscaler-failing", &[], &[AutoscalerStatus, Events]),
-    ("scale-down-blocked", &[Pods, Nodes], &[Budgets]),
-    ("ready-pod-not-in-endpoints", &[Pods, Services, Slices], &[Endpoints]),
-    ("endpoint-stuck-not-ready", &[Pods, Services, Slices], &[Endpoints, Nodes]),
-    ("endpoint-on-dead-node", &[Pods, Services, Slices, Nodes], &[]),
-    ("endpoint-without-pod", &[Pods, Services, Slices], &[Endpoints]),
-    ("pod-not-ready", &[Pods, Services], &[]),
-];
+/// One thing that an audit checks.
+pub struct Rule {
+    /// Its name in findings, `--ignore` and the accepting annotation. It never changes.
+    pub id: &'static str,
+    /// The resources without which it can say nothing, and so is not run.
+    needs: &'static [Resource],
+    /// The resources without which it may miss something.
+    uses: &'static [Resource],
+    scope: Scope,
+    pub in_drills: InDrills,
+    check: fn(&Facts<'_>, &mut Findings),
+}
 
-/// The rules for which one namespace's objects are not enough.
-const CROSS_NAMESPACE: [&str; 3] = ["no-room-to-reschedule", "scale-down-blocked", "autoscaler-failing"];
+/// How much of each of its resources a rule must have read.
+#[derive(Clone, Copy, PartialEq)]
+enum Scope {
+    /// The audited namespace's objects are enough.
+    Namespace,
+    /// It needs those of every namespace.
+    Cluster,
+}
 
+/// Which of a rule's findings a drill's plan and report carry.
+#[derive(Clone, Copy, PartialEq)]
+pub enum InDrills {
+    Never,
+    /// Those about the drill's Services, their workloads and budgets, its nodes and the cluster.
+    Targets,
+    /// Also those about the other workloads on its nodes, which it hurts whether or not it watches them.
+    TargetsAndBystanders,
+}
+
+impl Rule {
+    /// A finding under this rule.
+    fn finding(&self, severity: Severity, object: String, message: String, fix: Fix) -> Finding {
+        let Fix { words, yaml } = fix;
+        Finding { rule: self.id.into(), severity, object, message, fix: words, fix_yaml: yaml, names: Vec::new() }
+    }
+}
+
+/// The ids of all the rules.
 pub fn rule_ids() -> impl Iterator<Item = &'static str> {
-    RULES.iter().map(|(id, ..)| *id)
-}
-
-pub struct Findings {
-    open: Vec<Finding>,
-    accepted: Vec<Finding>,
-    not_checked: BTreeSet<NotChecked>,
-    /// The rules that are ignored, or that lack what they need, and so have no say.
-    silenced: BTreeSet<&'static str>,
-}
-
-impl Findings {
-    pub fn new(snapshot: &Snapshot, ignored: &[String]) -> Self {
-        let (mut not_checked, mut silenced) = (BTreeSet::new(), BTreeSet::new());
-        for (rule, needs, uses) in RULES {
-            let is_ignored = ignored.iter().any(|id| id == rule);
-            if is_ignored || !needs.iter().all(|resource| snapshot.has(*resource)) {
-                silenced.insert(rule);
-            }
-            let partial = |resource| snapshot.partial.get(resource).filter(|_| CROSS_NAMESPACE.contains(&rule));
-            let gaps = needs.iter().chain(uses).filter_map(|it| snapshot.unread.get(it).or(partial(it)));
-            not_checked.extend(gaps.filter(|_| !is_ignored).map(|why| NotChecked {
-                rule,
-                reason: why.clone(),
-                unread: true,
-            }));
-        }
-        Self { open: Vec::new(), accepted: Vec::new(), not_checked, silenced }
-    }
-
-    pub fn add(&mut self, about: &Meta, finding: Finding) {
-        self.file(accepts(about, &finding.rule), finding);
-    }
-
-    fn add_for_cluster(&mut self, snapshot: &Snapshot, finding: Finding) {
-        self.file(snapshot.nodes.iter().any(|node| accepts(&node.metadata, &finding.rule)), finding);
-    }
-
-    fn file(&mut self, is_accepted: bool, finding: Finding) {
-        if !self.silenced.contains(finding.rule.as_str()) {
-            if is_accepted { &mut self.accepted } else { &mut self.open }.push(finding);
-        }
-    }
-
-    /// Notes that a rule had nothing to go by.
-    pub fn skip(&mut self, rule: &'static str, reason: impl Into<String>) {
-        if !self.silenced.contains(rule) {
-            self.not_checked.insert(NotChecked { rule, reason: reason.into(), unread: false });
-        }
-    }
-
-    /// The open findings, the accepted ones, and what was not checked.
-    pub fn finish(mut self) -> (Vec<Finding>, Vec<Finding>, Vec<NotChecked>) {
-        for findings in [&mut self.open, &mut self.accepted] {
-            findings.sort_by_cached_key(|it| {
-                (Reverse(it.severity), rule_ids().position(|id| id == it.rule), it.object.clone())
-            });
-        }
-        (self.open, self.accepted, self.not_checked.into_iter().collect())
-    }
-}
-
-fn accepts(object: &Meta, rule: &str) -> bool {
-    object.annotation(ACCEPT_ANNOTATION).is_some_and(|rules| rules.split(',').any(|id| id.trim() == rule))
+    RULES.iter().map(|rule| rule.id)
 }
 
 /// A remedy in words, and as YAML where YAML is the remedy.
-struct Fix(String, Option<String>);
+struct Fix {
+    words: String,
+    yaml: Option<String>,
+}
 
 impl Fix {
     fn words(words: impl Into<String>) -> Self {
-        Self(words.into(), None)
+        Self { words: words.into(), yaml: None }
     }
 
     fn yaml(words: impl Into<String>, yaml: String) -> Self {
-        Self(words.into(), Some(yaml))
+        Self { words: words.into(), yaml: Some(yaml) }
     }
-}
-
-fn finding(rule: &str, severity: Severity, object: String, message: String, Fix(fix, fix_yaml): Fix) -> Finding {
-    Finding { rule: rule.into(), severity, object, message, fix, fix_yaml, names: Vec::new() }
 }

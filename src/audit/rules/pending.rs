@@ -3,17 +3,26 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::{Findings, Fix, finding};
+use super::{Findings, Fix, InDrills, Rule, Scope};
+use crate::audit::facts::Facts;
 use crate::audit::result::PendingReason;
-use crate::audit::survey::Survey;
-use crate::k8s::objects::Pod;
+use crate::k8s::objects::{Pod, Resource};
 use crate::model::{Finding, Severity};
 use crate::text::{clipped, count, seconds, some_of};
 
-pub fn check(survey: &Survey<'_>, findings: &mut Findings) {
-    let index = survey.index;
+pub static RULE: Rule = Rule {
+    id: "pods-unschedulable",
+    needs: &[Resource::Pods],
+    uses: &[],
+    scope: Scope::Namespace,
+    in_drills: InDrills::Targets,
+    check,
+};
+
+fn check(facts: &Facts<'_>, findings: &mut Findings) {
+    let index = facts.index;
     let mut by_subject = BTreeMap::new();
-    for (id, pod) in index.snapshot.pods.iter().enumerate().filter(|(_, pod)| is_pending(survey, pod)) {
+    for (id, pod) in index.snapshot.pods.iter().enumerate().filter(|(_, pod)| is_pending(facts, pod)) {
         let (object, about) = index.subject(id);
         by_subject.entry(object).or_insert((about, Vec::new())).1.push(pod);
     }
@@ -28,23 +37,25 @@ pub fn check(survey: &Survey<'_>, findings: &mut Findings) {
         let fix =
             Fix::words("Add nodes that suit these pods, or relax the request or rule that shuts out the most nodes.");
         let names = pods.iter().map(|pod| pod.key()).collect();
-        findings.add(about, Finding { names, ..finding("pods-unschedulable", Severity::Medium, object, message, fix) });
+        findings.add(about, Finding { names, ..RULE.finding(Severity::Medium, object, message, fix) });
     }
 }
 
-pub fn reasons(survey: &Survey<'_>) -> Vec<PendingReason> {
-    tally(survey.index.snapshot.pods.iter().filter(|pod| is_pending(survey, pod)))
+/// The scheduler's reasons for all the Pending pods in scope, the commonest first.
+pub fn reasons(facts: &Facts<'_>) -> Vec<PendingReason> {
+    tally(facts.index.snapshot.pods.iter().filter(|pod| is_pending(facts, pod)))
 }
 
-fn is_pending(survey: &Survey<'_>, pod: &Pod) -> bool {
-    pod.unschedulable().is_some() && survey.covers(&pod.metadata)
+fn is_pending(facts: &Facts<'_>, pod: &Pod) -> bool {
+    pod.unschedulable().is_some() && facts.covers(&pod.metadata)
 }
 
 fn tally<'a>(pods: impl Iterator<Item = &'a Pod>) -> Vec<PendingReason> {
     let mut by_reason = BTreeMap::<_, (usize, usize)>::new();
     for (reason, nodes) in pods.filter_map(Pod::unschedulable).flat_map(|condition| break_down(&condition.message)) {
         let (pods, most) = by_reason.entry(clipped(&reason, 200)).or_default();
-        (*pods, *most) = (*pods + 1, nodes.max(*most));
+        *pods += 1;
+        *most = nodes.max(*most);
     }
     let mut reasons: Vec<_> =
         by_reason.into_iter().map(|(reason, (pods, nodes))| PendingReason { reason, pods, nodes }).collect();

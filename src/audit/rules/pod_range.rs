@@ -4,53 +4,65 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::IpNet;
 
-use super::{CLUSTER, Findings, Fix, finding};
-use crate::audit::result::{LowerMaxPods, PodRange, Pool};
-use crate::audit::survey::Survey;
-use crate::k8s::objects::Node;
+use super::{CLUSTER, Findings, Fix, InDrills, Rule, Scope};
+use crate::audit::facts::Facts;
+use crate::audit::result::{LowerMaxPods, NodePool, PodRange};
+use crate::k8s::objects::{Node, Resource};
 use crate::k8s::sim::index::{Index, NodeId};
 use crate::model::{Finding, Severity};
 use crate::text::{count, some_of, thousands};
 
-const RULE: &str = "pod-range-exhausted";
 const NEARLY_FULL: f64 = 0.8;
-/// Smaller powers of two are too common to mean anything.
+/// The smallest power of two that is suspect; smaller ones are too common to mean anything.
 const FEWEST_SUSPECT_NODES: usize = 8;
 /// A node takes the smallest IPv4 block that holds twice its pods.
 const BLOCK_BY_MAX_PODS: [(usize, u8); 5] = [(256, 23), (128, 24), (64, 25), (32, 26), (16, 27)];
 
 /// A node's share of a range.
-type Block = (NodeId, IpNet);
+type NodeBlock = (NodeId, IpNet);
 
-pub fn check(survey: &Survey<'_>, ranges: &[IpNet], findings: &mut Findings) -> Vec<PodRange> {
-    let index = survey.index;
+pub static RULE: Rule = Rule {
+    id: "pod-range-exhausted",
+    needs: &[Resource::Nodes],
+    uses: &[],
+    scope: Scope::Namespace,
+    in_drills: InDrills::Targets,
+    check,
+};
+
+fn check(facts: &Facts<'_>, findings: &mut Findings) {
+    let index = facts.index;
     let blocks = blocks(index);
-    if ranges.is_empty() {
-        findings.skip(RULE, "nodes do not show the size of the pod range; give it with --pod-range");
-        if let Some(found) = suspicion(index, &blocks) {
-            findings.add_for_cluster(index.snapshot, found);
+    if facts.options.pod_ranges.is_empty() {
+        findings.skip(&RULE, "nodes do not show the size of the pod range; give it with --pod-range");
+        if let Some(finding) = suspicion(index, &blocks) {
+            findings.add_for_cluster(index.snapshot, finding);
         }
     }
-    let mut measured = Vec::new();
-    for range in ranges.iter().map(IpNet::trunc) {
-        let within: Vec<_> = blocks.iter().copied().filter(|(_, block)| range.contains(block)).collect();
-        match (measure(range, &within, index), blocks.first()) {
-            (Some(range), _) => measured.push(range),
+    for range in facts.options.pod_ranges.iter().map(IpNet::trunc) {
+        match (measure(range, &blocks, index), blocks.first()) {
+            (Some(measured), _) => {
+                if let Some(finding) = describe(&measured) {
+                    findings.add_for_cluster(index.snapshot, finding);
+                }
+            }
             (None, Some((_, block))) => {
-                findings.skip(RULE, format!("no node's pod CIDR is in {range}; one has {block}"))
+                findings.skip(&RULE, format!("no node's pod CIDR is in {range}; one has {block}"));
             }
             (None, None) => {
-                findings.skip(RULE, "no node has a pod CIDR, so the network plugin hands out addresses itself")
+                findings.skip(&RULE, "no node has a pod CIDR, so the network plugin hands out addresses itself");
             }
         }
     }
-    for found in measured.iter().filter_map(describe) {
-        findings.add_for_cluster(index.snapshot, found);
-    }
-    measured
 }
 
-fn blocks(index: &Index<'_>) -> Vec<Block> {
+/// The ceiling and the headroom of each of the given ranges that holds a node.
+pub fn measure_all(facts: &Facts<'_>) -> Vec<PodRange> {
+    let blocks = blocks(facts.index);
+    facts.options.pod_ranges.iter().filter_map(|range| measure(range.trunc(), &blocks, facts.index)).collect()
+}
+
+fn blocks(index: &Index<'_>) -> Vec<NodeBlock> {
     let of_node = |(id, node): (NodeId, &Node)| {
         let written = node.spec.pod_cidrs.iter().chain([&node.spec.pod_cidr]);
         let distinct: BTreeSet<_> = written.filter_map(|cidr| Some(cidr.parse::<IpNet>().ok()?.trunc())).collect();
@@ -59,14 +71,15 @@ fn blocks(index: &Index<'_>) -> Vec<Block> {
     index.snapshot.nodes.iter().enumerate().flat_map(of_node).collect()
 }
 
-fn measure(range: IpNet, blocks: &[Block], index: &Index<'_>) -> Option<PodRange> {
+fn measure(range: IpNet, all: &[NodeBlock], index: &Index<'_>) -> Option<PodRange> {
+    let blocks: &[_] = &all.iter().copied().filter(|(_, block)| range.contains(block)).collect::<Vec<_>>();
     let block = usual_prefix(blocks)?;
     let headroom = free_blocks(range, blocks, block);
     let mut by_pool = BTreeMap::<_, Vec<_>>::new();
     for block in blocks {
         by_pool.entry(index.node(block.0).pool()).or_default().push(*block);
     }
-    let pool = |(name, own): (Option<&str>, Vec<Block>)| {
+    let pool = |(name, own): (Option<&str>, Vec<NodeBlock>)| {
         let block = usual_prefix(&own)?;
         let others: Vec<_> = blocks.iter().copied().filter(|(node, _)| index.node(*node).pool() != name).collect();
         let smaller = BLOCK_BY_MAX_PODS.into_iter().filter(|(_, prefix)| *prefix > block && range.addr().is_ipv4());
@@ -75,7 +88,7 @@ fn measure(range: IpNet, blocks: &[Block], index: &Index<'_>) -> Option<PodRange
             block,
             ceiling: free_blocks(range, &others, block).saturating_add(others.len() as u64),
         });
-        Some(Pool {
+        Some(NodePool {
             name: name.map(Into::into),
             nodes: own.len(),
             block,
@@ -94,7 +107,8 @@ fn measure(range: IpNet, blocks: &[Block], index: &Index<'_>) -> Option<PodRange
     })
 }
 
-fn usual_prefix(blocks: &[Block]) -> Option<u8> {
+/// The prefix length that most of these blocks have.
+fn usual_prefix(blocks: &[NodeBlock]) -> Option<u8> {
     let mut counts = BTreeMap::new();
     for (_, block) in blocks {
         *counts.entry(block.prefix_len()).or_insert(0) += 1;
@@ -103,12 +117,13 @@ fn usual_prefix(blocks: &[Block]) -> Option<u8> {
     counts.into_iter().rev().max_by_key(|(_, nodes)| *nodes).map(|(prefix, _)| prefix)
 }
 
-/// Blocks are aligned, so a small one spoils the whole of the larger one that it lies in.
-fn free_blocks(range: IpNet, taken: &[Block], prefix: u8) -> u64 {
+/// The number of free blocks of this prefix length. Blocks are aligned, so a small one spoils the whole of the
+/// larger one that it lies in.
+fn free_blocks(range: IpNet, taken: &[NodeBlock], prefix: u8) -> u64 {
     let size = |net: &IpNet| {
         prefix.checked_sub(net.prefix_len()).map_or(0, |bits| 1_u64.checked_shl(bits.into()).unwrap_or(u64::MAX))
     };
-    let widened = |(_, block): &Block| Some(IpNet::new(block.addr(), block.prefix_len().min(prefix)).ok()?.trunc());
+    let widened = |(_, block): &NodeBlock| Some(IpNet::new(block.addr(), block.prefix_len().min(prefix)).ok()?.trunc());
     let spoiled: BTreeSet<_> = taken.iter().filter_map(widened).collect();
     spoiled.iter().map(size).fold(size(&range), u64::saturating_sub)
 }
@@ -140,10 +155,11 @@ fn describe(range: &PodRange) -> Option<Finding> {
         })
     });
     let fix = format!("Add a pod range, or rebuild node pools with a lower max-pods.{}", gains.collect::<String>());
-    Some(finding(RULE, severity, CLUSTER.into(), message, Fix::words(fix)))
+    Some(RULE.finding(severity, CLUSTER.into(), message, Fix::words(fix)))
 }
 
-fn suspicion(index: &Index<'_>, blocks: &[Block]) -> Option<Finding> {
+/// The finding, with no range given, for a cluster that has stopped growing at a power of two.
+fn suspicion(index: &Index<'_>, blocks: &[NodeBlock]) -> Option<Finding> {
     let snapshot = index.snapshot;
     let nets: Vec<_> = blocks.iter().map(|(_, block)| *block).filter(|block| block.addr().is_ipv4()).collect();
     let nodes = if nets.is_empty() { snapshot.nodes.len() } else { nets.len() };
@@ -165,5 +181,5 @@ fn suspicion(index: &Index<'_>, blocks: &[Block]) -> Option<Finding> {
         some_of(&pending, 2),
     );
     let fix = Fix::words("Look up the cluster's pod range, and audit again with `--pod-range CIDR`.");
-    Some(finding(RULE, severity, CLUSTER.into(), message, fix))
+    Some(RULE.finding(severity, CLUSTER.into(), message, fix))
 }

@@ -2,39 +2,33 @@
 
 use std::collections::BTreeSet;
 
-use super::{Findings, Fix, finding};
+use super::{Fix, InDrills, Rule, Scope, WORKLOADS};
+use crate::audit::facts::Facts;
 use crate::audit::patches;
-use crate::audit::survey::Survey;
-use crate::k8s::objects::{AffinityTerm, HOSTNAME_LABEL, Selector, SpreadConstraint, Workload};
+use crate::k8s::objects::{AffinityTerm, HOSTNAME_LABEL, Resource, Selector, SpreadConstraint, Workload};
 use crate::k8s::sim::index::{App, PodId};
 use crate::k8s::sim::scheduler::Obstacle;
 use crate::model::{Finding, Severity};
 use crate::text::some_of;
 
+/// The words that go with a patch that spreads replicas over nodes.
 pub const HARD_SPREAD: &str =
     "Spread its replicas over nodes. `nodeTaintsPolicy: Honor` lets a replacement run while a node is cordoned.";
 
 /// A spread constraint or an anti-affinity term that selects the workload's own pods.
-pub struct Separation<'a> {
+pub struct SpreadRule<'a> {
     pub key: &'a str,
     /// It allows no unevenness that could be avoided.
     pub is_strict: bool,
 }
 
-pub fn check(survey: &Survey<'_>, findings: &mut Findings) {
-    for app in survey.footprints.iter().map(|footprint| footprint.app) {
-        for found in [no_rule(app), blocks_drain(app, survey)].into_iter().flatten() {
-            findings.add(&app.workload.metadata, found);
-        }
-    }
-}
-
-pub fn keeps_apart<'a>(app: &App<'a>) -> impl Iterator<Item = Separation<'a>> {
+/// The rules in a workload's template that do keep its replicas apart.
+pub fn spread_rules<'a>(app: &App<'a>) -> impl Iterator<Item = SpreadRule<'a>> {
     let workload = app.workload;
     let constraints = constraints(workload).filter(|it| counts_own_pods(it, workload));
     let terms = anti_affinity(workload).filter(|(term, _)| shuns_own_pods(term, workload));
-    (constraints.map(|it| Separation { key: &it.topology_key, is_strict: it.is_hard() && it.max_skew <= 1 }))
-        .chain(terms.map(|(term, is_strict)| Separation { key: &term.topology_key, is_strict }))
+    (constraints.map(|it| SpreadRule { key: &it.topology_key, is_strict: it.is_hard() && it.max_skew <= 1 }))
+        .chain(terms.map(|(term, is_strict)| SpreadRule { key: &term.topology_key, is_strict }))
 }
 
 fn constraints(workload: &Workload) -> impl Iterator<Item = &SpreadConstraint> {
@@ -49,7 +43,8 @@ fn anti_affinity(workload: &Workload) -> impl Iterator<Item = (&AffinityTerm, bo
     })
 }
 
-/// The scheduler counts no pod for an empty selector, unless `matchLabelKeys` adds to it.
+/// Whether a constraint counts the workload's own pods. An empty selector counts none, unless `matchLabelKeys` adds
+/// to it.
 fn counts_own_pods(constraint: &SpreadConstraint, workload: &Workload) -> bool {
     let is_empty = constraint.label_selector.as_ref().is_none_or(Selector::is_empty);
     constraint.selects(&workload.spec.template.metadata.labels) && !(is_empty && constraint.match_label_keys.is_empty())
@@ -61,6 +56,15 @@ fn shuns_own_pods(term: &AffinityTerm, workload: &Workload) -> bool {
         || term.namespaces.contains(&workload.metadata.namespace);
     reaches_home && term.selects(&workload.spec.template.metadata.labels)
 }
+
+pub static NO_SPREAD_RULE: Rule = Rule {
+    id: "no-spread-rule",
+    needs: &[],
+    uses: WORKLOADS,
+    scope: Scope::Namespace,
+    in_drills: InDrills::Targets,
+    check: |facts, findings| findings.add_for_each_workload(facts, |pods| no_rule(pods.app)),
+};
 
 fn no_rule(app: &App<'_>) -> Option<Finding> {
     let workload = app.workload;
@@ -82,7 +86,7 @@ fn no_rule(app: &App<'_>) -> Option<Finding> {
     let (severity, message, fix) = if let Some(first) = astray.first() {
         let fix = Fix::yaml("Have it select the workload's own pods.", patches::select_own_pods(workload, &astray));
         (Severity::Medium, misses("spread constraint", &first.topology_key, &first.label_selector), fix)
-    } else if keeps_apart(app).next().is_some() {
+    } else if spread_rules(app).next().is_some() {
         return None;
     } else if let Some((term, _)) = anti_affinity(workload).next() {
         (Severity::Medium, misses("anti-affinity", &term.topology_key, &term.label_selector), hard_spread())
@@ -91,11 +95,20 @@ fn no_rule(app: &App<'_>) -> Option<Finding> {
                        every replica on one node.";
         (Severity::Low, message.into(), hard_spread())
     };
-    Some(finding("no-spread-rule", severity, workload.object(), message, fix))
+    Some(NO_SPREAD_RULE.finding(severity, workload.object(), message, fix))
 }
 
-fn blocks_drain(app: &App<'_>, survey: &Survey<'_>) -> Option<Finding> {
-    let (workload, index) = (app.workload, survey.index);
+pub static BLOCKS_DRAIN: Rule = Rule {
+    id: "spread-blocks-drain",
+    needs: &[],
+    uses: &[Resource::Deployments, Resource::StatefulSets, Resource::Pods, Resource::Nodes],
+    scope: Scope::Namespace,
+    in_drills: InDrills::Targets,
+    check: |facts, findings| findings.add_for_each_workload(facts, |pods| blocks_drain(pods.app, facts)),
+};
+
+fn blocks_drain(app: &App<'_>, facts: &Facts<'_>) -> Option<Finding> {
+    let (workload, index) = (app.workload, facts.index);
     let is_rigid =
         |it: &&SpreadConstraint| it.is_hard() && it.node_taints_policy != "Honor" && counts_own_pods(it, workload);
     let rigid: Vec<_> = constraints(workload).filter(is_rigid).collect();
@@ -105,9 +118,9 @@ fn blocks_drain(app: &App<'_>, survey: &Survey<'_>) -> Option<Finding> {
     // It fits once the node is gone, so the cordoned node's being counted is what strands it.
     let stranding_node = |pod: &PodId| {
         let node = index.node_of[*pod]?;
-        let trial = &survey.trials[node];
-        let is_stranded = trial.drained.iter().any(|(id, why)| id == pod && why.has(Obstacle::Spread));
-        (is_stranded && trial.removed.iter().all(|(id, _)| id != pod)).then(|| index.node(node).name())
+        let loss = &facts.node_losses[node];
+        let is_stranded = loss.drained.iter().any(|(id, why)| id == pod && why.has(Obstacle::Spread));
+        (is_stranded && loss.removed.iter().all(|(id, _)| id != pod)).then(|| index.node(node).name())
     };
     let nodes: BTreeSet<_> = app.pods.iter().filter_map(stranding_node).collect();
     let (severity, effect) = if nodes.is_empty() {
@@ -125,5 +138,5 @@ fn blocks_drain(app: &App<'_>, survey: &Survey<'_>) -> Option<Finding> {
         patches::honour_taints(workload, &rigid),
     );
     let names = nodes.into_iter().map(Into::into).collect();
-    Some(Finding { names, ..finding("spread-blocks-drain", severity, workload.object(), message, fix) })
+    Some(Finding { names, ..BLOCKS_DRAIN.finding(severity, workload.object(), message, fix) })
 }

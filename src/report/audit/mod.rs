@@ -8,7 +8,9 @@ pub use prometheus::prometheus;
 
 use super::document::{Block, Document, Table, Text, Tone, row};
 use crate::audit::ACCEPT_ANNOTATION;
-use crate::audit::result::{Audit, NodeCost, NodeUse, Outlook, Placement, PodRange, by_reason, whole_percent};
+use crate::audit::result::{
+    Audit, NodeCost, NodeUse, PodRange, ScaleDownOutlook, WorkloadPlacement, by_reason, whole_percent,
+};
 use crate::model::{Finding, Severity};
 use crate::text::{count, some_of, thousands};
 
@@ -114,7 +116,7 @@ fn finding_row(finding: &Finding) -> Vec<Text> {
     row![finding.severity.name(), Text::code(&finding.rule), &finding.object]
 }
 
-fn placement(it: &Placement) -> Vec<Text> {
+fn placement(it: &WorkloadPlacement) -> Vec<Text> {
     row![
         format!("{} {}/{}", it.kind, it.namespace, it.name),
         format!("{}/{}", it.ready, it.replicas),
@@ -141,11 +143,11 @@ fn node_use(it: &NodeUse) -> Vec<Text> {
     pods.sort_unstable();
     pods.dedup();
     let outlook = match it.outlook {
-        Outlook::Pinned => format!("keep it, for {}", some_of(pods, 2)),
-        Outlook::OptedOut => "keep it, as the node opts out".into(),
-        Outlook::Removable => "be free to remove it".into(),
-        Outlook::Busy if it.gpu.is_some() => "keep it, as its GPUs are busy".into(),
-        Outlook::Busy => "keep it, as it is busy".into(),
+        ScaleDownOutlook::Pinned => format!("keep it, for {}", some_of(pods, 2)),
+        ScaleDownOutlook::OptedOut => "keep it, as the node opts out".into(),
+        ScaleDownOutlook::Removable => "be free to remove it".into(),
+        ScaleDownOutlook::Busy if it.gpu.is_some() => "keep it, as its GPUs are busy".into(),
+        ScaleDownOutlook::Busy => "keep it, as it is busy".into(),
     };
     row![
         &it.name,

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::audit::result::{Audit, Placement};
+use crate::audit::result::{Audit, WorkloadPlacement};
 use crate::text::printable;
 
 pub fn prometheus(audit: &Audit) -> String {
-    let workloads = |name, help, value: fn(&Placement) -> Option<usize>| {
-        let sample = |it: &Placement| {
+    let workloads = |name, help, value: fn(&WorkloadPlacement) -> Option<usize>| {
+        let sample = |it: &WorkloadPlacement| {
             Some((
                 labels(&[("namespace", &it.namespace), ("kind", &it.kind), ("workload", &it.name)]),
                 value(it)? as u64,

@@ -122,6 +122,28 @@ fn a_fix_keeps_odd_names_as_text() {
 }
 
 #[test]
+fn no_two_rules_share_an_id() {
+    assert_eq!(rule_ids().collect::<std::collections::HashSet<_>>().len(), rule_ids().count());
+}
+
+#[test]
+fn an_ignored_rule_finds_nothing_and_lacks_nothing() {
+    let mut snapshot = web("n1 n1", "").app("one", "n2", "").snapshot();
+    snapshot.unread.insert(Resource::Slices, "forbidden".into());
+    let mentioned = |options: &Options| {
+        let audit = audit(&snapshot, None, options);
+        let unchecked = audit.not_checked.iter().map(|gap| gap.rule.to_owned());
+        audit.findings.iter().map(|finding| finding.rule.clone()).chain(unchecked).collect::<Vec<_>>()
+    };
+    let all = mentioned(&Options::default());
+    assert!(all.contains(&"single-replica".into()) && all.contains(&"endpoint-without-pod".into()), "{all:?}");
+    for id in rule_ids() {
+        let others: Vec<_> = all.iter().filter(|other| *other != id).cloned().collect();
+        assert_eq!(mentioned(&Options { ignored_rules: vec![id.into()], ..Options::default() }), others);
+    }
+}
+
+#[test]
 fn the_manual_describes_every_rule() {
     let manual = include_str!("../../../../docs/audit.md");
     assert_eq!(rule_ids().find(|id| !manual.contains(&format!("| `{id}` |"))), None);

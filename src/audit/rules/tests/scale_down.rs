@@ -4,7 +4,7 @@ use crate::audit::fixture::{Cluster, cpu, spread};
 use crate::audit::result::PinCause::{
     self, Budget, DoNotDisrupt, KubeSystem, LocalStorage, NoController, NoRoom, NotSafeToEvict,
 };
-use crate::audit::result::{NodeUse, Outlook};
+use crate::audit::result::{NodeUse, ScaleDownOutlook};
 use crate::model::Severity::{Info, Low};
 
 const RULE: &str = "scale-down-blocked";
@@ -80,18 +80,18 @@ fn a_tight_budget_pins_a_node_and_hard_spreading_does_not() {
 fn what_safe_to_evict_overrides_is_listed() {
     let node = first_node(&with_pod(&[BARE, SCRATCH, SAFE]).budget("web", "minAvailable: 1"));
     assert_eq!(node.overridden.iter().map(|pin| pin.cause).collect::<Vec<_>>(), [NoController, LocalStorage, Budget]);
-    assert_eq!(node.outlook, Outlook::Removable);
+    assert_eq!(node.outlook, ScaleDownOutlook::Removable);
 }
 
 #[test]
 fn requests_are_set_against_the_threshold() {
     let outlook = |cluster| first_node(&cluster).outlook;
-    assert_eq!(outlook(web("n1", &cpu("1999m"))), Outlook::Removable);
-    assert_eq!(outlook(web("n1", &cpu("2"))), Outlook::Busy);
-    assert_eq!(outlook(web("n1", "containers: [{resources: {requests: {memory: 8Gi}}}]")), Outlook::Busy);
+    assert_eq!(outlook(web("n1", &cpu("1999m"))), ScaleDownOutlook::Removable);
+    assert_eq!(outlook(web("n1", &cpu("2"))), ScaleDownOutlook::Busy);
+    assert_eq!(outlook(web("n1", "containers: [{resources: {requests: {memory: 8Gi}}}]")), ScaleDownOutlook::Busy);
     assert_eq!(
         outlook(web("n1", &cpu("3")).edit("Node", "n1", "status: {allocatable: {nvidia.com/gpu: 2}}")),
-        Outlook::Removable
+        ScaleDownOutlook::Removable
     );
     let pinned = web("n1", &cpu("1")).edit("Pod", "web-0", UNSAFE);
     let says = "25% of its CPU and 0% of its memory, against a threshold of 50%. It is likely pinned by shop/web-0";

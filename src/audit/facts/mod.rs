@@ -1,25 +1,38 @@
-//! Where each workload's pods are, and what the loss of each node would do. The rules all read this.
+//! What the rules read: where each workload's pods are, and what the loss of each node would do.
+
+mod node_use;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::result::{NodeCost, Placement};
+pub use self::node_use::opt_out;
+use super::Options;
+use super::drift::SnapshotDrift;
+use super::result::{NodeCost, NodeUse, WorkloadPlacement};
 use crate::k8s::objects::{Meta, Node};
+use crate::k8s::sim::budget::Standing;
 use crate::k8s::sim::index::{App, Index, NodeId, PodId};
 use crate::k8s::sim::scheduler::{Absence, NoRoom, Scheduler};
 
-pub struct Survey<'a> {
+/// A snapshot, with whatever more than one rule or table would otherwise work out from it.
+pub struct Facts<'a> {
     pub index: &'a Index<'a>,
+    pub options: &'a Options,
+    pub zone_count: usize,
     /// The workloads in scope that want any replicas.
-    pub footprints: Vec<Footprint<'a>>,
+    pub workloads: Vec<WorkloadPods<'a>>,
+    /// By budget.
+    pub standings: Vec<Standing>,
     /// By node.
-    pub trials: Vec<Trial>,
+    pub node_losses: Vec<NodeLoss>,
+    pub node_uses: Vec<(NodeId, NodeUse)>,
     /// The pods in scope on whose scheduling something bears that is not modelled.
     pub blind_spots: BTreeMap<&'static str, Vec<PodId>>,
-    namespace: Option<&'a str>,
+    pub drift: SnapshotDrift<'a>,
 }
 
-pub struct Footprint<'a> {
+/// A workload, and where its ready pods are.
+pub struct WorkloadPods<'a> {
     pub app: &'a App<'a>,
     pub ready: Vec<PodId>,
     /// Each node with its number of ready pods, the fullest first.
@@ -31,39 +44,51 @@ pub struct Footprint<'a> {
 }
 
 /// The pods of one node that would fit nowhere else.
-pub struct Trial {
+pub struct NodeLoss {
     /// While the node is still there, cordoned.
     pub drained: Vec<(PodId, NoRoom)>,
     /// Once it is gone, which is what an autoscaler asks. Pods with no controller count too.
     pub removed: Vec<(PodId, NoRoom)>,
 }
 
-impl<'a> Survey<'a> {
-    pub fn new(index: &'a Index<'a>, namespace: Option<&'a str>) -> Self {
-        let mut survey =
-            Self { index, footprints: Vec::new(), trials: Vec::new(), blind_spots: BTreeMap::new(), namespace };
+impl<'a> Facts<'a> {
+    pub fn new(index: &'a Index<'a>, options: &'a Options, drift: SnapshotDrift<'a>) -> Self {
+        let snapshot = index.snapshot;
+        let mut facts = Self {
+            index,
+            options,
+            zone_count: snapshot.nodes.iter().filter_map(Node::zone).collect::<HashSet<_>>().len(),
+            workloads: Vec::new(),
+            standings: snapshot.budgets.iter().map(|budget| Standing::of(budget, index)).collect(),
+            node_losses: Vec::new(),
+            node_uses: Vec::new(),
+            blind_spots: BTreeMap::new(),
+            drift,
+        };
         let mut scheduler = Scheduler::new(index);
         for app in &index.apps {
-            if survey.covers(&app.workload.metadata) && app.workload.replicas() > 0 {
-                survey.footprints.push(Footprint::new(app, index, &mut scheduler));
+            if facts.covers(&app.workload.metadata) && app.workload.replicas() > 0 {
+                facts.workloads.push(WorkloadPods::new(app, index, &mut scheduler));
             }
         }
-        for node in 0..index.snapshot.nodes.len() {
-            survey.try_losing(node, &mut scheduler);
+        for node in 0..snapshot.nodes.len() {
+            facts.simulate_loss(node, &mut scheduler);
         }
-        survey
+        facts.node_uses = node_use::node_uses(&facts);
+        facts
     }
 
+    /// Whether an object is in scope.
     pub fn covers(&self, object: &Meta) -> bool {
-        self.namespace.is_none_or(|namespace| namespace == object.namespace)
+        self.options.covers(object)
     }
 
     /// The pods in scope that a drain of this node would strand.
     pub fn stranded(&self, node: NodeId) -> impl Iterator<Item = &(PodId, NoRoom)> {
-        self.trials[node].drained.iter().filter(|(pod, _)| self.covers(&self.index.pod(*pod).metadata))
+        self.node_losses[node].drained.iter().filter(|(pod, _)| self.covers(&self.index.pod(*pod).metadata))
     }
 
-    fn try_losing(&mut self, node: NodeId, scheduler: &mut Scheduler<'a>) {
+    fn simulate_loss(&mut self, node: NodeId, scheduler: &mut Scheduler<'a>) {
         let index = self.index;
         let mut pods = index.pods_on[node].clone();
         pods.retain(|pod| index.pod(*pod).is_active() && !index.pod(*pod).belongs_to_node());
@@ -79,16 +104,18 @@ impl<'a> Survey<'a> {
                 self.blind_spots.entry(spot).or_default().push(pod);
             }
         }
-        self.trials.push(Trial { drained, removed });
+        self.node_losses.push(NodeLoss { drained, removed });
     }
 
-    pub fn placements(&self) -> Vec<Placement> {
-        let mut placements: Vec<_> = self.footprints.iter().map(Footprint::placement).collect();
-        let share_left = |it: &Placement| it.left as f64 / it.ready.max(1) as f64;
+    /// Where each workload's pods are, the most exposed first.
+    pub fn placements(&self) -> Vec<WorkloadPlacement> {
+        let mut placements: Vec<_> = self.workloads.iter().map(WorkloadPods::placement).collect();
+        let share_left = |it: &WorkloadPlacement| it.left as f64 / it.ready.max(1) as f64;
         placements.sort_by(|a, b| share_left(a).total_cmp(&share_left(b)).then(b.replicas.cmp(&a.replicas)));
         placements
     }
 
+    /// What the loss of each node would cost, the costliest first.
     pub fn node_costs(&self) -> Vec<NodeCost> {
         let bare = |(id, node): (NodeId, &Node)| NodeCost {
             name: node.name().into(),
@@ -101,12 +128,12 @@ impl<'a> Survey<'a> {
             stranded: self.stranded(id).count(),
         };
         let mut costs: Vec<_> = self.index.snapshot.nodes.iter().enumerate().map(bare).collect();
-        for footprint in &self.footprints {
-            for (node, pods) in &footprint.nodes {
+        for workload in &self.workloads {
+            for (node, pods) in &workload.nodes {
                 let Some(cost) = self.index.node_id(node).map(|id| &mut costs[id]) else { continue };
-                cost.cost += *pods as f64 / footprint.ready.len() as f64;
-                match footprint.nodes.len() {
-                    1 => cost.outages.push(footprint.app.workload.object()),
+                cost.cost += *pods as f64 / workload.ready.len() as f64;
+                match workload.nodes.len() {
+                    1 => cost.outages.push(workload.app.workload.object()),
                     _ => cost.weakened += 1,
                 }
             }
@@ -118,7 +145,7 @@ impl<'a> Survey<'a> {
     }
 }
 
-impl<'a> Footprint<'a> {
+impl<'a> WorkloadPods<'a> {
     fn new(app: &'a App<'a>, index: &Index<'a>, scheduler: &mut Scheduler<'a>) -> Self {
         let is_ready = |pod: &PodId| index.pod(*pod).is_ready() && index.pod(*pod).node().is_some();
         let ready: Vec<_> = app.pods.iter().copied().filter(is_ready).collect();
@@ -142,9 +169,9 @@ impl<'a> Footprint<'a> {
         self.ready.len() - self.nodes.first().map_or(0, |(_, pods)| *pods)
     }
 
-    fn placement(&self) -> Placement {
+    fn placement(&self) -> WorkloadPlacement {
         let workload = self.app.workload;
-        Placement {
+        WorkloadPlacement {
             kind: workload.kind.clone(),
             namespace: workload.metadata.namespace.clone(),
             name: workload.metadata.name.clone(),

@@ -11,16 +11,21 @@
 
 pub mod analysis;
 pub mod audit;
+pub mod changes;
 pub mod cli;
 pub mod clock;
+pub mod command;
 pub mod crypto;
 pub mod drill;
+pub mod faults;
 pub mod journal;
 pub mod k8s;
+pub mod local;
 pub mod model;
 pub mod plan;
 pub mod playbook;
 pub mod probe;
+pub mod recorder;
 pub mod remote;
 pub mod report;
 pub mod runs;

@@ -209,7 +209,7 @@ impl Analysis {
                 let (object, replicas) = (format!("{resource}/{name}"), format!("--replicas={from}"));
                 text::shell(&[&["kubectl"], &context[..], &["-n", namespace, "scale", &object, &replicas]].concat())
             }
-            Change::DeleteNode { .. } => String::new(),
+            Change::DeleteNode { .. } | Change::LeaseNote { .. } => String::new(),
         };
         let result = ChangeResult { change: change.describe(), undone: false, detail: None, undo_command };
         self.changes.insert(id, Made { change: change.clone(), result });

@@ -1,8 +1,9 @@
 use std::time::Duration;
 
 use super::{print, say};
-use crate::drill::abort::{self, Asked};
-use crate::drill::{self, restore};
+use crate::changes::abort::{self, Asked};
+use crate::changes::restore;
+use crate::drill;
 use crate::k8s::client::{Access, lease, nodes};
 use crate::terminal::exit::{Exit, Failure};
 use crate::text::{printable, some_of};
@@ -16,7 +17,7 @@ pub struct Args {}
 
 pub async fn run(_: Args, access: &Access) -> Result<Exit, Failure> {
     let cluster = access.connect().await?;
-    let outcome = match abort::request(&cluster, &drill::operator(), None).await? {
+    let outcome = match abort::request(&cluster, &drill::operator()).await? {
         Asked::Nobody => "No drill holds this cluster; any that was still in its baseline has been told to stop.",
         Asked::Holder { run, holder } => {
             say(&format!("Asked to stop: {holder}"));

@@ -18,6 +18,7 @@ mod schedule;
 mod schema;
 mod validate;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -44,7 +45,24 @@ struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
-    access: Access,
+    cluster: ClusterFlags,
+    /// Log retries, reconnections and the Lease to stderr
+    #[arg(short, long, global = true, help_heading = None)]
+    verbose: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Cluster")]
+struct ClusterFlags {
+    /// The kubeconfig file [default: $KUBECONFIG, then ~/.kube/config]
+    #[arg(long, value_name = "FILE", global = true)]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context [default: the current one]
+    #[arg(long, value_name = "NAME", global = true)]
+    context: Option<String>,
+    /// The namespace of names given without one [default: the context's]
+    #[arg(short, long, value_name = "NAME", global = true)]
+    namespace: Option<String>,
 }
 
 #[derive(Subcommand)]
@@ -86,7 +104,7 @@ enum Command {
 
 /// Every command takes the cluster flags, as an alias may add them, but only some have a use for them.
 fn command() -> clap::Command {
-    let access = Access::augment_args(clap::Command::default());
+    let access = ClusterFlags::augment_args(clap::Command::default());
     Cli::command().mut_subcommands(|command| match command.get_name() {
         "validate" | "report" | "compare" | "history" | "probe" | "schema" | "completions" => {
             command.args(access.get_arguments().map(|flag| flag.clone().hide(true)))
@@ -98,6 +116,9 @@ fn command() -> clap::Command {
 pub fn main() -> ExitCode {
     let cli = Cli::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit());
     crate::crypto::install();
+    if cli.verbose {
+        crate::terminal::log::start();
+    }
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
     let outcome = runtime.map_err(Failure::refused).and_then(|runtime| {
         let outcome = runtime.block_on(dispatch(cli));
@@ -112,7 +133,8 @@ pub fn main() -> ExitCode {
     ExitCode::from(exit as u8)
 }
 
-async fn dispatch(Cli { command, access }: Cli) -> Result<Exit, Failure> {
+async fn dispatch(Cli { command, cluster, .. }: Cli) -> Result<Exit, Failure> {
+    let access = Access { kubeconfig: cluster.kubeconfig, context: cluster.context, namespace: cluster.namespace };
     match command {
         Command::Run(args) => run::run(args, &access).await,
         Command::Plan(args) => plan::run(args, &access).await,

@@ -1,10 +1,10 @@
 use std::path::PathBuf;
 
 use super::print;
-use crate::drill::{self, Options};
+use crate::drill::Options;
 use crate::k8s::client::Access;
-use crate::playbook;
 use crate::terminal::exit::{Exit, Failure};
+use crate::{local, playbook, report};
 
 #[derive(clap::Args)]
 #[command(after_help = "Exits 3 if `run` would be refused, and otherwise 0.")]
@@ -22,11 +22,11 @@ pub struct Args {
 pub async fn run(args: Args, access: &Access) -> Result<Exit, Failure> {
     let playbook = playbook::load(&args.playbook)?;
     let options = Options { seed: args.seed, ..Options::default() };
-    let prepared = drill::prepare(playbook, access.connect().await?, options).await?;
+    let prepared = local::prepare(playbook, access.connect().await?, options).await?;
     if args.json {
         super::print_json(&prepared.plan)?;
     } else {
-        print(&crate::report::plan(&prepared.plan))?;
+        print(&report::plan(&prepared.plan))?;
     }
-    prepared.refusal().map(|()| Exit::Pass)
+    local::refusal(&prepared).map(|()| Exit::Pass)
 }

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
-use crate::drill::restore;
 use crate::k8s::client::Access;
+use crate::local::restore::{self, Request};
 use crate::terminal::exit::{Exit, Failure};
 
 #[derive(clap::Args)]
@@ -17,8 +17,12 @@ pub struct Args {
     /// Wait for a dead run's Lease to lapse, which takes at most 15 s
     #[arg(long)]
     wait: bool,
+    /// You have made sure that the dead run's commands have ended, where they cannot be seen from here
+    #[arg(long)]
+    commands_ended: bool,
 }
 
 pub async fn run(args: Args, access: &Access) -> Result<Exit, Failure> {
-    restore::restore(access, args.run.as_deref(), args.wait, args.yes).await
+    let Args { run, yes, wait, commands_ended } = args;
+    restore::restore(access, &Request { run: run.as_deref(), wait, commands_ended, yes }).await
 }

@@ -1,9 +1,9 @@
 use std::path::PathBuf;
 
-use crate::drill::{self, Options};
+use crate::drill::Options;
 use crate::k8s::client::Access;
 use crate::terminal::exit::{Exit, Failure};
-use crate::{playbook, remote, runs, text};
+use crate::{local, playbook, remote, runs, text};
 
 #[derive(clap::Args)]
 #[command(after_help = super::EXIT_CODES)]
@@ -30,7 +30,7 @@ pub async fn run(args: Args, access: &Access) -> Result<Exit, Failure> {
     let playbook = playbook::load(&args.playbook)?;
     let out = args.out.as_deref();
     runs::check(out)?;
-    playbook.secret_values().map_err(Failure::usage)?;
+    playbook.check_variables().map_err(Failure::usage)?;
     let cluster = access.connect().await?;
     let flags = access.flags(&cluster);
     let options = Options {
@@ -43,9 +43,9 @@ pub async fn run(args: Args, access: &Access) -> Result<Exit, Failure> {
     if args.remote.in_cluster {
         return remote::run(playbook, cluster, options, &args.remote, args.yes, out).await;
     }
-    let prepared = drill::prepare(playbook, cluster, options).await?;
-    drill::confirm(&prepared, args.yes).await?;
-    drill::run(prepared, out).await
+    let prepared = local::prepare(playbook, cluster, options).await?;
+    local::confirm(&prepared, args.yes).await?;
+    local::run(prepared, local::Outputs { folder: out, ..local::Outputs::default() }).await
 }
 
 impl Args {

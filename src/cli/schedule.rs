@@ -9,7 +9,7 @@ use chrono_tz::Tz;
 use super::{print, say};
 use crate::k8s::client::{Access, Cluster, identity};
 use crate::k8s::objects::Service;
-use crate::playbook::{self, CheckProbe, Playbook, Step, Window};
+use crate::playbook::{self, Playbook, Window};
 use crate::remote::schedule::{LONGEST_NAME, Schedule, default_name};
 use crate::remote::{Calendar, image_name, object_name};
 use crate::terminal::exit::{Exit, Failure};
@@ -153,15 +153,7 @@ async fn look(cluster: &Cluster, playbook: &Playbook) -> Option<(Option<String>,
 }
 
 fn commands_note(playbook: &Playbook) -> Option<String> {
-    let mut programs = std::collections::BTreeSet::new();
-    for step in &playbook.steps {
-        if let Step::Kill { action, .. } | Step::Exec(action) = step {
-            programs.extend(action.undo.iter().chain([&action.command]).filter_map(|command| command.first()));
-        }
-    }
-    if let Some(CheckProbe::Command(command)) = playbook.abort.check.as_ref().map(|check| &check.probe) {
-        programs.extend(command.first());
-    }
+    let programs = std::collections::BTreeSet::from_iter(crate::faults::programs(playbook));
     (!programs.is_empty())
         .then(|| format!("The image must also hold {}, and the pod any credentials for that.", some_of(programs, 5)))
 }

@@ -1,34 +1,32 @@
-//! Carries out a plan, and puts the cluster back.
+//! Carries out a plan, sees that it is undone however it ends, and returns the result.
 //!
 //! ```text
-//! prepare -> confirm -> run: baseline -> steps -> recovery -> undo -> report
-//!                            beside it: load, observer, lock, supervisor
+//! prepare -> Drill::start -> run: baseline -> steps -> recovery -> undo -> result
+//!                                 beside it: load, observer, Lease, supervisor
 //! ```
 //!
-//! Every change goes through the `ledger`, and everything that is seen through the `recorder`.
+//! It has no terminal, signal, folder or exit code. All that it reaches besides the cluster is in its [`Ports`].
 
-pub mod abort;
-mod command;
-mod course;
-mod halt;
-mod ledger;
-mod lock;
-pub mod notify;
+mod header;
 mod observer;
+mod ports;
 mod preflight;
 mod progress;
-mod recorder;
-pub mod restore;
+mod rounds;
 mod run;
 mod steps;
 mod supervisor;
 mod targets;
-pub mod undo;
 mod workload_settings;
 
-pub use preflight::{Prepared, confirm, prepare};
-pub use run::run;
+pub use ports::Ports;
+pub use preflight::{PrepareError, Prepared, prepare};
+pub use run::{Drill, DrillHandle, StartError};
 
+use crate::command::hostname;
+use crate::text;
+
+/// How a playbook is to be run.
 #[derive(Debug, Clone)]
 pub struct Options {
     /// The run's id, where whoever started it has chosen one.
@@ -44,8 +42,6 @@ pub struct Options {
     pub checked_context: Option<String>,
     /// The drill will run elsewhere, so this machine is not checked.
     pub remote: bool,
-    /// Copies the journal to stdout, in place of the summary.
-    pub echo_journal: bool,
 }
 
 impl Default for Options {
@@ -59,7 +55,6 @@ impl Default for Options {
             access: Vec::new(),
             checked_context: None,
             remote: false,
-            echo_journal: false,
         }
     }
 }
@@ -71,9 +66,13 @@ pub fn operator() -> String {
         let user = ["SUDO_USER", "USER", "LOGNAME"].into_iter().find_map(variable);
         format!("{}@{}", user.as_deref().unwrap_or("unknown"), hostname())
     });
-    crate::text::clipped(&operator, 200)
+    text::clipped(&operator, 200)
 }
 
-fn hostname() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
+impl Options {
+    /// The command that undoes what the run leaves, given its folder if it has one.
+    pub fn restore_command(&self, folder: Option<&str>) -> String {
+        let words = ["gameday", "restore"].into_iter().chain(folder).chain(["--wait", "--yes"]);
+        text::shell(&words.chain(self.access.iter().map(String::as_str)).collect::<Vec<_>>())
+    }
 }

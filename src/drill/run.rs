@@ -1,206 +1,156 @@
-//! Sets a drill up, sees that it is undone however it ends, and writes its reports.
+//! Sets a drill and its tasks up, and takes them down again however it ends.
 
-use std::panic::AssertUnwindSafe;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use futures_util::FutureExt;
-use tokio::sync::mpsc;
-use tokio::task::JoinHandle;
+use parking_lot::Mutex;
+use tokio::sync::mpsc::{self, UnboundedReceiver};
 
-use super::Prepared;
-use super::course::Drill;
-use super::halt::Halt;
-use super::ledger::{Ledger, State};
-use super::lock::Lock;
-use super::notify::Notifier;
+use super::header::header;
 use super::observer::Observer;
-use super::recorder::Recorder;
-use super::supervisor::{self, Signals};
+use super::rounds::Rounds;
+use super::{Ports, Prepared, progress};
 use crate::analysis::result::RunResult;
+use crate::changes::Ledger;
+use crate::changes::lock::LeaseLock;
 use crate::clock::Clock;
-use crate::journal::{FORMAT, Header, Pace, Record, Setting, TargetInfo, Writer};
-use crate::model::{StopCause, Time};
-use crate::playbook::{Selection, Step};
-use crate::probe::{self, Generator, Load};
-use crate::terminal::display::Display;
-use crate::terminal::exit::{Exit, Failure};
-use crate::terminal::output::{print, say};
-use crate::{plan, report, runs, text};
+use crate::command::Commands;
+use crate::journal::requests::Batch;
+use crate::journal::{Pace, Record, TargetInfo};
+use crate::model::Time;
+use crate::probe::Generator;
+use crate::probe::source::Sending;
+use crate::recorder::{Recorder, StopSwitch};
 
 /// Time for the load's thread to start, so that the first slots are not late.
 const LEAD: Duration = Duration::from_millis(50);
 
-/// Runs a plan that `confirm` has accepted. `out` is the run's folder.
-pub async fn run(mut prepared: Prepared, out: Option<&Path>) -> Result<Exit, Failure> {
-    prepared.refusal()?;
-    let signals = Signals::listen().map_err(Failure::refused)?;
-    let control = prepared.playbook.control.as_ref().map(|url| Generator::control(&url.reveal()?));
-    let control = control.transpose().map_err(|error| Failure::usage(error.context("control")))?;
-    let (folder, journal) = open_folder(&prepared, out)?;
-
-    let (clock, started_at) = start_clock();
-    let origin = Time::ZERO + LEAD;
-    let (generators, targets): (Vec<_>, Vec<_>) = (std::mem::take(&mut prepared.targets).into_iter())
-        .map(|armed| (armed.generator, TargetInfo { pace: Pace { origin, ..armed.info.pace }, ..armed.info }))
-        .unzip();
-    let header = header(&prepared, started_at, targets, control.as_ref().map(|control| control.pace(origin)));
-    let notifier = Arc::new(Notifier::new(&prepared.playbook.notify, &header));
-    let run = header.setting.run.clone();
-    let recorder = Recorder::new(clock, journal, header, prepared.secrets.clone());
-    let (load, pump) = start_load(generators.into_iter().chain(control).collect(), origin, &recorder)?;
-
-    let Prepared { plan, playbook, cluster, options, facts, .. } = prepared;
-    let halt = Halt::new(recorder.clone(), notifier.clone());
-    let lock = Lock::new(cluster.clone(), run.clone(), halt.clone());
-    let ledger = Ledger {
-        cluster: cluster.clone(),
-        run,
-        recorder: recorder.clone(),
-        halt: halt.clone(),
-        lock: lock.clone(),
-        restore_command: restore_command(None, &options.access),
-        state: State::default(),
-    };
-    let display = Display::new();
-    let showing = tokio::spawn(supervisor::show(display.clone(), recorder.clone()));
-    let finish_by_hand = restore_command(Some(&folder), &options.access);
-    tokio::spawn(signals.obey(halt.clone(), recorder.clone(), display.clone(), finish_by_hand));
-    let keeping = tokio::spawn(lock.clone().keep());
-    let observer = Observer::start(&cluster, &plan.aims, &recorder);
-    notifier.started();
-
-    let drill = Drill { playbook, cluster, facts, recorder, halt, lock, ledger, observer };
-    if AssertUnwindSafe(drill.play(plan, options.rounds)).catch_unwind().await.is_err() {
-        drill.halt.stop(StopCause::Step, "gameday met an internal error; please report it");
-    }
-    drill.ledger.undo(|_, _| true, true).await;
-    drill.halt.disarm();
-    load.end_at(clock.now());
-    keeping.abort();
-    let _ = keeping.await;
-    let (released, (), _) = tokio::join!(drill.lock.release(), drill.ledger.finish_announcements(), load.stop());
-    if let Err(error) = released {
-        drill.recorder.note(format!("The Lease was left to lapse ({error})"));
-    }
-    let _ = pump.await;
-    drill.observer.stop().await;
-    showing.abort();
-
-    let result = conclude(&drill.recorder, &display).await;
-    let exit = hand_over(&result, &folder, &drill.recorder, !options.echo_journal).await;
-    notifier.ended(&result).await.iter().for_each(|warning| say(&drill.recorder.secrets.scrub(warning)));
-    Ok(exit)
+/// A drill whose load has started, and which has changed nothing yet.
+pub struct Drill {
+    prepared: Prepared,
+    handle: DrillHandle,
+    lock: LeaseLock,
+    commands: Arc<dyn Commands>,
+    load: Box<dyn Sending>,
+    batches: UnboundedReceiver<Batch>,
 }
 
-fn open_folder(prepared: &Prepared, out: Option<&Path>) -> Result<(PathBuf, Writer), Failure> {
-    let folder = runs::create(out, &prepared.playbook.name, Utc::now())?;
-    let journal = std::fs::write(folder.join(runs::PLAYBOOK), &prepared.playbook.redacted)
-        .and_then(|()| Writer::create(&folder.join(runs::JOURNAL), prepared.options.echo_journal))
-        .map_err(|error| {
-            Failure::refused(format!("cannot write in {}: {error}; free some room, or pass --out", folder.display()))
-        })?;
-    Ok((folder, journal))
+/// What lets others follow a drill, and stop it.
+#[derive(Clone)]
+pub struct DrillHandle {
+    pub recorder: Recorder,
+    pub switch: StopSwitch,
+    pub ledger: Arc<Ledger>,
 }
 
-/// `result.json` gives the start in whole milliseconds, so the clock starts on one.
+/// Why a drill did not start.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("refused: {0}")]
+    Refused(String),
+    #[error("control: {0:#}")]
+    BadControl(anyhow::Error),
+    #[error("{0:#}")]
+    NoLoad(anyhow::Error),
+}
+
+impl Drill {
+    /// Begins the journal and the load.
+    pub fn start(mut prepared: Prepared, ports: Ports) -> Result<Self, StartError> {
+        if let Some(why) = prepared.refusal() {
+            return Err(StartError::Refused(why));
+        }
+        let control = prepared.playbook.control.as_ref().map(|url| Generator::control(&url.reveal()?));
+        let control = control.transpose().map_err(StartError::BadControl)?;
+
+        let (clock, started_at) = start_clock();
+        let origin = Time::ZERO + LEAD;
+        let mut generators = Vec::new();
+        let mut targets = Vec::new();
+        for target in std::mem::take(&mut prepared.targets) {
+            let pace = Pace { origin, ..target.info.pace };
+            generators.push((target.generator, pace));
+            targets.push(TargetInfo { pace, ..target.info });
+        }
+        let control_pace = control.as_ref().map(|control| control.pace(origin));
+        generators.extend(control.zip(control_pace));
+
+        // Batches go by way of a task, so that the load never waits for the analysis.
+        let (sender, batches) = mpsc::unbounded_channel();
+        let sink = Box::new(move |batch| _ = sender.send(batch));
+        let load = ports.source.start(generators, clock, sink).map_err(StartError::NoLoad)?;
+
+        let header = header(&prepared, started_at, targets, control_pace);
+        let recorder = Recorder::new(clock, header, prepared.redactor.clone(), ports.journal, ports.sinks);
+        let switch = StopSwitch::new(recorder.clone());
+        let cluster = prepared.cluster.clone();
+        let lock = LeaseLock::new(cluster.clone(), recorder.header.setting.run.clone(), switch.clone());
+        let restore = prepared.options.restore_command(None);
+        let ledger =
+            Ledger::new(cluster, recorder.clone(), switch.clone(), lock.clone(), ports.commands.clone(), restore);
+        let handle = DrillHandle { recorder, switch, ledger: Arc::new(ledger) };
+        Ok(Self { prepared, handle, lock, commands: ports.commands, load, batches })
+    }
+
+    pub fn handle(&self) -> DrillHandle {
+        self.handle.clone()
+    }
+
+    /// Runs the drill to its end. The result says whether the cluster is as it was.
+    pub async fn run(self) -> RunResult {
+        let Self { prepared, handle, lock, commands, load, batches } = self;
+        let DrillHandle { recorder, switch, ledger } = &handle;
+        let Prepared { plan, playbook, cluster, options, facts, node_count, .. } = prepared;
+        let pump = tokio::spawn(switch.on_panic("the load's records", record_batches(batches, recorder.clone())));
+        let keeper = tokio::spawn(switch.on_panic("the Lease's renewal", lock.clone().keep()));
+        let observer = Observer::start(&cluster, &plan.services, recorder, switch);
+
+        let rounds = Rounds {
+            playbook: &playbook,
+            cluster: &cluster,
+            facts: &facts,
+            node_count,
+            recorder,
+            switch,
+            lock: &lock,
+            ledger,
+            observer: &observer,
+            commands,
+            last_act: Mutex::new(Time::ZERO),
+        };
+        let playing = async {
+            let _ = rounds.play(plan, options.rounds).await;
+        };
+        switch.on_panic("a step", playing).await;
+        ledger.finish().await;
+        switch.disarm();
+
+        load.end_at(recorder.clock.now());
+        keeper.abort();
+        let _ = keeper.await;
+        let (released, (), ()) = tokio::join!(lock.release(), ledger.events.finish(), load.stop());
+        if let Err(error) = released {
+            recorder.note(format!("The Lease was left to lapse ({error})"));
+        }
+        let _ = pump.await;
+        observer.stop().await;
+
+        let verdict = recorder.ask(progress::final_verdict);
+        recorder.record(Record::End { verdict });
+        recorder.ask(progress::result)
+    }
+}
+
+/// Starts the run's clock on a whole millisecond, since that is how `result.json` gives the start.
 fn start_clock() -> (Clock, DateTime<Utc>) {
     let now = Utc::now();
     let excess = Duration::from_nanos(u64::from(now.timestamp_subsec_nanos() % 1_000_000));
     (Clock::started_ago(excess), now - excess)
 }
 
-fn header(
-    prepared: &Prepared,
-    started_at: DateTime<Utc>,
-    mut targets: Vec<TargetInfo>,
-    control: Option<Pace>,
-) -> Header {
-    let Prepared { playbook, options, facts, .. } = prepared;
-    let is_drawn = |step: &Step| matches!(plan::selection(step).0, Some(Selection::Matching(it)) if it.random && it.seed.is_none());
-    let seed = playbook.steps.iter().any(is_drawn).then_some(facts.seed);
-    let with_seed = seed.filter(|_| options.seed.is_none()).map(|seed| format!(" --seed {seed}"));
-    for probe in targets.iter_mut().map(|target| &mut target.probe) {
-        (probe.url, probe.expect) = (prepared.scrub(&probe.url), prepared.scrub(&probe.expect));
-    }
-    let fresh_id = || format!("{}-{:04x}", started_at.format("%Y%m%d-%H%M%S"), fastrand::u16(..));
-    Header {
-        format: FORMAT,
-        playbook: playbook.name.clone(),
-        hypothesis: playbook.hypothesis.as_ref().map(|text| prepared.scrub(text)),
-        started_at,
-        setting: Setting {
-            run: options.id.clone().unwrap_or_else(fresh_id),
-            operator: options.operator.clone(),
-            context: facts.cluster.context.clone().or(options.checked_context.clone()).unwrap_or_default(),
-            server: facts.cluster.server.clone(),
-            cluster_uid: facts.cluster.uid.clone().unwrap_or_default(),
-            kubernetes: facts.cluster.kubernetes.clone(),
-            gameday: env!("CARGO_PKG_VERSION").to_owned(),
-            in_cluster: facts.cluster.context.is_none(),
-            seed,
-            rounds: options.rounds,
-            command: options.command.clone() + &with_seed.unwrap_or_default(),
-        },
-        recovery: playbook.recovery,
-        targets,
-        control,
-    }
-}
-
-/// Batches go by way of a task, so that the load's thread never waits for the analysis.
-fn start_load(
-    generators: Vec<Generator>,
-    origin: Time,
-    recorder: &Recorder,
-) -> Result<(Load, JoinHandle<()>), Failure> {
-    let paced = generators.into_iter().map(|generator| {
-        let pace = generator.pace(origin);
-        (generator, pace)
-    });
-    let (sender, mut batches) = mpsc::unbounded_channel();
-    let load = probe::start(paced.collect(), recorder.clock, move |batch| drop(sender.send(batch)));
-    let recorder = recorder.clone();
-    let pump = tokio::spawn(async move {
-        while let Some(batch) = batches.recv().await {
-            recorder.record(Record::Requests(batch));
-        }
-    });
-    Ok((load.map_err(Failure::refused)?, pump))
-}
-
-fn restore_command(folder: Option<&Path>, access: &[String]) -> String {
-    let folder = folder.map(|folder| folder.to_string_lossy().into_owned());
-    let words =
-        ["gameday", "restore"].map(String::from).into_iter().chain(folder).chain(["--wait".into(), "--yes".into()]);
-    text::shell(&words.chain(access.iter().cloned()).collect::<Vec<_>>())
-}
-
-async fn conclude(recorder: &Recorder, display: &Display) -> RunResult {
-    let verdict = recorder.ask(super::progress::final_verdict);
-    recorder.record(Record::End { verdict });
-    recorder.ask(|analysis| display.show(analysis, recorder.clock.now()));
-    display.close().await;
-    recorder.ask(super::progress::result)
-}
-
-/// Writes the reports and the summary. A pass that left no evidence is none.
-async fn hand_over(result: &RunResult, folder: &Path, recorder: &Recorder, to_stdout: bool) -> Exit {
-    let journal = recorder.journal.close().await.map_err(|error| format!("the journal is cut short: {error}"));
-    let reports = runs::write_reports(folder, result).map_err(|error| format!("{error:#}"));
-    let mut summary = format!("\n{}", report::terminal(result));
-    if reports.is_ok() {
-        summary += &text::printable(&format!("\nReport: {}\n", folder.join(runs::REPORT).display()));
-    }
-    if !to_stdout || print(&summary).is_err() {
-        say(summary.trim_end());
-    }
-    let troubles: Vec<_> = [journal, reports].into_iter().filter_map(Result::err).collect();
-    troubles.iter().for_each(|trouble| say(&format!("gameday: {trouble}")));
-    match Exit::of(result) {
-        Exit::Pass if !troubles.is_empty() => Exit::Aborted,
-        exit => exit,
+async fn record_batches(mut batches: UnboundedReceiver<Batch>, recorder: Recorder) {
+    while let Some(batch) = batches.recv().await {
+        recorder.record(Record::Requests(batch));
     }
 }

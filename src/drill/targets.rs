@@ -2,70 +2,79 @@
 
 use std::time::Duration;
 
+use super::PrepareError;
 use crate::journal::requests::Class;
 use crate::journal::{Route, TargetInfo};
 use crate::k8s::client::{Cluster, proxy};
 use crate::k8s::objects::Snapshot;
+use crate::k8s::sim::target_service::TargetService;
 use crate::model::Time;
 use crate::plan::Plan;
-use crate::plan::aim::Aim;
-use crate::playbook::{Playbook, Target, redact_url};
+use crate::playbook::{Playbook, Secret, Target, redact_url};
 use crate::probe::Generator;
-use crate::terminal::exit::Failure;
 
 const TRIES: usize = 3;
 
-pub struct Armed {
+/// A target whose requests are ready to be sent.
+pub struct ReadyTarget {
     pub generator: Generator,
     /// Its `pace` is set when the load starts.
     pub info: TargetInfo,
 }
 
-pub async fn arm(
+pub async fn make_ready(
     playbook: &Playbook,
     plan: &Plan,
     snapshot: &Snapshot,
     cluster: &Cluster,
-) -> Result<Vec<Armed>, Failure> {
-    let mut armed = Vec::new();
-    for (target, aim) in playbook.targets.iter().zip(&plan.aims) {
-        let unusable = |error: anyhow::Error| Failure::usage(error.context(format!("target {}", target.name)));
-        let (url, route) = address(target, aim.as_ref()).map_err(unusable)?;
+) -> Result<Vec<ReadyTarget>, PrepareError> {
+    let mut ready = Vec::new();
+    for (target, found) in playbook.targets.iter().zip(&plan.services) {
+        let unusable = |error: anyhow::Error| PrepareError::BadTarget(error.context(format!("target {}", target.name)));
+        let (url, route) = address(target, found.as_ref()).map_err(unusable)?;
         let relay = (route == Route::ApiProxy).then(|| proxy::relay(cluster));
         let generator = Generator::new(target, &url, relay).map_err(unusable)?;
-        let probe = generator.describe(target, redact_url(&url), route);
+        let probe = generator.describe(target, shown_url(target, &url), route);
         let info = TargetInfo {
             name: target.name.clone(),
-            service: aim.as_ref().filter(|aim| aim.watched).map(|aim| aim.service.metadata.key()),
+            service: found.as_ref().filter(|found| found.watched).map(|found| found.service.metadata.key()),
             probe,
             pace: generator.pace(Time::ZERO),
             objectives: target.objectives,
-            workloads: super::workload_settings::read(aim.as_ref(), snapshot, cluster).await?,
+            workloads: super::workload_settings::read(found.as_ref(), snapshot, cluster).await?,
         };
-        armed.push(Armed { generator, info });
+        ready.push(ReadyTarget { generator, info });
     }
-    Ok(armed)
+    Ok(ready)
 }
 
-fn address(target: &Target, aim: Option<&Aim>) -> anyhow::Result<(String, Route)> {
-    match (&target.url, aim) {
+/// The URL as the run records it. Any part of a variable's value may be the secret, so only its name is given.
+fn shown_url(target: &Target, url: &str) -> String {
+    match &target.url {
+        Some(Secret::Env(name)) => format!("${name}"),
+        Some(Secret::Literal(_)) | None => redact_url(url),
+    }
+}
+
+fn address(target: &Target, found: Option<&TargetService>) -> anyhow::Result<(String, Route)> {
+    match (&target.url, found) {
         (Some(url), _) => Ok((url.reveal()?, Route::Url)),
-        (None, Some(aim)) if target.via_api_proxy => {
-            let (meta, port) = (&aim.service.metadata, aim.port.as_ref().map_or(0, |port| port.port));
+        (None, Some(found)) if target.via_api_proxy => {
+            let (meta, port) = (&found.service.metadata, found.port.as_ref().map_or(0, |port| port.port));
             Ok((
-                proxy::url(&meta.namespace, &meta.name, port, aim.port_name(), target.https, &target.path),
+                proxy::url(&meta.namespace, &meta.name, port, found.port_name(), target.https, &target.path),
                 Route::ApiProxy,
             ))
         }
-        (None, Some(aim)) => {
+        (None, Some(found)) => {
             let scheme = if target.https { "https" } else { "http" };
-            Ok((format!("{scheme}://{}{}", aim.address(), target.path), Route::ClusterIp))
+            Ok((format!("{scheme}://{}{}", found.address(), target.path), Route::ClusterIp))
         }
         (None, None) => anyhow::bail!("it has neither a `url` nor a `service`"),
     }
 }
 
-impl Armed {
+impl ReadyTarget {
     /// Explains a target that fails a few requests in a row.
     pub async fn reach(&self) -> Result<(), String> {
         let mut tries = 1;

@@ -1,10 +1,14 @@
 //! The journal: the one append-only record of a run, from which every figure is rebuilt.
 
+mod command_state;
 pub mod migration;
+mod reader;
 mod record;
 pub mod requests;
 pub mod tolerant;
 mod writer;
 
+pub use command_state::{CommandState, ProcessGroup};
+pub use reader::{Line, Reader};
 pub use record::*;
-pub use writer::Writer;
+pub use writer::{JournalFile, JournalStore};

@@ -94,6 +94,13 @@ pub enum Record {
         budget: String,
     },
     Command(CommandRun),
+    /// The command of change `id`, or its undo, has got this far.
+    CommandState {
+        id: usize,
+        undo: bool,
+        #[serde(flatten)]
+        state: super::CommandState,
+    },
     /// Written before the change is made, so that it can be undone after any death.
     Changing {
         id: usize,

@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use futures_util::future::BoxFuture;
 use tokio::sync::oneshot;
 
 use super::Entry;
@@ -20,37 +21,32 @@ enum Job {
     Sync(oneshot::Sender<()>),
 }
 
-#[derive(Clone)]
-pub struct Writer {
+/// Where a run's journal is kept. A change is made only once `sync` has vouched for its record.
+pub trait JournalStore: Send + Sync {
+    /// Takes an entry without waiting.
+    fn append(&self, entry: &Entry);
+
+    /// Waits until all that was appended would outlive this process.
+    fn sync(&self) -> BoxFuture<'_, Result<(), String>>;
+
+    /// Why nothing more can be kept, once that is so.
+    fn failure(&self) -> Option<String>;
+}
+
+/// A journal on disk.
+pub struct JournalFile {
     file: mpsc::Sender<Job>,
     echo: Option<mpsc::Sender<Job>>,
     failure: Arc<OnceLock<String>>,
 }
 
-impl Writer {
-    /// With `echo`, every line also goes to stdout, whose failure is of no consequence.
-    pub fn create(path: &Path, echo: bool) -> io::Result<Self> {
+impl JournalFile {
+    /// Every line also goes to `echo`, whose failure is of no consequence.
+    pub fn create(path: &Path, echo: Option<impl Write + Send + 'static>) -> io::Result<Self> {
         let failure = Arc::new(OnceLock::new());
         let file = serve(File::create_new(path)?, |file| file.sync_data(), failure.clone())?;
-        let echo = echo.then(|| serve(io::stdout(), |stdout| stdout.flush(), Arc::default())).transpose()?;
+        let echo = echo.map(|echo| serve(echo, |echo| echo.flush(), Arc::default())).transpose()?;
         Ok(Self { file, echo, failure })
-    }
-
-    pub fn append(&self, entry: &Entry) {
-        let mut line = serde_json::to_vec(entry).expect("records have only string keys");
-        line.push(b'\n');
-        let line: Arc<[u8]> = line.into();
-        for sink in [Some(&self.file), self.echo.as_ref()].into_iter().flatten() {
-            let _ = sink.send(Job::Line(line.clone()));
-        }
-    }
-
-    /// Waits until all that was appended is on disk.
-    pub async fn sync(&self) -> Result<(), String> {
-        if !synced(&self.file).await {
-            return Err("the disk does not answer".to_owned());
-        }
-        self.failure().map_or(Ok(()), Err)
     }
 
     /// As `sync`, and lets the echo catch up too.
@@ -60,8 +56,28 @@ impl Writer {
         }
         self.sync().await
     }
+}
 
-    pub fn failure(&self) -> Option<String> {
+impl JournalStore for JournalFile {
+    fn append(&self, entry: &Entry) {
+        let mut line = serde_json::to_vec(entry).expect("records have only string keys");
+        line.push(b'\n');
+        let line: Arc<[u8]> = line.into();
+        for sink in [Some(&self.file), self.echo.as_ref()].into_iter().flatten() {
+            let _ = sink.send(Job::Line(line.clone()));
+        }
+    }
+
+    fn sync(&self) -> BoxFuture<'_, Result<(), String>> {
+        Box::pin(async {
+            if !synced(&self.file).await {
+                return Err("the disk does not answer".to_owned());
+            }
+            self.failure().map_or(Ok(()), Err)
+        })
+    }
+
+    fn failure(&self) -> Option<String> {
         self.failure.get().cloned()
     }
 }

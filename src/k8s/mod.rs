@@ -2,5 +2,6 @@
 
 pub mod client;
 pub mod objects;
+pub mod permissions;
 pub mod saved;
 pub mod sim;

@@ -1,15 +1,20 @@
-//! The changes that a run makes to a cluster.
+//! The changes that a run makes to a cluster. Journals store these, so a field is never renamed.
 
+use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+/// One change, with all that its undo needs.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Change {
     Cordon {
         node: String,
         uid: String,
+        /// The mark on the Node holds this too; this copy is for when the mark has been lost.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        before: Option<BeforeCordon>,
     },
     Kill {
         node: String,
@@ -28,13 +33,60 @@ pub enum Change {
         undo: Vec<String>,
         timeout: Duration,
     },
-    /// Cannot be undone.
     DeleteNode {
         node: String,
     },
+    /// A note that outlived its change, and would refuse the next drill.
+    LeaseNote {
+        key: String,
+    },
+}
+
+/// What a Node had before it was cordoned.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct BeforeCordon {
+    pub unschedulable: bool,
+    pub scale_down_disabled: Option<String>,
+    pub do_not_disrupt: Option<String>,
+}
+
+/// The Deployment or StatefulSet of a [`Change::Scale`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ScaledWorkload {
+    /// `deployments` or `statefulsets`.
+    pub resource: String,
+    pub namespace: String,
+    pub name: String,
+}
+
+impl fmt::Display for ScaledWorkload {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}/{}", self.resource.trim_end_matches('s'), self.namespace, self.name)
+    }
 }
 
 impl Change {
+    /// Whether there is any undo for it.
+    pub fn is_reversible(&self) -> bool {
+        match self {
+            Self::Cordon { .. }
+            | Self::Kill { .. }
+            | Self::Scale { .. }
+            | Self::Exec { .. }
+            | Self::LeaseNote { .. } => true,
+            Self::DeleteNode { .. } => false,
+        }
+    }
+
+    /// The user's command that undoes it, if that is how it is undone.
+    pub fn undo_command(&self) -> Option<&[String]> {
+        match self {
+            Self::Kill { undo, .. } | Self::Exec { undo, .. } => Some(undo),
+            Self::Cordon { .. } | Self::Scale { .. } | Self::DeleteNode { .. } | Self::LeaseNote { .. } => None,
+        }
+    }
+
+    /// What the run did: `cordoned n1`.
     pub fn describe(&self) -> String {
         match self {
             Self::Cordon { node, .. } => format!("cordoned {node}"),
@@ -44,6 +96,7 @@ impl Change {
             }
             Self::Exec { .. } => "ran a command that has an undo".to_owned(),
             Self::DeleteNode { node } => format!("deleted Node {node}"),
+            Self::LeaseNote { key } => format!("left the note {key} on the Lease"),
         }
     }
 }

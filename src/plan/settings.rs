@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::aim::template_pod;
 use crate::journal::WorkloadConfig;
 use crate::k8s::objects::{Budget, Workload};
+use crate::k8s::sim::target_service::template_pod;
 
 /// Under these keys, values may be credentials.
 const SENSITIVE: [&str; 6] = ["env", "args", "command", "annotations", "httpHeaders", "volumeAttributes"];

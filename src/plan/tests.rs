@@ -31,16 +31,19 @@ fn snapshot() -> Snapshot {
 fn plan(rest: &str, own_node: Option<&str>, round: u32) -> Plan {
     let text = format!("{{version: 1, name: test, targets: [{{service: checkout}}], {rest}}}");
     let facts = Facts {
-        cluster: Identity { context: None, server: String::new(), uid: None, kubernetes: String::new() },
-        namespace: "default".into(),
+        cluster: ClusterIdentity { context: None, server: String::new(), uid: None, kubernetes: String::new() },
+        circumstances: Circumstances {
+            namespace: "default".into(),
+            own_node: own_node.map(Into::into),
+            seed: 7,
+            ..Circumstances::default()
+        },
         now: DateTime::UNIX_EPOCH,
-        own_node: own_node.map(Into::into),
         context_checked: false,
         denied: Vec::new(),
         lease_holder: None,
         leftovers: Vec::new(),
         local: Vec::new(),
-        seed: 7,
     };
     Plan::new(&crate::playbook::parse(&text, Path::new("test.yaml")).unwrap(), &snapshot(), &facts, round)
 }
@@ -58,11 +61,20 @@ fn nodes_are_chosen_by_every_mix_of_criteria() {
         ("{hosting: checkout, zone: a}", "n2"),
         ("{zone: b, count: all}", "n3 n4"),
         ("{labels: 'topology.kubernetes.io/zone notin (b)', count: all}", "n1 n2"),
+    ] {
+        assert_eq!(chosen(nodes, None, 1), expected, "{nodes}");
+    }
+}
+
+#[test]
+fn criteria_that_too_few_nodes_meet_are_refused_with_the_reason() {
+    for (nodes, reason) in [
         ("{hosting: checkout, count: 3}", "there are only 2"),
         ("{labels: node-role.kubernetes.io/control-plane}", "passed over cp"),
     ] {
-        let chosen = chosen(nodes, None, 1);
-        assert!(chosen == expected || (expected.len() > 8 && chosen.contains(expected)), "{nodes}: {chosen}");
+        let plan = plan(&format!("steps: [drain: {{nodes: {nodes}}}]"), None, 1);
+        let [Refusal { guard: Guard::Selection, message }] = &plan.refusals[..] else { panic!("{:?}", plan.refusals) };
+        assert!(message.contains(reason), "{nodes}: {message}");
     }
 }
 
@@ -83,12 +95,12 @@ fn max_nodes_counts_what_earlier_steps_leave_out() {
     let guards = |steps: &str| {
         plan(&format!("steps: [{steps}]"), None, 1).refusals.iter().map(|it| it.guard).collect::<Vec<_>>()
     };
-    assert_eq!(guards("drain: {nodes: [n1, n2, n3]}"), [""; 0]);
-    assert_eq!(guards("cordon: {nodes: [n1]}, drain: {nodes: [n1]}"), [""; 0]);
-    assert_eq!(guards("drain: {nodes: [n1]}, uncordon: {}, drain: {nodes: [n2]}"), [""; 0]);
-    assert_eq!(guards("drain: {nodes: [n1]}, drain: {nodes: [n2]}"), ["max_nodes"]);
-    assert_eq!(guards("cordon: {nodes: [n1, n2]}"), ["max_nodes"]);
-    assert_eq!(guards("drain: {nodes: [n1]}, uncordon: {nodes: [n2]}"), ["selection"]);
+    assert_eq!(guards("drain: {nodes: [n1, n2, n3]}"), []);
+    assert_eq!(guards("cordon: {nodes: [n1]}, drain: {nodes: [n1]}"), []);
+    assert_eq!(guards("drain: {nodes: [n1]}, uncordon: {}, drain: {nodes: [n2]}"), []);
+    assert_eq!(guards("drain: {nodes: [n1]}, drain: {nodes: [n2]}"), [Guard::MaxNodes]);
+    assert_eq!(guards("cordon: {nodes: [n1, n2]}"), [Guard::MaxNodes]);
+    assert_eq!(guards("drain: {nodes: [n1]}, uncordon: {nodes: [n2]}"), [Guard::Selection]);
 }
 
 #[test]

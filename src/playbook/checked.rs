@@ -28,6 +28,14 @@ pub struct Playbook {
     pub source: Secret,
 }
 
+impl Playbook {
+    /// The targets' Services, each as `namespace/name`.
+    pub fn service_keys(&self, default_namespace: &str) -> Vec<String> {
+        let services = self.targets.iter().filter_map(|target| target.service.as_ref());
+        services.map(|it| format!("{}/{}", it.namespace.as_deref().unwrap_or(default_namespace), it.name)).collect()
+    }
+}
+
 /// A value that may hold a credential, and so has no `Display`.
 #[derive(Clone, PartialEq)]
 pub enum Secret {
@@ -147,6 +155,15 @@ pub struct Check {
 pub enum CheckProbe {
     Url { url: Secret, headers: Vec<(http::HeaderName, Secret)>, expect: Expect },
     Command(Vec<String>),
+}
+
+impl CheckProbe {
+    pub fn command(&self) -> Option<&[String]> {
+        match self {
+            Self::Command(words) => Some(words),
+            Self::Url { .. } => None,
+        }
+    }
 }
 
 #[derive(Debug, Clone)]

@@ -30,7 +30,7 @@ pub use checked::*;
 use document::Node;
 use error::PlaybookError;
 pub use scalars::{is_object_name, method, positive_span, rate, time_zone};
-pub use secrets::{HIDDEN, redact_url};
+pub use secrets::redact_url;
 pub use step_types::*;
 
 use crate::terminal::exit::Failure;

@@ -4,7 +4,8 @@ use url::Url;
 
 use super::checked::Playbook;
 use super::document::{Node, Value};
-use super::secrets::{HIDDEN, names_a_credential, redact_url};
+use super::secrets::{names_a_credential, redact_url};
+use crate::model::HIDDEN;
 
 /// The tree with no secret in it, and still a valid playbook.
 pub fn redact(mut root: Node, playbook: &Playbook) -> Node {

@@ -10,6 +10,7 @@ use serde::{Deserialize, Deserializer, de::Error};
 
 use super::error::closest;
 use super::{ServiceRef, WorkloadRef};
+use crate::k8s::objects::Resource;
 use crate::text::clipped;
 
 pub const MAX_RATE: f64 = 200_000.0;
@@ -153,8 +154,8 @@ fn workload(text: &str) -> Result<WorkloadRef, String> {
         _ => return Err(wrong()),
     };
     let resource = match kind.to_lowercase().trim_end_matches(".apps") {
-        "deployment" | "deployments" | "deploy" => "deployments",
-        "statefulset" | "statefulsets" | "sts" => "statefulsets",
+        "deployment" | "deployments" | "deploy" => Resource::Deployments,
+        "statefulset" | "statefulsets" | "sts" => Resource::StatefulSets,
         _ => return Err(wrong()),
     };
     if !is_object_name(name) || !namespace.is_none_or(is_object_name) {

@@ -5,8 +5,12 @@ use http::HeaderName;
 use url::Url;
 
 use super::checked::{CheckProbe, Playbook, Secret};
+use crate::model::{HIDDEN, Redactor};
 
-pub const HIDDEN: &str = "REDACTED";
+/// A part of a secret that is shorter than this is too likely to be an ordinary word.
+const SHORTEST_PART: usize = 8;
+/// The same for a URL's path, whose words are often the Service's own name.
+const SHORTEST_PATH: usize = 16;
 
 /// Where a value stands, which decides how much of a literal is secret.
 #[derive(Clone, Copy, PartialEq)]
@@ -19,17 +23,24 @@ enum Place {
 }
 
 impl Playbook {
-    /// Every string to scrub from anything written, longest first. Fails on a variable that is not set.
-    pub fn secret_values(&self) -> Result<Vec<String>> {
-        let mut values = self.literal_secrets();
+    /// Fails if a variable that the playbook reads is not set.
+    pub fn check_variables(&self) -> Result<()> {
+        self.values().into_iter().try_for_each(|(_, secret)| secret.reveal().map(drop))
+    }
+
+    /// What hides the playbook's secrets: those written in it, and those of its variables that are set.
+    pub fn redactor(&self) -> Redactor {
+        let mut credentials = self.literal_secrets();
+        let mut others = Vec::new();
         for (place, secret) in self.values() {
-            if let Secret::Env(_) = secret {
-                let value = secret.reveal()?;
-                values.extend(credentials_in(place, &value));
-                values.push(value);
-            }
+            let (Secret::Env(_), Ok(value)) = (secret, secret.reveal()) else { continue };
+            let (long, short): (Vec<_>, Vec<_>) =
+                credentials_in(place, &value).into_iter().partition(|part| part.len() >= SHORTEST_PART);
+            credentials.extend(long);
+            others.extend(short);
+            others.extend(spellings(place, &value));
         }
-        Ok(longest_first(values))
+        Redactor::new(credentials, others)
     }
 
     /// The credentials that are written in the playbook itself, longest first.
@@ -74,6 +85,19 @@ impl Playbook {
     }
 }
 
+/// A variable's value, and the parts and forms of it that a program or a server may print.
+fn spellings(place: Place, value: &str) -> Vec<String> {
+    let mut found = vec![value.trim().to_owned()];
+    found.extend(value.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_PART).map(str::to_owned));
+    if let (Place::Url | Place::Webhook, Ok(url)) = (place, Url::parse(value)) {
+        let paths = url.path().split('/').chain([url.path()]).filter(|path| path.len() >= SHORTEST_PATH);
+        found.extend(paths.flat_map(|path| [path.to_owned(), decoded(path)]));
+        found.extend(url.domain().filter(|domain| domain.contains('.')).map(str::to_owned));
+        found.push(url.into());
+    }
+    found
+}
+
 fn longest_first(mut values: Vec<String>) -> Vec<String> {
     values.retain(|value| !value.is_empty() && !value.contains(HIDDEN));
     values.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
@@ -92,14 +116,15 @@ fn credentials_in(place: Place, text: &str) -> Vec<String> {
     match place {
         Place::Url => url_credentials(text),
         Place::Webhook => {
-            let path = Url::parse(text).map(|url| url.path().to_owned()).ok().filter(|path| path.len() >= 16);
+            let path =
+                Url::parse(text).map(|url| url.path().to_owned()).ok().filter(|path| path.len() >= SHORTEST_PATH);
             url_credentials(text).into_iter().chain(path).chain([text.to_owned()]).collect()
         }
         // The token of `Bearer token`, and each cookie's value, may turn up alone.
         Place::CredentialHeader => {
             let parts =
                 text.split([' ', ';']).map(|part| part.trim_end_matches('=').rsplit('=').next().unwrap_or(part));
-            parts.filter(|part| part.len() >= 8).chain([text]).map(Into::into).collect()
+            parts.filter(|part| part.len() >= SHORTEST_PART).chain([text]).map(Into::into).collect()
         }
         Place::Other => Vec::new(),
     }

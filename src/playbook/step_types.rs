@@ -1,89 +1,106 @@
-//! Steps after checking.
+//! Steps after checking. What each one does is in `faults`.
 
 use std::time::Duration;
 
+use crate::k8s::objects::{Resource, Selector};
 use crate::k8s::sim::eviction::DrainOptions;
-use crate::model::StepKind;
 
+/// One step of a playbook.
 #[derive(Debug, Clone)]
 pub enum Step {
-    Cordon(Selection),
-    /// `None` is every node that this run has cordoned.
-    Uncordon(Option<Selection>),
-    Drain {
-        nodes: Selection,
-        parallel: bool,
-        timeout: Duration,
-        options: DrainOptions,
-    },
-    DeleteNode {
-        nodes: Selection,
-        parallel: bool,
-    },
-    /// `hold` undoes the kill after that long, recovered or not: a partition that heals.
-    Kill {
-        nodes: Selection,
-        parallel: bool,
-        action: Action,
-        hold: Option<Duration>,
-    },
-    Scale {
-        workload: WorkloadRef,
-        replicas: u32,
-        allow_hpa: bool,
-    },
-    Exec(Action),
-    Wait(Duration),
-    WaitRecovered {
-        timeout: Duration,
-    },
+    Cordon(Cordon),
+    Uncordon(Uncordon),
+    Drain(Drain),
+    DeleteNode(DeleteNode),
+    Kill(Kill),
+    Scale(Scale),
+    Exec(Exec),
+    Wait(Wait),
 }
 
-impl Step {
-    pub fn kind(&self) -> StepKind {
-        match self {
-            Self::Cordon(_) => StepKind::Cordon,
-            Self::Uncordon(_) => StepKind::Uncordon,
-            Self::Drain { .. } => StepKind::Drain,
-            Self::DeleteNode { .. } => StepKind::DeleteNode,
-            Self::Kill { .. } => StepKind::Kill,
-            Self::Scale { .. } => StepKind::Scale,
-            Self::Exec(_) => StepKind::Exec,
-            Self::Wait(_) | Self::WaitRecovered { .. } => StepKind::Wait,
-        }
-    }
-}
-
-/// A user's command, as an argument list with no shell. `kill` always has an `undo`.
 #[derive(Debug, Clone)]
-pub struct Action {
+pub struct Cordon {
+    pub nodes: Selection,
+}
+
+#[derive(Debug, Clone)]
+pub struct Uncordon {
+    /// `None` is every node that this run has cordoned.
+    pub nodes: Option<Selection>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Drain {
+    pub nodes: Selection,
+    pub parallel: bool,
+    pub timeout: Duration,
+    pub options: DrainOptions,
+}
+
+#[derive(Debug, Clone)]
+pub struct DeleteNode {
+    pub nodes: Selection,
+    pub parallel: bool,
+}
+
+/// Its commands are argument lists, with no shell.
+#[derive(Debug, Clone)]
+pub struct Kill {
+    pub nodes: Selection,
+    pub parallel: bool,
+    pub command: Vec<String>,
+    pub undo: Vec<String>,
+    /// For each of the two commands.
+    pub timeout: Duration,
+    /// How long after the undo the Node may take to be Ready.
+    pub ready_timeout: Duration,
+    /// When to undo it, recovered or not: a partition that heals.
+    pub hold: Option<Duration>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Scale {
+    pub workload: WorkloadRef,
+    pub replicas: u32,
+    pub allow_hpa: bool,
+}
+
+/// Its commands are argument lists, with no shell.
+#[derive(Debug, Clone)]
+pub struct Exec {
     pub command: Vec<String>,
     pub undo: Option<Vec<String>>,
     /// For each of the two commands.
     pub timeout: Duration,
-    /// `kill` only: how long after the undo the Node may take to be Ready.
-    pub ready_timeout: Duration,
 }
 
+#[derive(Debug, Clone)]
+pub enum Wait {
+    For(Duration),
+    UntilRecovered { timeout: Duration },
+}
+
+/// The workload that a `scale` step names.
 #[derive(Debug, Clone, PartialEq)]
 pub struct WorkloadRef {
-    /// `deployments` or `statefulsets`.
-    pub resource: &'static str,
+    /// Deployments or StatefulSets.
+    pub resource: Resource,
     pub namespace: Option<String>,
     pub name: String,
 }
 
+/// The nodes that a step is for.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Selection {
     Named(Vec<String>),
     Matching(Criteria),
 }
 
+/// What nodes must match, and how many of those are taken.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Criteria {
-    /// A label selector in kubectl's syntax; a map in the playbook is joined into one.
     /// An empty one is kept, for the guard to refuse.
-    pub labels: Option<String>,
+    pub labels: Option<Selector>,
     pub zone: Option<String>,
     /// An index into `targets`, of one that has a service.
     pub hosting: Option<usize>,

@@ -8,7 +8,7 @@ use super::decode::Either;
 use super::error::{PlaybookError, Under, forbid, suggestion};
 use super::step_types::*;
 use super::written;
-use crate::k8s::objects::Selector;
+use crate::k8s::objects::{Requirement, Selector};
 use crate::k8s::sim::eviction::DrainOptions;
 use crate::model::Recovery;
 
@@ -19,46 +19,45 @@ pub fn step(written: written::Step, targets: &[Target], recovery: &Recovery) -> 
     use written::Step as Written;
     let select = |nodes| selection(nodes, targets).under("nodes");
     Ok(match written {
-        Written::Cordon { nodes } => Step::Cordon(select(nodes).under("cordon")?),
-        Written::Uncordon { nodes } => Step::Uncordon(nodes.map(select).transpose().under("uncordon")?),
+        Written::Cordon { nodes } => Step::Cordon(Cordon { nodes: select(nodes).under("cordon")? }),
+        Written::Uncordon { nodes } => {
+            Step::Uncordon(Uncordon { nodes: nodes.map(select).transpose().under("uncordon")? })
+        }
         Written::Drain { nodes, parallel, timeout, force, delete_emptydir_data, grace_period, pod_selector } => {
             let pod_selector = pod_selector.map(selector).transpose().under("pod_selector").under("drain")?;
-            let empty = pod_selector.as_deref() == Some("");
+            let empty = pod_selector.as_ref().is_some_and(Selector::is_empty);
             forbid(empty, "pod_selector", "is empty; remove it to evict every pod").under("drain")?;
             let grace_period = grace_period.map(|span| span.0);
-            Step::Drain {
+            Step::Drain(Drain {
                 nodes: select(nodes).under("drain")?,
                 parallel,
                 timeout: span_or(timeout, DEFAULT_TIMEOUT_S),
                 options: DrainOptions { force, delete_emptydir_data, grace_period, pod_selector },
-            }
+            })
         }
         Written::DeleteNode { nodes, parallel } => {
-            Step::DeleteNode { nodes: select(nodes).under("delete_node")?, parallel }
+            Step::DeleteNode(DeleteNode { nodes: select(nodes).under("delete_node")?, parallel })
         }
-        Written::Kill { nodes, command, undo, timeout, ready_timeout, hold, parallel } => Step::Kill {
+        Written::Kill { nodes, command, undo, timeout, ready_timeout, hold, parallel } => Step::Kill(Kill {
             nodes: select(nodes).under("kill")?,
             parallel,
-            action: Action {
-                command: node_command(command).under("command").under("kill")?,
-                undo: Some(node_command(undo).under("undo").under("kill")?),
-                timeout: span_or(timeout, DEFAULT_TIMEOUT_S),
-                ready_timeout: span_or(ready_timeout, DEFAULT_TIMEOUT_S),
-            },
+            command: node_command(command).under("command").under("kill")?,
+            undo: node_command(undo).under("undo").under("kill")?,
+            timeout: span_or(timeout, DEFAULT_TIMEOUT_S),
+            ready_timeout: span_or(ready_timeout, DEFAULT_TIMEOUT_S),
             hold: hold.map(|span| span.0),
-        },
+        }),
         Written::Scale { workload, replicas, allow_hpa } => {
-            Step::Scale { workload: workload.0, replicas: replicas.0 as u32, allow_hpa }
+            Step::Scale(Scale { workload: workload.0, replicas: replicas.0 as u32, allow_hpa })
         }
-        Written::Exec { command, undo, timeout } => Step::Exec(Action {
+        Written::Exec { command, undo, timeout } => Step::Exec(Exec {
             command: plain_command(command).under("command").under("exec")?,
             undo: undo.map(plain_command).transpose().under("undo").under("exec")?,
             timeout: span_or(timeout, DEFAULT_TIMEOUT_S),
-            ready_timeout: span_or(None, DEFAULT_TIMEOUT_S),
         }),
-        Written::Wait(Either::Short(span)) => Step::Wait(span.0),
+        Written::Wait(Either::Short(span)) => Step::Wait(Wait::For(span.0)),
         Written::Wait(Either::Keyed(written::WaitUntil { until: written::Until::Recovered, timeout })) => {
-            Step::WaitRecovered { timeout: timeout.map_or(recovery.timeout, |span| span.0) }
+            Step::Wait(Wait::UntilRecovered { timeout: timeout.map_or(recovery.timeout, |span| span.0) })
         }
     })
 }
@@ -85,7 +84,7 @@ fn criteria(written: written::Criteria, targets: &[Target]) -> Result<Criteria, 
     // Saying nothing at all is an empty selector too; asking for a few random nodes is not.
     let deliberate = written.zone.is_some() || written.hosting.is_some() || (written.random && count.is_some());
     Ok(Criteria {
-        labels: labels.or((!deliberate).then(String::new)),
+        labels: labels.or((!deliberate).then(Selector::default)),
         zone: written.zone.map(|zone| zone.0),
         hosting: written.hosting.map(|name| hosted(&name.0, targets)).transpose().under("hosting")?,
         count,
@@ -103,18 +102,15 @@ fn hosted(name: &str, targets: &[Target]) -> Result<usize, PlaybookError> {
     }
 }
 
-fn selector(written: written::Labels) -> Result<String, PlaybookError> {
+fn selector(written: written::Labels) -> Result<Selector, PlaybookError> {
     let plain = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
     match written {
-        Either::Short(selector) => {
-            selector.parse::<Selector>().map_err(PlaybookError::new)?;
-            Ok(selector.trim().to_owned())
-        }
+        Either::Short(selector) => selector.parse().map_err(PlaybookError::new),
         Either::Keyed(labels) => {
             for (key, value) in &labels {
                 forbid(key.is_empty() || !plain(key) || !plain(value), key, "expected a label, as `key: value`")?;
             }
-            Ok(labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(","))
+            Ok(Selector(labels.iter().map(|(key, value)| Requirement::equals(key, value)).collect()))
         }
     }
 }

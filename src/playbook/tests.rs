@@ -52,12 +52,15 @@ fn defaults_and_overrides_are_applied() {
         (Some(Duration::from_secs(1)), Some(Duration::ZERO))
     );
     assert_eq!(edge.objectives.min_availability, Some(999.0 / 1000.0));
-    let [Step::Drain { nodes, options, .. }, Step::Uncordon(None), Step::WaitRecovered { timeout }] =
-        &playbook.steps[..]
+    let [
+        Step::Drain(Drain { nodes, options, .. }),
+        Step::Uncordon(Uncordon { nodes: None }),
+        Step::Wait(Wait::UntilRecovered { timeout }),
+    ] = &playbook.steps[..]
     else {
         panic!("{:?}", playbook.steps)
     };
-    let labels = Some("pool=web,spot=true".into());
+    let labels = "pool=web,spot=true".parse().ok();
     assert_eq!(*nodes, Selection::Matching(Criteria { labels, hosting: Some(0), ..Criteria::default() }));
     assert!(options.force);
     assert_eq!((timeout.as_secs(), playbook.safety.max_nodes, playbook.baseline.min_availability), (600, 1, 1.0));
@@ -156,8 +159,8 @@ fn a_selection_that_says_nothing_is_left_for_the_guard() {
         [("{}", true), ("{count: all, random: true}", true), ("{labels: {}}", true), ("{random: true}", false)]
     {
         let playbook = read(edited("- uncordon", &format!("- cordon: {{nodes: {nodes}}}")).as_bytes()).unwrap();
-        let Step::Cordon(Selection::Matching(criteria)) = &playbook.steps[1] else { panic!() };
-        assert_eq!(criteria.labels.as_deref() == Some(""), empty, "{nodes}");
+        let Step::Cordon(Cordon { nodes: Selection::Matching(criteria) }) = &playbook.steps[1] else { panic!() };
+        assert_eq!(criteria.labels.as_ref().is_some_and(|labels| labels.is_empty()), empty, "{nodes}");
     }
 }
 
@@ -216,15 +219,15 @@ notify: {url: "https://hooks.invalid/T0/hunter6", format: slack}
     assert!(playbook.redacted.contains("text/html") && playbook.redacted.contains("env: PATH"));
     assert_eq!(read(playbook.redacted.as_bytes()).unwrap().literal_secrets(), [""; 0]);
 
-    let values = playbook.secret_values().unwrap();
+    let redactor = playbook.redactor();
     let path = std::env::var("PATH").unwrap();
     for value in
         ["hunter1!", "hunter2", "hunter3hunter3", "id=hunter4", "hunter5", "https://hooks.invalid/T0/hunter6", &path]
     {
-        assert!(values.iter().any(|known| known == value), "{value}");
+        assert_eq!(redactor.scrub(value), "REDACTED", "{value}");
     }
-    assert!(!values.contains(&"1".into()));
-    let unset = read(text.replace("PATH", "GAMEDAY_NEVER_SET").as_bytes()).unwrap().secret_values().unwrap_err();
+    assert_eq!(redactor.scrub("page=1"), "page=1");
+    let unset = read(text.replace("PATH", "GAMEDAY_NEVER_SET").as_bytes()).unwrap().check_variables().unwrap_err();
     assert!(unset.to_string().contains("GAMEDAY_NEVER_SET"));
 
     for (from, to) in [("https://me", "htps://me"), ("Cookie: id", "Cookie:id"), ("{env: PATH}", "{env: hunter-7}")] {

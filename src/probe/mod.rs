@@ -21,6 +21,7 @@ mod relay;
 mod request;
 mod resolver;
 mod reused;
+pub mod source;
 #[cfg(test)]
 mod tests;
 mod timer;

@@ -170,7 +170,7 @@ impl Follower<'_> {
         self.display.tell("Stopping the drill. A second Ctrl-C leaves at once.");
         let stop = async {
             while let Err(error) = self.stop(operator).await {
-                if error.code != Some(409) {
+                if !error.is(409) {
                     self.display.tell(&format!("The drill has not been told to stop yet: {error}"));
                     sleep(Duration::from_secs(1)).await;
                 }

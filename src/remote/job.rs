@@ -6,8 +6,9 @@ use serde_json::{Value, json};
 
 use super::assignment::FOLDER;
 use super::placement::Placement;
+use crate::faults::{self, Fault};
 use crate::k8s::client::jobs::{NAME_LABEL, UID_LABEL};
-use crate::playbook::{Playbook, Step};
+use crate::playbook::Playbook;
 
 pub const CONTAINER: &str = "gameday";
 /// The one place where a runner may write.
@@ -122,10 +123,5 @@ impl Template<'_> {
 }
 
 pub fn time_to_restore(playbook: &Playbook) -> Duration {
-    let undo = |step: &Step| match step {
-        Step::Kill { action, .. } => action.timeout + action.ready_timeout,
-        Step::Exec(action) if action.undo.is_some() => action.timeout,
-        _ => Duration::ZERO,
-    };
-    RESTORE_TIME + playbook.steps.iter().map(undo).sum::<Duration>()
+    RESTORE_TIME + faults::all(playbook).map(Fault::time_to_undo).sum::<Duration>()
 }

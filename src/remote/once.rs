@@ -13,18 +13,18 @@ use super::job::{self, Image, Template, metadata};
 use super::kept::Run;
 use super::placement::Placement;
 use super::{Flags, rbac};
-use crate::drill::{self, Options};
+use crate::drill::Options;
 use crate::k8s::client::archive::{Kept, Shelf};
 use crate::k8s::client::jobs::{self, Job};
 use crate::k8s::client::{ApiError, Cluster, identity};
 use crate::k8s::objects::Node;
-use crate::plan::Plan;
-use crate::plan::permissions::{self, Need};
+use crate::k8s::permissions::Need;
+use crate::plan::{Plan, permissions};
 use crate::playbook::{Playbook, Secret};
 use crate::terminal::exit::{Exit, Failure};
 use crate::terminal::output::{print, say};
 use crate::text::{printable, shell, some_of};
-use crate::{report, runs};
+use crate::{local, report, runs};
 
 pub async fn run(
     playbook: Playbook,
@@ -35,13 +35,13 @@ pub async fn run(
     out: Option<&Path>,
 ) -> Result<Exit, Failure> {
     let prepared =
-        drill::prepare(playbook.clone(), cluster.clone(), Options { remote: true, ..options.clone() }).await?;
+        local::prepare(playbook.clone(), cluster.clone(), Options { remote: true, ..options.clone() }).await?;
     let name = format!("gameday-{:08x}", fastrand::u32(..));
     let launch =
         Launch { name: &name, cluster: &cluster, playbook: &playbook, plan: &prepared.plan, options: &options };
     // The plan's own refusals come first, and `confirm` gives them.
     let manifests = if prepared.plan.refusals.is_empty() { launch.manifests(flags).await? } else { Vec::new() };
-    drill::confirm(&prepared, yes).await?;
+    local::confirm(&prepared, yes).await?;
 
     let mut interrupts = Interrupts::catch()?;
     let uid = match create(&cluster, &manifests).await {
@@ -106,7 +106,7 @@ impl Launch<'_> {
         let mut placement = Placement::of(playbook);
         let nodes: Vec<Node> = cluster.list("/api/v1/nodes", &[]).await?.items;
         placement.off(&plan.nodes(), &nodes).map_err(Failure::refused)?;
-        for service in plan.aims.iter().flatten().map(|aim| &aim.service).filter(|it| it.selector().is_some()) {
+        for service in plan.services.iter().flatten().map(|found| &found.service).filter(|it| it.selector().is_some()) {
             placement.away_from_pods(&service.metadata.namespace, service.spec.selector.clone());
         }
 

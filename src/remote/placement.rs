@@ -4,11 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::k8s::objects::{
-    Labels, NOT_READY_TAINT, Node, Operator, Requirement, Selector, UNREACHABLE_TAINT, ZONE_LABEL,
-};
-use crate::plan;
-use crate::playbook::{Criteria, Playbook, Selection, Step};
+use crate::faults::{self, Fault};
+use crate::k8s::objects::{Labels, NOT_READY_TAINT, Node, Operator, Requirement, UNREACHABLE_TAINT, ZONE_LABEL};
+use crate::playbook::{Criteria, Playbook, Selection};
 
 /// A runner's node may be the one that fails. Its successor should not wait the usual five minutes.
 const LOST_NODE_S: u32 = 30;
@@ -28,8 +26,7 @@ impl Placement {
     /// As far as the playbook alone tells.
     pub fn of(playbook: &Playbook) -> Self {
         let mut placement = Self::default();
-        let disrupting = playbook.steps.iter().filter(|step| !matches!(step, Step::Uncordon(_)));
-        for selection in disrupting.filter_map(|step| plan::selection(step).0) {
+        for selection in faults::all(playbook).filter_map(Fault::disrupted_nodes) {
             match selection {
                 Selection::Named(names) => placement.nodes.extend(names.iter().cloned()),
                 Selection::Matching(Criteria {
@@ -39,8 +36,7 @@ impl Placement {
                 }
                 Selection::Matching(Criteria { zone, labels, .. }) => {
                     placement.labels.extend(zone.iter().map(|zone| Requirement::equals(ZONE_LABEL, zone)));
-                    let selector = labels.as_deref().and_then(|labels| labels.parse::<Selector>().ok());
-                    placement.labels.extend(selector.unwrap_or_default().0);
+                    placement.labels.extend(labels.clone().unwrap_or_default().0);
                 }
             }
         }

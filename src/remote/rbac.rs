@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::job::metadata;
-use crate::plan::permissions::Need;
+use crate::k8s::permissions::Need;
 
 const GROUP: &str = "rbac.authorization.k8s.io";
 

@@ -10,13 +10,13 @@ use tokio::time::{Instant, sleep};
 
 use super::assignment::{Assignment, Occasion};
 use super::{Calendar, job, run_id, successor};
-use crate::drill::{self, Options, Prepared};
+use crate::drill::{Options, Prepared};
 use crate::k8s::client::archive::{Ending, PIECE_BYTES, Shelf};
 use crate::k8s::client::{Access, Cluster, jobs};
 use crate::playbook::Playbook;
-use crate::runs;
 use crate::terminal::exit::{Exit, Failure};
 use crate::terminal::output::say;
+use crate::{local, runs};
 
 /// What a killed runner can lose of a short drill. A long one is filed less often, to need few ConfigMaps.
 const FILE_EVERY: Duration = Duration::from_secs(10);
@@ -42,12 +42,14 @@ pub async fn run(access: &Access, job: &str, job_uid: &str) -> Result<Exit, Fail
             _ = terminated.recv() => Err(Failure::new(Exit::Aborted, "its pod was stopped before anything was changed")),
             prepared = async { prepare(playbook?, &cluster, &assignment, job_uid).await } => prepared,
         };
-        let outcome = async { drill_and_file(prepared?, &shelf).await }.await;
+        let outcome =
+            async { drill_and_file(prepared?, &shelf, matches!(assignment.occasion, Occasion::Once { .. })).await }
+                .await;
         let (exit, message) =
             outcome.map_or_else(|failure| (failure.exit, failure.message), |exit| (exit, String::new()));
         Ending { exit, message, by_successor: false }
     } else {
-        successor::tidy_up(&cluster, &run_id(job_uid), playbook.ok().as_ref()).await
+        successor::tidy_up(&cluster, job_uid, playbook.ok().as_ref()).await
     };
     if let Err(error) = shelf.end(&ending).await {
         say(&format!("gameday: cannot file the run's ending: {error}"));
@@ -79,12 +81,12 @@ async fn prepare(
     let mut agreed = None;
     if let Occasion::Once { rounds, seed, nodes, context, .. } = &assignment.occasion {
         let checked_context = context.clone();
-        options = Options { rounds: *rounds, seed: Some(*seed), checked_context, echo_journal: true, ..options };
+        options = Options { rounds: *rounds, seed: Some(*seed), checked_context, ..options };
         agreed = Some(nodes);
     }
-    playbook.secret_values().map_err(|error| Failure::usage(format!("{error}; add it to the Job's Secret")))?;
-    let prepared = drill::prepare(playbook, cluster.clone(), options).await?;
-    drill::confirm(&prepared, true).await?;
+    playbook.check_variables().map_err(|error| Failure::usage(format!("{error}; add it to the Job's Secret")))?;
+    let prepared = local::prepare(playbook, cluster.clone(), options).await?;
+    local::confirm(&prepared, true).await?;
     match (agreed, prepared.plan.nodes()) {
         (Some(agreed), chosen) if *agreed != chosen => Err(Failure::refused(format!(
             "the cluster has changed since the plan was shown: the drill would now take {}, not {}; run it again",
@@ -95,12 +97,12 @@ async fn prepare(
     }
 }
 
-async fn drill_and_file(prepared: Prepared, shelf: &Shelf) -> Result<Exit, Failure> {
+async fn drill_and_file(prepared: Prepared, shelf: &Shelf, echo_journal: bool) -> Result<Exit, Failure> {
     let folder = Path::new(job::SCRATCH).join("run");
     let mut filer = Filer { shelf, journal: folder.join(runs::JOURNAL), filed: 0, piece: Vec::new() };
     let outcome = tokio::select! {
         biased;
-        outcome = drill::run(prepared, Some(&folder)) => outcome,
+        outcome = local::run(prepared, local::Outputs { folder: Some(&folder), echo_journal, sinks: Vec::new() }) => outcome,
         never = filer.keep_up() => match never {},
     };
     match (filer.catch_up().await, outcome) {

@@ -2,23 +2,31 @@
 
 use std::time::Duration;
 
-use super::job;
-use crate::drill::{abort, restore, undo};
+use tokio::time::{sleep, timeout};
+
+use super::{job, run_id};
+use crate::changes::restore::{Restore, Scope};
+use crate::changes::{PATIENCE, abort};
+use crate::command::Processes;
+use crate::faults;
 use crate::k8s::client::archive::Ending;
-use crate::k8s::client::lease::{self, Owed};
-use crate::k8s::client::{Cluster, nodes, retry};
+use crate::k8s::client::jobs::UID_LABEL;
+use crate::k8s::client::{Cluster, Collection, lease, retry};
+use crate::k8s::objects::{Node, Pod, Resource};
+use crate::local::restore::{Printer, carry_out};
 use crate::model::Change;
-use crate::plan::placeholders;
-use crate::playbook::{Action, Playbook, Step};
+use crate::playbook::Playbook;
 use crate::terminal::exit::{Exit, Failure};
 use crate::terminal::output::say;
 
 /// For a first pod that has given up the Lease to file its run and tell its webhooks.
 const LAST_WORDS: Duration = Duration::from_secs(10);
+/// For the kubelet to report that the first pod's containers have ended.
+const POD_ENDING: Duration = Duration::from_secs(30);
 
-pub async fn tidy_up(cluster: &Cluster, run: &str, playbook: Option<&Playbook>) -> Ending {
+pub async fn tidy_up(cluster: &Cluster, job_uid: &str, playbook: Option<&Playbook>) -> Ending {
     say("An earlier pod of this Job began the drill, which is never repeated. Undoing anything that it left.");
-    let (exit, outcome) = match undo_all(cluster, run, playbook).await {
+    let (exit, outcome) = match undo_all(cluster, job_uid, playbook).await {
         Ok(Exit::Pass) => (Exit::Aborted, "undid what it had left".to_owned()),
         Ok(_) => (Exit::NotRestored, "could not undo everything; `gameday restore` says what is left".to_owned()),
         Err(failure) => {
@@ -30,53 +38,50 @@ pub async fn tidy_up(cluster: &Cluster, run: &str, playbook: Option<&Playbook>) 
     Ending { exit, message, by_successor: true }
 }
 
-async fn undo_all(cluster: &Cluster, run: &str, playbook: Option<&Playbook>) -> Result<Exit, Failure> {
-    let read = || retry(undo::PATIENCE, || lease::read(cluster));
+async fn undo_all(cluster: &Cluster, job_uid: &str, playbook: Option<&Playbook>) -> Result<Exit, Failure> {
+    let run = &run_id(job_uid);
+    let read = || retry(PATIENCE, || lease::read(cluster));
     // A pod is replaced as soon as it is told to stop, so the first may still be at work.
-    if let Some(held) = read().await?.filter(|lease| lease.run == run && lease.remaining.is_some()) {
+    if let Some(held) = read().await?.filter(|lease| lease.run == *run && lease.remaining.is_some()) {
         let _ = lease::ask_to_abort(cluster, &held, "the Job's second pod").await;
-        abort::await_end(cluster, run, playbook.map_or(undo::PATIENCE, job::time_to_restore)).await;
-        if read().await?.is_none_or(|lease| lease.run != run) {
-            tokio::time::sleep(LAST_WORDS).await;
+        abort::await_end(cluster, run, playbook.map_or(PATIENCE, job::time_to_restore)).await;
+        if read().await?.is_none_or(|lease| lease.run != *run) {
+            sleep(LAST_WORDS).await;
         }
     }
-    let exit = restore::from_marks(cluster, Some(run), true).await?;
-    let (Exit::NotRestored, Some(playbook)) = (exit, playbook) else { return Ok(exit) };
-
-    let debts = read().await?.into_iter().flat_map(|lease| lease.debts.into_values());
-    let mut debts: Vec<_> = debts.filter(|debt| debt.run == run).collect();
-    debts.sort_by_key(|debt| std::cmp::Reverse(debt.id));
-    for debt in debts {
-        let Some(change) = in_own_playbook(cluster, &debt.owed, playbook).await? else { continue };
-        match undo::undo(cluster, run, &change, drop).await {
-            Ok(_) => {
-                say(&format!("Undone by the playbook's `undo`: run {run} {}", change.describe()));
-                retry(undo::PATIENCE, || lease::settle(cluster, run, debt.id)).await?;
-            }
-            Err(_) => say(&format!("gameday: the playbook's `undo` failed: run {run} {}", change.describe())),
-        }
+    let undo_for = |node: Option<&Node>| only_change(playbook?, node);
+    let mut restore = Restore {
+        cluster,
+        commands: &Processes,
+        scope: Scope::Playbook { run, undo_for: &undo_for },
+        redactor: playbook.map(Playbook::redactor),
+        wait: true,
+        commands_ended: false,
+        listener: &Printer { folder: None },
+    };
+    let found = restore.find().await?;
+    if found.iter().any(|leftover| leftover.may_have_running_command()) {
+        restore.commands_ended = timeout(POD_ENDING, await_being_alone(cluster, job_uid)).await.is_ok();
     }
-    restore::from_marks(cluster, Some(run), true).await
+    carry_out(&restore, found).await
 }
 
-/// The Lease says only what kind of step is owed. The command comes from this pod's own playbook.
-async fn in_own_playbook(cluster: &Cluster, owed: &Owed, playbook: &Playbook) -> Result<Option<Change>, Failure> {
-    let Some((undo, action)) = only_undo(playbook, owed) else { return Ok(None) };
-    let Action { timeout, ready_timeout, .. } = *action;
-    let Owed::Kill { node } = owed else { return Ok(Some(Change::Exec { undo: undo.to_vec(), timeout })) };
-    let filled = nodes::find(cluster, node).await?.and_then(|node| placeholders::fill(undo, &node).ok());
-    Ok(filled.map(|undo| Change::Kill { node: node.clone(), undo, timeout, ready_timeout }))
+/// Waits until this is the Job's only unfinished pod. A pod's commands end with it.
+async fn await_being_alone(cluster: &Cluster, job_uid: &str) {
+    let pods =
+        Collection::new(Resource::Pods).in_namespace(&cluster.namespace).with_labels(format!("{UID_LABEL}={job_uid}"));
+    while !pods.list::<Pod>(cluster).await.is_ok_and(|pods| pods.iter().filter(|pod| !pod.is_finished()).count() <= 1) {
+        sleep(Duration::from_secs(1)).await;
+    }
 }
 
-/// `None` if steps of that kind have different undos, since nothing tells which is owed.
-fn only_undo<'a>(playbook: &'a Playbook, owed: &Owed) -> Option<(&'a [String], &'a Action)> {
-    let mut undos = playbook.steps.iter().filter_map(|step| match (step, owed) {
-        (Step::Kill { action, .. }, Owed::Kill { .. }) | (Step::Exec(action), Owed::Exec) => {
-            Some((action.undo.as_deref()?, action))
-        }
-        _ => None,
-    });
-    undos.next().filter(|(first, _)| undos.all(|(other, _)| other == *first))
+/// The change that this pod's own playbook would have made to `node`, or with `None` by an `exec`.
+///
+/// The Lease says only what kind of step is owed, so there is none if such steps have different undos.
+fn only_change(playbook: &Playbook, node: Option<&Node>) -> Option<Change> {
+    let mut changes = faults::all(playbook).filter_map(|fault| fault.command_change(node));
+    let first = changes.next()?;
+    changes.all(|other| other.undo_command() == first.undo_command()).then_some(first)
 }
 
 #[cfg(test)]
@@ -89,7 +94,7 @@ mod tests {
             exec: {command: [a], undo: [b]}, exec: {command: [c], undo: [d]},
             kill: {nodes: n1, command: [stop], undo: [start]}, kill: {nodes: n2, command: [halt], undo: [start]}]}";
         let playbook = crate::playbook::parse(text, "p.yaml".as_ref()).unwrap();
-        assert!(only_undo(&playbook, &Owed::Exec).is_none());
-        assert_eq!(only_undo(&playbook, &Owed::Kill { node: "n2".into() }).unwrap().0, ["start"]);
+        assert!(only_change(&playbook, None).is_none());
+        assert_eq!(only_change(&playbook, Some(&Node::default())).unwrap().undo_command().unwrap(), ["start"]);
     }
 }

@@ -1,6 +1,6 @@
 //! A plan as a person reads it before saying yes.
 
-use crate::model::{Severity, StepKind};
+use crate::model::Severity;
 use crate::plan::{Plan, PlannedFault};
 use crate::text;
 
@@ -36,9 +36,7 @@ pub fn plan(plan: &Plan) -> String {
         if step.commands.len() == 1 {
             lines.push("  It has no undo.".to_owned());
         }
-        if step.kind == StepKind::DeleteNode {
-            lines.push("  This cannot be undone, and under Karpenter it also terminates the machine.".to_owned());
-        }
+        lines.extend(step.warning.map(|warning| format!("  {warning}")));
         for fault in plan.faults.iter().filter(|fault| fault.step == index) {
             describe(fault, fault.nodes != step.nodes, &mut lines);
         }

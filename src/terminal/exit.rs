@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::analysis::result::RunResult;
+use crate::k8s::client::{ApiError, ConnectError};
 use crate::model::{StopCause, Verdict};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -57,5 +58,20 @@ impl Failure {
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)
+    }
+}
+
+impl From<ApiError> for Failure {
+    fn from(error: ApiError) -> Self {
+        if error.is_unanswered() {
+            return Self::refused(format!("{error}; check the network and that `kubectl get nodes` works"));
+        }
+        Self::refused(error)
+    }
+}
+
+impl From<ConnectError> for Failure {
+    fn from(error: ConnectError) -> Self {
+        Self::refused(error)
     }
 }

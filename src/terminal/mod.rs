@@ -2,5 +2,7 @@
 
 pub mod display;
 pub mod exit;
+pub mod log;
 pub mod output;
 pub mod prompt;
+pub mod signals;

@@ -117,9 +117,12 @@ impl Script {
     }
 
     fn undo(self, seconds: f64, early: bool) -> Self {
-        self.at(seconds, Record::Changing { id: 0, change: Change::Cordon { node: "n1".into(), uid: String::new() } })
-            .at(seconds, Record::Undoing { id: 0, early })
-            .at(seconds, Record::Undone { id: 0, ok: true, detail: None, by_hand: None })
+        self.at(
+            seconds,
+            Record::Changing { id: 0, change: Change::Cordon { before: None, node: "n1".into(), uid: String::new() } },
+        )
+        .at(seconds, Record::Undoing { id: 0, early })
+        .at(seconds, Record::Undone { id: 0, ok: true, detail: None, by_hand: None })
     }
 
     fn requests(mut self, from: f64, to: f64, outcome: Outcome) -> Self {

@@ -65,7 +65,8 @@ fn a_miss_outranks_a_stop_and_a_change_left_behind_outranks_both() {
     assert_eq!(Exit::of(&Script::drained().at(12.0, stop()).undo(12.0, true).end(12.0)), Exit::Aborted);
     let missed = || Script::drained().requests(11.0, 12.0, REFUSED).at(12.0, stop());
     assert_eq!(Exit::of(&missed().end(12.0)), Exit::Fail);
-    let cordon = Record::Changing { id: 0, change: Change::Cordon { node: "n1".into(), uid: String::new() } };
+    let cordon =
+        Record::Changing { id: 0, change: Change::Cordon { before: None, node: "n1".into(), uid: String::new() } };
     let result = missed().at(10.0, cordon).end(12.0);
     assert_eq!((result.verdict, Exit::of(&result)), (Verdict::Fail, Exit::NotRestored));
 }

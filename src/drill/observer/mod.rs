@@ -1,6 +1,6 @@
 //! Watches the targets' endpoints and pods, the nodes and events, and records them as they arrive.
 
-mod picture;
+mod cache;
 mod states;
 
 use std::collections::BTreeSet;
@@ -13,70 +13,81 @@ use serde::de::DeserializeOwned;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
-use self::picture::Picture;
-use super::recorder::Recorder;
+use self::cache::WatchCache;
 use crate::journal::Record;
 use crate::k8s::client::nodes::{self, Heartbeat};
 use crate::k8s::client::watch::{Seen, Start, watch};
-use crate::k8s::client::{Cluster, workloads};
-use crate::k8s::objects::{AUTOSCALER_STATUS, SERVICE_NAME_LABEL};
-use crate::plan;
-use crate::plan::aim::Aim;
+use crate::k8s::client::{Cluster, Collection, workloads};
+use crate::k8s::objects::{AUTOSCALER_STATUS, Meta, Resource, SERVICE_NAME_LABEL};
+use crate::k8s::sim::target_service::{TargetService, watched};
+use crate::recorder::{Recorder, StopSwitch};
 
 const TICK: Duration = Duration::from_millis(200);
 /// After a longer pause of this process, events were stamped late.
 const STALL: Duration = Duration::from_secs(1);
 
+/// A run's watches.
 pub struct Observer {
     cluster: Cluster,
     recorder: Recorder,
-    picture: Arc<Mutex<Picture>>,
+    switch: StopSwitch,
+    cache: Arc<Mutex<WatchCache>>,
     watches: Mutex<JoinSet<()>>,
     heartbeats: Mutex<BTreeSet<String>>,
 }
 
 impl Observer {
-    pub fn start(cluster: &Cluster, aims: &[Option<Aim>], recorder: &Recorder) -> Self {
-        let picture = Arc::new(Mutex::new(Picture::new(aims, recorder.clone())));
-        let (watches, heartbeats) = Default::default();
-        let observer = Self { cluster: cluster.clone(), recorder: recorder.clone(), picture, watches, heartbeats };
-        observer.follow("/api/v1/nodes".into(), ("", String::new()), Start::WithListing, Picture::see_nodes);
+    pub fn start(
+        cluster: &Cluster,
+        services: &[Option<TargetService>],
+        recorder: &Recorder,
+        switch: &StopSwitch,
+    ) -> Self {
+        let observer = Self {
+            cluster: cluster.clone(),
+            recorder: recorder.clone(),
+            switch: switch.clone(),
+            cache: Arc::new(Mutex::new(WatchCache::new(services, recorder.clone()))),
+            watches: Mutex::default(),
+            heartbeats: Mutex::default(),
+        };
+        observer.follow(nodes::all(), Start::WithListing, WatchCache::see_nodes);
 
         let mut namespaces = BTreeSet::new();
-        for (place, (_, aim)) in plan::watched(aims).enumerate() {
-            observer.follow_service(place, aim);
-            namespaces.insert(&aim.service.metadata.namespace);
+        for (place, (_, found)) in watched(services).enumerate() {
+            observer.follow_service(place, found);
+            namespaces.insert(found.service.metadata.namespace.as_str());
         }
-        let events = |namespace: &str| format!("/api/v1/namespaces/{namespace}/events");
+        let events = |namespace: &str| Collection::new(Resource::Events).in_namespace(namespace);
         for namespace in &namespaces {
-            observer.follow(events(namespace), ("", String::new()), Start::FromNow, Picture::hear);
+            observer.follow(events(namespace), Start::FromNow, WatchCache::see_event);
         }
-        if namespaces.iter().all(|&namespace| namespace != "kube-system") {
-            let autoscaler = ("fieldSelector", format!("involvedObject.name={AUTOSCALER_STATUS}"));
-            observer.follow(events("kube-system"), autoscaler, Start::FromNow, Picture::hear);
+        if !namespaces.contains("kube-system") {
+            let autoscaler = events("kube-system").with_fields(format!("involvedObject.name={AUTOSCALER_STATUS}"));
+            observer.follow(autoscaler, Start::FromNow, WatchCache::see_event);
         }
-        observer.watches.lock().spawn(tick(observer.picture.clone(), recorder.clone()));
+        let ticking = tick(observer.cache.clone(), recorder.clone());
+        observer.watches.lock().spawn(switch.on_panic("the search for drift", ticking));
         observer
     }
 
-    fn follow_service(&self, place: usize, aim: &Aim) {
-        let (namespace, name) = (&aim.service.metadata.namespace, &aim.service.metadata.name);
-        let named = |name: &str| ("fieldSelector", format!("metadata.name={name}"));
-        let slices = format!("/apis/discovery.k8s.io/v1/namespaces/{namespace}/endpointslices");
-        let owned = ("labelSelector", format!("{SERVICE_NAME_LABEL}={name}"));
-        self.follow(slices, owned, Start::WithListing, move |picture, seen| picture.see_slices(place, seen));
-        let Some(selector) = aim.service.selector() else { return };
+    fn follow_service(&self, place: usize, found: &TargetService) {
+        let Meta { namespace, name, .. } = &found.service.metadata;
+        let all = |resource| Collection::new(resource).in_namespace(namespace);
+        let slices = all(Resource::Slices).with_labels(format!("{SERVICE_NAME_LABEL}={name}"));
+        self.follow(slices, Start::WithListing, move |cache, seen| cache.see_slices(place, seen));
+        let Some(selector) = found.service.selector() else { return };
 
-        let core = |resource| format!("/api/v1/namespaces/{namespace}/{resource}");
-        let selected = ("labelSelector", selector.to_string());
-        self.follow(core("pods"), selected, Start::WithListing, move |picture, seen| picture.see_pods(place, seen));
-        self.follow(core("endpoints"), named(name), Start::WithListing, move |picture, seen| {
-            picture.see_legacy(place, seen)
-        });
-        for (which, workload) in aim.workloads.iter().enumerate().filter(|_| aim.accounted_for) {
-            let path = workloads::collection(workloads::resource_of(workload), namespace);
-            let see = move |picture: &mut Picture, seen| picture.see_workload(place, which, seen);
-            self.follow(path, named(&workload.metadata.name), Start::WithListing, see);
+        let pods = all(Resource::Pods).with_labels(selector);
+        self.follow(pods, Start::WithListing, move |cache, seen| cache.see_pods(place, seen));
+        let legacy = all(Resource::Endpoints).named(name);
+        self.follow(legacy, Start::WithListing, move |cache, seen| cache.see_legacy(place, seen));
+        if !found.accounted_for {
+            return;
+        }
+        for (which, workload) in found.workloads.iter().enumerate() {
+            let watched = all(workloads::resource_of(workload)).named(&workload.metadata.name);
+            self.follow(watched, Start::WithListing, move |cache, seen| cache.see_workload(place, which, seen));
         }
     }
 
@@ -93,7 +104,7 @@ impl Observer {
                 age,
             });
         };
-        let see = move |_: &mut Picture, seen: Seen<Heartbeat>| match seen {
+        let see = move |_: &mut WatchCache, seen: Seen<Heartbeat>| match seen {
             // Only here is the node's clock set against ours.
             Seen::Listed(listed) => {
                 for (heartbeat, renewed) in listed.iter().filter_map(|it| Some((it, it.spec.renew_time?))) {
@@ -103,46 +114,45 @@ impl Observer {
             Seen::Changed(heartbeat) => beat(&heartbeat, Duration::ZERO),
             _ => {}
         };
-        self.follow(nodes::LEASES.into(), ("fieldSelector", format!("metadata.name={node}")), Start::WithListing, see);
+        self.follow(nodes::heartbeats().named(node), Start::WithListing, see);
     }
 
     fn follow<T: DeserializeOwned + Send>(
         &self,
-        path: String,
-        (key, value): (&'static str, String),
+        collection: Collection,
         start: Start,
-        see: impl Fn(&mut Picture, Seen<T>) + Send + Sync + 'static,
+        see: impl Fn(&mut WatchCache, Seen<T>) + Send + Sync + 'static,
     ) {
-        let (cluster, picture, recorder) = (self.cluster.clone(), self.picture.clone(), self.recorder.clone());
-        self.watches.lock().spawn(async move {
-            let error = watch(&cluster, &path, &[(key, &value)], start, |seen| see(&mut picture.lock(), seen)).await;
+        let (cluster, cache, recorder) = (self.cluster.clone(), self.cache.clone(), self.recorder.clone());
+        self.watches.lock().spawn(self.switch.on_panic("a watch", async move {
+            let error = watch(&cluster, &collection, start, |seen| see(&mut cache.lock(), seen)).await;
             // The plan has named any permission that is missing.
-            if error.code != Some(403) {
+            if !error.is(403) {
                 recorder.note(format!("No longer watching: {error}"));
             }
-        });
+        }));
     }
 
-    /// Nothing more is recorded after this.
+    /// Ends the watches. Nothing more is recorded after this.
     pub async fn stop(&self) {
         let mut watches = std::mem::take(&mut *self.watches.lock());
         watches.shutdown().await;
-        self.picture.lock().record_drift();
+        self.cache.lock().record_drift();
     }
 }
 
-async fn tick(picture: Arc<Mutex<Picture>>, recorder: Recorder) {
+async fn tick(cache: Arc<Mutex<WatchCache>>, recorder: Recorder) {
     for tick in 1u64.. {
         let before = recorder.clock.now();
         sleep(TICK).await;
         let stalled = recorder.clock.now() - before > TICK + STALL;
-        let mut picture = picture.lock();
-        picture.set_stalled(stalled.then_some(before));
+        let mut cache = cache.lock();
+        cache.set_stalled(stalled.then_some(before));
         if tick.is_multiple_of(5) {
-            picture.compare();
+            cache.compare();
         }
         if tick.is_multiple_of(50) {
-            picture.record_drift();
+            cache.record_drift();
         }
     }
 }

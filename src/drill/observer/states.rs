@@ -2,9 +2,6 @@
 
 use crate::journal::{ClusterEvent, EndpointState, NodeState, PodState};
 use crate::k8s::objects::{Backend, Event, Node, Pod};
-use crate::text::clipped;
-
-const LONGEST_MESSAGE: usize = 600;
 
 pub fn endpoint(backend: &Backend<'_>) -> EndpointState {
     EndpointState {
@@ -39,7 +36,7 @@ pub fn pod(pod: &Pod, targets: Vec<usize>) -> PodState {
         ready: pod.is_ready(),
         terminating: pod.is_terminating(),
         exited: pod.is_finished() || (pod.is_terminating() && all(|state| state.terminated.is_some())),
-        trouble: trouble(pod).filter(|_| !pod.is_terminating()).map(|text| clipped(&text, LONGEST_MESSAGE)),
+        trouble: if pod.is_terminating() { None } else { trouble(pod) },
         toleration_s: pod.unreachable_toleration_s(),
     }
 }
@@ -62,7 +59,7 @@ pub fn event(event: &Event) -> ClusterEvent {
         object: format!("{} {}/{}", about.kind, about.namespace, about.name),
         uid: about.uid.clone(),
         reason: event.reason.clone(),
-        message: clipped(&event.message, LONGEST_MESSAGE),
+        message: event.message.clone(),
         warning: event.is_warning(),
     }
 }

@@ -1,6 +1,5 @@
 //! Requests to the API server, each with a deadline.
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,18 +11,17 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::Mutex;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, timeout};
 
+use super::{ApiError, SHORT_RETRY, retry};
 use crate::text;
 
 /// For an answer to begin. A silent connection is given up after this long.
 const ANSWER_DEADLINE: Duration = Duration::from_secs(10);
 const BODY_DEADLINE: Duration = Duration::from_secs(60);
-/// How long a request goes on being retried, where nothing depends on its getting through.
-pub const SHORT_RETRY: Duration = Duration::from_secs(6);
-const OWN_REFUSAL: u16 = 0;
 const PAGE_SIZE: &str = "500";
 
+/// A connection to one cluster's API server.
 #[derive(Clone)]
 pub struct Cluster {
     /// `None` when running on a pod's service account.
@@ -50,7 +48,8 @@ pub struct Page<T> {
 }
 
 impl Cluster {
-    pub(super) fn new(client: kube::Client, config: kube::Config, context: Option<String>) -> Self {
+    /// Wraps a client, which may be built on any tower Service.
+    pub fn new(client: kube::Client, config: kube::Config, context: Option<String>) -> Self {
         let url = &config.cluster_url;
         // Rebuilt from its parts to leave out any credentials.
         let host = url.authority().map_or("", |a| a.as_str().rsplit('@').next().unwrap_or_default());
@@ -68,7 +67,7 @@ impl Cluster {
     /// As `get`, with `None` for an object that does not exist.
     pub async fn find<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, ApiError> {
         match self.get(path).await {
-            Err(error) if error.code == Some(404) => Ok(None),
+            Err(error) if error.is(404) => Ok(None),
             answer => answer.map(Some),
         }
     }
@@ -122,20 +121,35 @@ impl Cluster {
         let response = self.open(method, path, body).await?;
         let date = response.headers().get(header::DATE).and_then(|date| date.to_str().ok());
         let date = date.and_then(|date| DateTime::parse_from_rfc2822(date).ok()).map(|date| date.to_utc());
-        let answer = serde_json::from_slice(&read_body(response, &what).await?)
-            .map_err(|error| ApiError::refusal(&what, format!("the answer is not what Kubernetes sends: {error}")))?;
-        Ok((answer, date))
+        Ok((read_json(response, &what).await?, date))
     }
 
     /// Sends a request and returns its body unread, for watches and logs. Any status but 2xx is an error.
     pub async fn open(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Response<Body>, ApiError> {
-        let what = describe(&method, path);
         let kind = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+        self.open_as(method, path, kind, body).await
+    }
+
+    /// Applies an object on the server's side, as the manager named in the path's query.
+    pub(super) async fn apply(&self, path: &str, object: &Value) -> Result<Value, ApiError> {
+        let what = describe(&Method::PATCH, path);
+        let response = self.open_as(Method::PATCH, path, "application/apply-patch+yaml", Some(object)).await?;
+        read_json(response, &what).await
+    }
+
+    async fn open_as(
+        &self,
+        method: Method,
+        path: &str,
+        content_type: &str,
+        body: Option<&Value>,
+    ) -> Result<Response<Body>, ApiError> {
+        let what = describe(&method, path);
         let request = Request::builder()
             .method(method)
             .uri(path)
             .header(header::USER_AGENT, concat!("gameday/", env!("CARGO_PKG_VERSION")))
-            .header(header::CONTENT_TYPE, kind)
+            .header(header::CONTENT_TYPE, content_type)
             .body(body.map_or_else(Body::empty, |json| json.to_string().into_bytes().into()))
             .map_err(|error| ApiError::refusal(&what, error))?;
         let response = self.send(request).await?;
@@ -174,6 +188,7 @@ impl Cluster {
             session.renewed = Instant::now();
             session.config.clone()
         };
+        tracing::debug!("the credentials were rejected; running the credential plugin again");
         let session = self.session.clone();
         // A task of its own, so that a caller's short deadline cannot cancel a slow plugin.
         let renewal = tokio::spawn(async move {
@@ -185,22 +200,9 @@ impl Cluster {
     }
 }
 
-/// Repeats an attempt through passing troubles and conflicts, so it must read afresh whatever it writes over.
-pub async fn retry<T, F>(patience: Duration, mut attempt: impl FnMut() -> F) -> Result<T, ApiError>
-where
-    F: Future<Output = Result<T, ApiError>>,
-{
-    let deadline = Instant::now() + patience;
-    let mut pause = Duration::from_millis(25);
-    loop {
-        match attempt().await {
-            Err(error) if (error.is_transient() || error.code == Some(409)) && Instant::now() + pause < deadline => {
-                sleep(pause).await;
-            }
-            answer => return answer,
-        }
-        pause = (pause * 2).min(Duration::from_secs(1));
-    }
+async fn read_json<T: DeserializeOwned>(response: Response<Body>, what: &str) -> Result<T, ApiError> {
+    serde_json::from_slice(&read_body(response, what).await?)
+        .map_err(|error| ApiError::unreadable(what, format!("the answer is not what Kubernetes sends: {error}")))
 }
 
 async fn read_body(response: Response<Body>, what: &str) -> Result<Bytes, ApiError> {
@@ -219,73 +221,4 @@ pub fn path_with(path: &str, query: Query<'_>) -> String {
     let mut encoded = url::form_urlencoded::Serializer::new(String::new());
     encoded.extend_pairs(query.iter().filter(|(_, value)| !value.is_empty()));
     format!("{path}?{}", encoded.finish())
-}
-
-#[derive(Debug, Clone)]
-pub struct ApiError {
-    /// `GET /api/v1/nodes`.
-    pub request: String,
-    /// `None` if no answer came, in which case a write may still have happened.
-    pub code: Option<u16>,
-    pub message: String,
-    /// The reason and message of each of the status's causes.
-    pub causes: Vec<(String, String)>,
-    pub retry_after: Option<Duration>,
-}
-
-impl ApiError {
-    pub(super) fn unanswered(request: &str, message: impl fmt::Display) -> Self {
-        Self {
-            request: request.to_owned(),
-            code: None,
-            message: message.to_string(),
-            causes: Vec::new(),
-            retry_after: None,
-        }
-    }
-
-    /// Something that gameday itself will not do, and that no retry can change.
-    pub(super) fn refusal(request: &str, message: impl fmt::Display) -> Self {
-        Self { code: Some(OWN_REFUSAL), ..Self::unanswered(request, message) }
-    }
-
-    pub(super) fn from_answer(request: &str, code: u16, body: &[u8]) -> Self {
-        let status: Value = serde_json::from_slice(body).unwrap_or_default();
-        let plain = String::from_utf8_lossy(body);
-        let word = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let causes = status["details"]["causes"].as_array().into_iter().flatten();
-        Self {
-            request: request.to_owned(),
-            code: Some(code),
-            message: text::clipped(status["message"].as_str().unwrap_or(plain.trim()), 500),
-            causes: causes.map(|cause| (word(&cause["reason"]), word(&cause["message"]))).collect(),
-            retry_after: status["details"]["retryAfterSeconds"].as_u64().map(Duration::from_secs),
-        }
-    }
-
-    /// Whether the same request may succeed later. After a 401, credentials have been renewed.
-    pub fn is_transient(&self) -> bool {
-        matches!(self.code, None | Some(401 | 429 | 500..))
-    }
-}
-
-impl fmt::Display for ApiError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.code {
-            Some(401) => write!(f, "{}: the credentials were rejected (HTTP 401); log in again", self.request),
-            None | Some(OWN_REFUSAL) => write!(f, "{}: {}", self.request, self.message),
-            Some(code) => write!(f, "{}: {} (HTTP {code})", self.request, self.message),
-        }
-    }
-}
-
-impl std::error::Error for ApiError {}
-
-impl From<ApiError> for crate::terminal::exit::Failure {
-    fn from(error: ApiError) -> Self {
-        match error.code {
-            None => Self::refused(format!("{error}; check the network and that `kubectl get nodes` works")),
-            Some(_) => Self::refused(error),
-        }
-    }
 }

@@ -8,36 +8,34 @@ use kube::config::{Config, KubeConfigOptions, Kubeconfig, KubeconfigError};
 
 use super::Cluster;
 use super::credentials::cause_of;
-use crate::terminal::exit::Failure;
 
 /// Long enough for a credential plugin that opens a browser.
 const LOGIN_DEADLINE: Duration = Duration::from_secs(120);
 
-#[derive(Debug, Clone, Default, clap::Args)]
-#[command(next_help_heading = "Cluster")]
+/// Which cluster to reach, as kubectl's flags say it.
+#[derive(Debug, Clone, Default)]
 pub struct Access {
-    /// The kubeconfig file [default: $KUBECONFIG, then ~/.kube/config]
-    #[arg(long, value_name = "FILE", global = true)]
     pub kubeconfig: Option<PathBuf>,
-    /// The kubeconfig context [default: the current one]
-    #[arg(long, value_name = "NAME", global = true)]
     pub context: Option<String>,
-    /// The namespace of names given without one [default: the context's]
-    #[arg(short, long, value_name = "NAME", global = true)]
     pub namespace: Option<String>,
 }
 
+/// Why there is no cluster to talk to.
+#[derive(Debug, thiserror::Error)]
+#[error("{0:#}")]
+pub struct ConnectError(anyhow::Error);
+
 impl Access {
     /// Loads credentials. The first request shows whether the server answers.
-    pub async fn connect(&self) -> Result<Cluster, Failure> {
-        let (mut config, context) = self.config().await.map_err(Failure::refused)?;
+    pub async fn connect(&self) -> Result<Cluster, ConnectError> {
+        let (mut config, context) = self.config().await.map_err(ConnectError)?;
         // The client's own retries would sit on a budget's 429 for minutes.
         config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(5));
         if let Some(namespace) = &self.namespace {
             config.default_namespace.clone_from(namespace);
         }
-        let client = client(config.clone()).await.map_err(Failure::refused)?;
+        let client = client(config.clone()).await.map_err(ConnectError)?;
         Ok(Cluster::new(client, config, context))
     }
 

@@ -3,13 +3,16 @@
 use std::time::Duration;
 
 use http::Method;
+use k8s_openapi::api::policy::v1::Eviction;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, ObjectMeta, Preconditions};
 use serde_json::{Value, json};
 
-use super::{ApiError, Cluster};
-use crate::k8s::objects::Pod;
+use super::{ApiError, Cluster, Collection};
+use crate::k8s::objects::{Pod, Resource};
 
+/// What the API server made of an eviction.
 #[derive(Debug)]
-pub enum Answer {
+pub enum EvictionAnswer {
     Accepted,
     /// That pod no longer exists, although another may have its name.
     Gone,
@@ -20,47 +23,54 @@ pub enum Answer {
     Refused(ApiError),
 }
 
-pub async fn evict(cluster: &Cluster, pod: &Pod, grace: Option<Duration>, is_retry: bool) -> Answer {
+/// Asks once for a pod's eviction.
+pub async fn evict(cluster: &Cluster, pod: &Pod, grace: Option<Duration>, is_retry: bool) -> EvictionAnswer {
     let meta = &pod.metadata;
-    let path = format!("/api/v1/namespaces/{}/pods/{}", meta.namespace, meta.name);
+    let path = Collection::new(Resource::Pods).in_namespace(&meta.namespace).path_of(&meta.name);
     // The server spends the budget before it compares UIDs, so a stale retry would use up a successor's turn.
     if is_retry {
         match cluster.call::<Pod>(Method::GET, &path, None).await {
-            Ok(current) if current.metadata.uid != meta.uid => return Answer::Gone,
-            Ok(current) if current.is_terminating() => return Answer::Accepted,
+            Ok(current) if current.metadata.uid != meta.uid => return EvictionAnswer::Gone,
+            Ok(current) if current.is_terminating() => return EvictionAnswer::Accepted,
             Ok(_) => {}
             Err(error) => return classify(error),
         }
     }
-    let eviction = json!({
-        "apiVersion": "policy/v1",
-        "kind": "Eviction",
-        "metadata": {"name": meta.name, "namespace": meta.namespace},
-        "deleteOptions": {"preconditions": {"uid": meta.uid}, "gracePeriodSeconds": grace.map(whole_seconds)},
+    let eviction = json!(Eviction {
+        metadata: ObjectMeta {
+            name: Some(meta.name.clone()),
+            namespace: Some(meta.namespace.clone()),
+            ..ObjectMeta::default()
+        },
+        delete_options: Some(DeleteOptions {
+            preconditions: Some(Preconditions { uid: Some(meta.uid.clone()), resource_version: None }),
+            grace_period_seconds: grace.map(whole_seconds),
+            ..DeleteOptions::default()
+        }),
     });
     match cluster.call::<Value>(Method::POST, &format!("{path}/eviction"), Some(&eviction)).await {
-        Ok(_) => Answer::Accepted,
+        Ok(_) => EvictionAnswer::Accepted,
         Err(error) => classify(error),
     }
 }
 
 /// Rounded up, since zero would mean no grace at all.
-fn whole_seconds(grace: Duration) -> u64 {
-    grace.as_secs_f64().ceil() as u64
+fn whole_seconds(grace: Duration) -> i64 {
+    grace.as_secs_f64().ceil() as i64
 }
 
-fn classify(error: ApiError) -> Answer {
+fn classify(error: ApiError) -> EvictionAnswer {
     let cause = |reason: &str| error.causes.iter().find(|(is, _)| is == reason).map(|(_, message)| message.clone());
     let later =
         error.retry_after.unwrap_or(Duration::from_secs(1)).clamp(Duration::from_millis(100), Duration::from_secs(10));
-    match (error.code, cause("DisruptionBudget")) {
-        (Some(404), _) => Answer::Gone,
-        (Some(429), Some(words)) => Answer::Budget(words),
-        (Some(500), _) if error.message.contains("more than one PodDisruptionBudget") => Answer::Refused(error),
-        (Some(403), _) if cause("NamespaceTerminating").is_some() => Answer::Later(later, error),
-        (Some(409), _) => Answer::Later(Duration::from_millis(100), error),
-        _ if error.is_transient() => Answer::Later(later, error),
-        _ => Answer::Refused(error),
+    match (error.code(), cause("DisruptionBudget")) {
+        (Some(404), _) => EvictionAnswer::Gone,
+        (Some(429), Some(words)) => EvictionAnswer::Budget(words),
+        (Some(500), _) if error.message.contains("more than one PodDisruptionBudget") => EvictionAnswer::Refused(error),
+        (Some(403), _) if cause("NamespaceTerminating").is_some() => EvictionAnswer::Later(later, error),
+        (Some(409), _) => EvictionAnswer::Later(Duration::from_millis(100), error),
+        _ if error.is_transient() => EvictionAnswer::Later(later, error),
+        _ => EvictionAnswer::Refused(error),
     }
 }
 

@@ -2,22 +2,22 @@
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use http::Method;
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
 use serde_json::{Value, json};
 
-use super::api::SHORT_RETRY;
-use super::{ApiError, Cluster, retry};
-use crate::plan::Identity;
-use crate::plan::permissions::Need;
+use super::{ApiError, Cluster, Collection, SHORT_RETRY, retry};
+use crate::k8s::permissions::Need;
+use crate::model::ClusterIdentity;
 
-pub async fn identify(cluster: &Cluster) -> Result<Identity, ApiError> {
+pub async fn identify(cluster: &Cluster) -> Result<ClusterIdentity, ApiError> {
     let version: Value = cluster.get("/version").await?;
     // The kube-system namespace is made once and never replaced, so its UID names the cluster.
     let uid = match cluster.get::<Value>("/api/v1/namespaces/kube-system").await {
         Ok(namespace) => namespace["metadata"]["uid"].as_str().map(str::to_owned),
-        Err(error) if matches!(error.code, Some(403 | 404)) => None,
+        Err(error) if matches!(error.code(), Some(403 | 404)) => None,
         Err(error) => return Err(error),
     };
-    Ok(Identity {
+    Ok(ClusterIdentity {
         context: cluster.context.clone(),
         server: cluster.server.clone(),
         uid,
@@ -33,15 +33,18 @@ pub async fn denied(cluster: &Cluster, needs: Vec<Need>) -> Result<Vec<Need>, Ap
 
 async fn review(cluster: Cluster, need: Need) -> Result<Option<Need>, ApiError> {
     let (resource, subresource) = need.resource.split_once('/').unwrap_or((need.resource, ""));
-    let review = json!({"spec": {"resourceAttributes": {
-        "group": need.group,
-        "resource": resource,
-        "subresource": subresource,
-        "verb": need.verb,
-        "namespace": need.namespace,
-        "name": need.name,
-    }}});
-    let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
-    let answer: Value = retry(SHORT_RETRY, || cluster.call(Method::POST, path, Some(&review))).await?;
+    let attributes = ResourceAttributes {
+        group: Some(need.group.to_owned()),
+        resource: Some(resource.to_owned()),
+        subresource: Some(subresource.to_owned()),
+        verb: Some(need.verb.to_owned()),
+        namespace: need.namespace.clone(),
+        name: need.name.clone(),
+        ..ResourceAttributes::default()
+    };
+    let spec = SelfSubjectAccessReviewSpec { resource_attributes: Some(attributes), non_resource_attributes: None };
+    let review = json!(SelfSubjectAccessReview { spec, ..SelfSubjectAccessReview::default() });
+    let path = Collection::of::<SelfSubjectAccessReview>().path();
+    let answer: Value = retry(SHORT_RETRY, || cluster.call(Method::POST, &path, Some(&review))).await?;
     Ok((answer["status"]["allowed"] != true).then_some(need))
 }

@@ -33,7 +33,7 @@ fn collection(manifest: &Value) -> String {
 pub async fn create(cluster: &Cluster, manifest: &Value) -> Result<Option<String>, ApiError> {
     match write(cluster, Method::POST, &collection(manifest), manifest).await {
         Ok(created) => Ok(Some(created["metadata"]["uid"].as_str().unwrap_or_default().to_owned())),
-        Err(error) if error.code == Some(409) => Ok(None),
+        Err(error) if error.is(409) => Ok(None),
         Err(error) => Err(error),
     }
 }
@@ -41,7 +41,7 @@ pub async fn create(cluster: &Cluster, manifest: &Value) -> Result<Option<String
 /// Deletes an object, and in time whatever it owns. One that is gone already is fine.
 pub async fn delete(cluster: &Cluster, path: &str) -> Result<(), ApiError> {
     match write(cluster, Method::DELETE, path, &json!({"propagationPolicy": "Background"})).await {
-        Err(error) if error.code != Some(404) => Err(error),
+        Err(error) if !error.is(404) => Err(error),
         _ => Ok(()),
     }
 }

@@ -1,20 +1,25 @@
-//! The only code that talks to Kubernetes.
+//! Every request to the API server, and the only code that knows its paths.
 
 mod api;
 pub mod archive;
+mod collection;
 mod connect;
 mod credentials;
+mod error;
 pub mod eviction;
 pub mod identity;
 pub mod jobs;
 pub mod lease;
-pub mod marks;
 pub mod nodes;
 pub mod proxy;
+mod retry;
 pub mod routes;
 pub mod snapshot;
 pub mod watch;
 pub mod workloads;
 
-pub use api::{ApiError, Cluster, Page, Query, SHORT_RETRY, path_with, retry};
-pub use connect::Access;
+pub use api::{Cluster, Query, path_with};
+pub use collection::Collection;
+pub use connect::{Access, ConnectError};
+pub use error::ApiError;
+pub use retry::{SHORT_RETRY, WriteTracker, retry};

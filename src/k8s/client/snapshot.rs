@@ -8,7 +8,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{ApiError, Cluster, Query};
+use super::{ApiError, Cluster, Collection, Query};
 use crate::k8s::objects::{
     AUTOSCALER_STATUS, ConfigMap, Event, Resource, SERVICE_NAME_LABEL, Service, Snapshot, Workload,
 };
@@ -107,8 +107,8 @@ impl<'a> Reader<'a> {
         let place = namespace.map_or(String::new(), |name| format!(" in namespace {name}"));
         let reason = match self.cluster.list(&path(resource, namespace), query).await {
             Ok(page) => return Ok(page.items),
-            Err(error) if error.code == Some(403) => format!("no permission to list {}{place}", resource.plural()),
-            Err(error) if error.code == Some(404) => format!("the cluster does not serve {}", resource.plural()),
+            Err(error) if error.is(403) => format!("no permission to list {}{place}", resource.plural()),
+            Err(error) if error.is(404) => format!("the cluster does not serve {}", resource.plural()),
             Err(error) => return Err(error),
         };
         note(&self.unread, resource, reason);
@@ -120,7 +120,7 @@ impl<'a> Reader<'a> {
         if self.namespace.is_some() {
             match self.cluster.list(&path(resource, None), query).await {
                 Ok(page) => return Ok(page.items),
-                Err(error) if matches!(error.code, Some(403 | 404)) => {
+                Err(error) if matches!(error.code(), Some(403 | 404)) => {
                     let reason = format!("no permission to list {} in other namespaces", resource.plural());
                     note(&self.partial, resource, reason);
                 }
@@ -153,7 +153,7 @@ impl<'a> Reader<'a> {
     async fn autoscaler_status(&self) -> Result<Option<ConfigMap>, ApiError> {
         let resource = Resource::AutoscalerStatus;
         match self.cluster.find(&format!("{}/{AUTOSCALER_STATUS}", path(resource, Some("kube-system")))).await {
-            Err(error) if error.code == Some(403) => {
+            Err(error) if error.is(403) => {
                 note(&self.unread, resource, format!("no permission to get configmap kube-system/{AUTOSCALER_STATUS}"));
                 Ok(None)
             }
@@ -227,10 +227,8 @@ fn note(reasons: &Reasons, resource: Resource, reason: String) {
 }
 
 fn path(resource: Resource, namespace: Option<&str>) -> String {
-    let (version, plural) = (resource.api_version(), resource.plural());
-    let root = if version.contains('/') { "apis" } else { "api" };
     match namespace {
-        Some(namespace) => format!("/{root}/{version}/namespaces/{namespace}/{plural}"),
-        None => format!("/{root}/{version}/{plural}"),
+        Some(namespace) => Collection::new(resource).in_namespace(namespace).path(),
+        None => Collection::new(resource).path(),
     }
 }

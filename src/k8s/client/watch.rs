@@ -4,16 +4,16 @@
 //! such a stretch would be wrong.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use http::Method;
 use http_body_util::BodyExt;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
-use super::{ApiError, Cluster, Query, path_with};
+use super::{ApiError, Cluster, Collection, Query, path_with};
 use crate::k8s::objects::Metadata;
 
 /// The server ends each watch after this long, which proves that the connection is alive.
@@ -25,6 +25,7 @@ const RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(2);
 const LONGEST_EVENT: usize = 16 << 20;
 
+/// What a watch reports.
 pub enum Seen<T> {
     /// Everything that exists now. Whatever is not among it is gone.
     Listed(Vec<T>),
@@ -36,6 +37,7 @@ pub enum Seen<T> {
     Resumed,
 }
 
+/// Where a watch begins.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Start {
     WithListing,
@@ -46,11 +48,11 @@ pub enum Start {
 /// Watches until the future is dropped. It returns only if the server refuses for good.
 pub async fn watch<T: DeserializeOwned>(
     cluster: &Cluster,
-    path: &str,
-    query: Query<'_>,
+    collection: &Collection,
     start: Start,
     see: impl FnMut(Seen<T>),
 ) -> ApiError {
+    let (path, query) = (&collection.path(), &collection.query());
     let mut watch = Watch { cluster, path, query, see, version: None, heard: Instant::now(), lost: false };
     let mut pause = RETRY;
     loop {
@@ -63,12 +65,14 @@ pub async fn watch<T: DeserializeOwned>(
             Ok(()) => pause = RETRY,
             Err(error) => {
                 watch.lose();
-                match error.code {
+                match error.code() {
                     // The version has expired, or is from before a restore of etcd.
                     Some(410 | 504) => watch.version = None,
+                    None if error.is_unreadable() => watch.version = None,
                     Some(400 | 403 | 404) => return error,
                     _ => {}
                 }
+                error.log(if watch.version.is_some() { "watching again" } else { "listing again" });
                 sleep(pause.saturating_sub(began.elapsed())).await;
                 pause = (pause * 2).min(LONGEST_RETRY);
             }
@@ -138,12 +142,13 @@ impl<F> Watch<'_, F> {
             }
         };
         if std::mem::take(&mut self.lost) {
+            tracing::debug!("the watch on {} is back", self.path);
             (self.see)(Seen::Resumed);
         }
         let opened = Instant::now();
         self.heard = opened;
 
-        let broken = |cause: &dyn std::fmt::Display| ApiError::unanswered(&path, cause);
+        let broken = |cause: &dyn std::fmt::Display| ApiError::unanswered(self.path, cause);
         let mut body = response.into_body();
         let mut pending = Vec::new();
         while let Some(frame) = timeout(SILENCE, body.frame()).await.map_err(|silence| broken(&silence))? {
@@ -169,10 +174,10 @@ impl<F> Watch<'_, F> {
         F: FnMut(Seen<T>),
     {
         // Skipping an event would leave a wrong picture, so anything unreadable leads to a new listing.
-        let unreadable = |_| ApiError::from_answer(self.path, 410, b"an unreadable event");
+        let unreadable = |_| ApiError::unreadable(self.path, "an unreadable event");
         let Notice { r#type, object } = serde_json::from_slice(line).map_err(unreadable)?;
         if r#type == "ERROR" {
-            return Err(ApiError::from_answer(self.path, 410, object.to_string().as_bytes()));
+            return Err(ApiError::unreadable(self.path, "the server ended the watch with an error"));
         }
         let version = object["metadata"]["resourceVersion"].as_str().map(str::to_owned);
         match r#type.as_str() {

@@ -1,48 +1,68 @@
 //! Reads and scales Deployments and StatefulSets.
 
 use http::Method;
+use k8s_openapi::api::autoscaling::v1::{Scale, ScaleSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 
-use super::{ApiError, Cluster};
-use crate::k8s::objects::Workload;
+use super::{ApiError, Cluster, Collection, path_with};
+use crate::k8s::objects::{Resource, Workload};
+use crate::model::ScaledWorkload;
 
-pub fn resource_of(workload: &Workload) -> &'static str {
-    if workload.kind == "StatefulSet" { "statefulsets" } else { "deployments" }
-}
-
-pub fn collection(resource: &str, namespace: &str) -> String {
-    format!("/apis/apps/v1/namespaces/{namespace}/{resource}")
+pub fn resource_of(workload: &Workload) -> Resource {
+    if workload.kind == "StatefulSet" { Resource::StatefulSets } else { Resource::Deployments }
 }
 
 /// The whole object, where the slim one will not do.
-pub async fn manifest(cluster: &Cluster, resource: &str, namespace: &str, name: &str) -> Result<Value, ApiError> {
-    cluster.get(&format!("{}/{name}", collection(resource, namespace))).await
+pub async fn manifest(cluster: &Cluster, resource: Resource, namespace: &str, name: &str) -> Result<Value, ApiError> {
+    cluster.get(&Collection::new(resource).in_namespace(namespace).path_of(name)).await
 }
 
-/// Scales from one count to another. If the workload has neither, that count is returned and stays.
-pub async fn rescale(
-    cluster: &Cluster,
-    (resource, namespace, name): (&str, &str, &str),
-    from: u32,
-    to: u32,
-) -> Result<Option<u64>, ApiError> {
+/// A workload's `scale` as it was read. A write through it fails with a 409 if the workload has changed since.
+pub struct SeenScale {
+    pub replicas: u32,
+    path: String,
+    metadata: ObjectMeta,
+}
+
+pub async fn read_scale(cluster: &Cluster, workload: &ScaledWorkload) -> Result<SeenScale, ApiError> {
+    let ScaledWorkload { resource, namespace, name } = workload;
     // These may come from the Lease, which must not be able to aim a write at anything else.
     let is_name =
         |text: &str| !text.contains("..") && text.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c));
-    if !matches!(resource, "deployments" | "statefulsets") || !is_name(namespace) || !is_name(name) {
+    let known = [Resource::Deployments, Resource::StatefulSets].into_iter().find(|known| known.plural() == resource);
+    let (Some(known), true) = (known, is_name(namespace) && is_name(name)) else {
         return Err(ApiError::refusal(
             "scale",
             format!("{resource} {namespace}/{name} is no Deployment or StatefulSet"),
         ));
+    };
+    let path = Collection::new(known).in_namespace(namespace).path_of(name) + "/scale";
+    let scale: Scale = cluster.call(Method::GET, &path, None).await?;
+    let replicas = scale.spec.and_then(|spec| spec.replicas).unwrap_or_default();
+    let ObjectMeta { name, namespace, resource_version, .. } = scale.metadata;
+    let metadata = ObjectMeta { name, namespace, resource_version, ..ObjectMeta::default() };
+    Ok(SeenScale { replicas: replicas.try_into().unwrap_or_default(), path, metadata })
+}
+
+impl SeenScale {
+    pub async fn set(&self, cluster: &Cluster, replicas: u32) -> Result<(), ApiError> {
+        let version = &self.metadata.resource_version;
+        let patch = json!({"metadata": {"resourceVersion": version}, "spec": {"replicas": replicas}});
+        cluster.call::<Value>(Method::PATCH, &self.path, Some(&patch)).await.map(drop)
     }
-    let path = format!("{}/{name}/scale", collection(resource, namespace));
-    let scale: Value = cluster.call(Method::GET, &path, None).await?;
-    match scale["spec"]["replicas"].as_u64().unwrap_or_default() {
-        current if current == u64::from(to) => Ok(None),
-        current if current != u64::from(from) => Ok(Some(current)),
-        _ => {
-            let patch = json!({"metadata": {"resourceVersion": scale["metadata"]["resourceVersion"]}, "spec": {"replicas": to}});
-            cluster.call::<Value>(Method::PATCH, &path, Some(&patch)).await.map(|_| None)
+
+    /// Moves the workload's version on and leaves its count alone, so that no earlier `set` can still arrive.
+    ///
+    /// The `scale` subresource stores nothing but the count, and a patch that changes nothing keeps the version.
+    /// Applying the same count as a new `manager` does change something: the record of the field's writers.
+    pub async fn fence(&self, cluster: &Cluster, manager: &str) -> Result<(), ApiError> {
+        let spec = Some(ScaleSpec { replicas: self.replicas.try_into().ok() });
+        let same = json!(Scale { metadata: self.metadata.clone(), spec, status: None });
+        let applied = cluster.apply(&path_with(&self.path, &[("fieldManager", manager)]), &same).await?;
+        if applied["metadata"]["resourceVersion"].as_str() == self.metadata.resource_version.as_deref() {
+            return Err(ApiError::refusal("scale", "an unanswered request to scale it may still arrive"));
         }
+        Ok(())
     }
 }

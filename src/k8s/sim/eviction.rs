@@ -4,15 +4,16 @@ use std::time::Duration;
 
 use crate::k8s::objects::{Pod, Selector};
 
+/// The flags of `kubectl drain` that choose pods, and their time to stop.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct DrainOptions {
     pub force: bool,
     pub delete_emptydir_data: bool,
     pub grace_period: Option<Duration>,
-    /// A label selector in kubectl's syntax.
-    pub pod_selector: Option<String>,
+    pub pod_selector: Option<Selector>,
 }
 
+/// What a drain does with a pod.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Treatment {
     Evict,
@@ -23,12 +24,8 @@ pub enum Treatment {
 
 /// `daemonset_exists` matters only for a pod that a DaemonSet controls.
 pub fn filter(pod: &Pod, options: &DrainOptions, daemonset_exists: bool) -> Treatment {
-    match options.pod_selector.as_deref().map(str::parse::<Selector>) {
-        Some(Err(_)) => return Treatment::Refuse("`pod_selector` is not a label selector"),
-        Some(Ok(selector)) if !selector.matches(&pod.metadata.labels) => {
-            return Treatment::Leave("`pod_selector` does not select it");
-        }
-        _ => {}
+    if options.pod_selector.as_ref().is_some_and(|selector| !selector.matches(&pod.metadata.labels)) {
+        return Treatment::Leave("`pod_selector` does not select it");
     }
     let is_live = !pod.is_finished();
     if is_live && pod.daemon_set().is_some() {
@@ -64,7 +61,7 @@ mod tests {
         let plain = DrainOptions::default();
         let force = DrainOptions { force: true, ..plain.clone() };
         let wipe = DrainOptions { delete_emptydir_data: true, ..plain.clone() };
-        let some = DrainOptions { pod_selector: Some("app=web".into()), ..plain.clone() };
+        let some = DrainOptions { pod_selector: "app=web".parse().ok(), ..plain.clone() };
         let cases: [(&[&str], _, _, _); 15] = [
             (&[OWNED], &plain, true, "Evict"),
             (&[], &plain, true, "`force: true`"),

@@ -5,6 +5,7 @@ pub mod eviction;
 pub mod forecast;
 pub mod index;
 pub mod scheduler;
+pub mod target_service;
 
 /// A Service, and the name of the port whose endpoints count; `None` counts them all.
 #[derive(Debug, Clone, PartialEq)]

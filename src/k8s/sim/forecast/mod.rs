@@ -1,6 +1,6 @@
 //! What losing some nodes would do, before it is done.
 
-mod rehearsal;
+mod simulation;
 #[cfg(test)]
 mod tests;
 
@@ -8,22 +8,36 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use serde::Serialize;
 
-use self::rehearsal::{Path, Rehearsal};
+use self::simulation::{PodCourse, Simulation};
 use super::WatchedService;
 use super::budget::{Standing, terms};
 use super::index::{BudgetId, Index, NodeId, PodId};
 use crate::k8s::objects::{Pod, Resource, Snapshot, merge_slices};
 use crate::k8s::sim::eviction::DrainOptions;
-use crate::model::Expected;
+use crate::model::{Expected, Manner};
 use crate::text::{count, some_of};
 
+/// How pods are taken away.
 #[derive(Debug, Clone, Copy)]
 pub enum Loss<'a> {
     Drain(&'a DrainOptions),
+    /// The pods with these UIDs are evicted, and no node is lost.
+    Evict(&'a [String], &'a DrainOptions),
     Delete,
     Kill,
 }
 
+impl Loss<'_> {
+    pub fn manner(self) -> Manner {
+        match self {
+            Self::Drain(_) | Self::Evict(..) => Manner::Graceful,
+            Self::Delete => Manner::Collected,
+            Self::Kill => Manner::Abrupt,
+        }
+    }
+}
+
+/// What a loss is expected to do.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Forecast {
     pub pods: Vec<PodFate>,
@@ -100,8 +114,8 @@ pub fn forecast(snapshot: &Snapshot, nodes: &[String], loss: Loss<'_>, services:
     let index = Index::new(snapshot);
     let lost: Vec<_> =
         nodes.iter().filter_map(|name| index.node_id(name)).collect::<BTreeSet<_>>().into_iter().collect();
-    let reading = Reading { rehearsal: Rehearsal::play(&index, &lost, loss), index: &index, loss };
-    let paths = || reading.rehearsal.paths.iter().map(|(id, path)| (index.pod(*id), path));
+    let summarizer = Summarizer { simulation: Simulation::play(&index, &lost, loss), index: &index, loss };
+    let paths = || summarizer.simulation.paths.iter().map(|(id, path)| (index.pod(*id), path));
     let pods: Vec<_> = paths()
         .map(|(pod, path)| PodFate {
             pod: pod.key(),
@@ -111,13 +125,13 @@ pub fn forecast(snapshot: &Snapshot, nodes: &[String], loss: Loss<'_>, services:
         })
         .collect();
     let is_displaced =
-        |(pod, path): &(&Pod, &Path)| !matches!(path.fate, Fate::Stays | Fate::Ending) && !pod.belongs_to_node();
+        |(pod, path): &(&Pod, &PodCourse)| !matches!(path.fate, Fate::Stays | Fate::Ending) && !pod.belongs_to_node();
     Forecast {
-        budgets: reading.budgets(),
-        services: services.iter().map(|service| reading.impact(service)).collect(),
-        bystanders: reading.bystanders(services),
+        budgets: summarizer.budgets(),
+        services: services.iter().map(|service| summarizer.impact(service)).collect(),
+        bystanders: summarizer.bystanders(services),
         refusals: refusals(&pods),
-        caveats: reading.caveats(&lost),
+        caveats: summarizer.caveats(&lost),
         displaced: paths().filter(is_displaced).count(),
         pods,
     }
@@ -131,28 +145,29 @@ fn refusals(pods: &[PodFate]) -> Vec<String> {
     by_reason.into_iter().map(|(reason, pods)| format!("{}: {reason}", some_of(pods, 5))).collect()
 }
 
-struct Reading<'a> {
+struct Summarizer<'a> {
     index: &'a Index<'a>,
     loss: Loss<'a>,
-    rehearsal: Rehearsal,
+    simulation: Simulation,
 }
 
-impl Reading<'_> {
-    fn paths(&self, pods: &[PodId]) -> Vec<&Path> {
-        pods.iter().filter_map(|pod| self.rehearsal.paths.get(pod)).filter(|path| path.fate != Fate::Stays).collect()
+impl Summarizer<'_> {
+    fn paths(&self, pods: &[PodId]) -> Vec<&PodCourse> {
+        pods.iter().filter_map(|pod| self.simulation.paths.get(pod)).filter(|path| path.fate != Fate::Stays).collect()
     }
 
     fn budgets(&self) -> Vec<BudgetEffect> {
-        let on_nodes: Vec<_> = self.rehearsal.paths.keys().copied().collect();
+        let on_nodes: Vec<_> = self.simulation.paths.keys().copied().collect();
         let effect = |id: BudgetId| {
             let budget = &self.index.snapshot.budgets[id];
             let paths = self.paths(&self.index.guarded_by(budget));
             let blocked = paths.iter().filter(|path| path.fate == Fate::Blocked).count();
             let waves = paths.iter().filter_map(|path| path.leaves_in_wave).collect::<BTreeSet<_>>().len();
+            let act = if matches!(self.loss, Loss::Evict(..)) { "evictions" } else { "drain" };
             let effect = match (blocked, waves) {
                 (0, 0 | 1) => return None,
-                (0, _) => format!("slows the drain: its {} go in {waves} turns", count(paths.len(), "pod")),
-                _ => format!("blocks the drain: {} cannot be evicted", count(blocked, "pod")),
+                (0, _) => format!("slows the {act}: its {} go in {waves} turns", count(paths.len(), "pod")),
+                _ => format!("blocks the {act}: {} cannot be evicted", count(blocked, "pod")),
             };
             let name = budget.metadata.key();
             let text = format!("budget {name} ({}) {effect}", terms(budget));
@@ -188,7 +203,7 @@ impl Reading<'_> {
         let (blocked, stranded) = (with(&[Fate::Blocked, Fate::Refused]), with(&[Fate::Stranded, Fate::Lost]));
         let expected = if paths.is_empty() {
             Expected::Unaffected
-        } else if self.rehearsal.most_away(&pods) >= ready {
+        } else if self.simulation.most_away(&pods) >= ready {
             Expected::Outage
         } else if blocked.is_some() {
             Expected::Blocked
@@ -200,8 +215,8 @@ impl Reading<'_> {
         let mut clauses = vec![format!("removes {} of {} of {service}", paths.len(), count(ready, "ready endpoint"))];
         match (paths.first(), self.loss) {
             (None, _) => {}
-            (Some(_), Loss::Drain(_)) => clauses.push(self.protection(&pods)),
-            (Some(path), _) => clauses.extend(stranded.is_none().then(|| path.detail.clone())),
+            (Some(_), Loss::Drain(_) | Loss::Evict(..)) => clauses.push(self.protection(&pods)),
+            (Some(path), Loss::Delete | Loss::Kill) => clauses.extend(stranded.is_none().then(|| path.detail.clone())),
         }
         clauses.extend(stranded.map(|path| format!("one is not replaced, as {}", path.detail)));
         clauses.extend(blocked.map(|path| format!("one is not evicted, as {}", path.detail)));
@@ -230,7 +245,7 @@ impl Reading<'_> {
         let mut harms = Vec::new();
         for app in self.index.apps.iter().filter(|app| !app.pods.iter().any(|pod| watched.contains(pod))) {
             let ready: Vec<_> = app.pods.iter().copied().filter(|pod| self.index.pod(*pod).is_ready()).collect();
-            let away = self.rehearsal.most_away(&ready);
+            let away = self.simulation.most_away(&ready);
             let Some(sample) = ready.first().filter(|_| away > 0) else { continue };
             let role = shared_role(self.index.pod(*sample));
             let is_stranded = self.paths(&ready).iter().any(|path| matches!(path.fate, Fate::Stranded | Fate::Lost));
@@ -244,7 +259,7 @@ impl Reading<'_> {
             let outlook = if is_stranded { ", with no replacement able to run" } else { "" };
             harms.push(format!("{}{role} loses {loss}{outlook}", app.workload.object()));
         }
-        for (id, _) in self.rehearsal.paths.iter().filter(|(_, path)| path.fate == Fate::Lost) {
+        for (id, _) in self.simulation.paths.iter().filter(|(_, path)| path.fate == Fate::Lost) {
             let pod = self.index.pod(*id);
             if pod.metadata.controller().is_none() && !pod.is_mirror() {
                 harms.push(format!("Pod {} has no controller, and is lost for good", pod.key()));
@@ -260,10 +275,10 @@ impl Reading<'_> {
         let needed = [Resource::Nodes, Resource::Pods, Resource::Budgets, Resource::Deployments];
         let gaps = needed.iter().filter_map(|it| snapshot.unread.get(it).or(snapshot.partial.get(it)));
         let mut caveats: Vec<_> = gaps.map(|reason| format!("the forecast is incomplete: {reason}")).collect();
-        if !self.rehearsal.blind_spots.is_empty() {
-            caveats.push(format!("not modelled: {}", some_of(&self.rehearsal.blind_spots, usize::MAX)));
+        if !self.simulation.blind_spots.is_empty() {
+            caveats.push(format!("not modelled: {}", some_of(&self.simulation.blind_spots, usize::MAX)));
         }
-        if self.index.has_autoscaler() && self.rehearsal.paths.values().any(|path| path.fate == Fate::Stranded) {
+        if self.index.has_autoscaler() && self.simulation.paths.values().any(|path| path.fate == Fate::Stranded) {
             caveats.push("the autoscaler may add a node for the stranded pods".into());
         }
         for node in lost.iter().map(|node| self.index.node(*node)) {
@@ -275,7 +290,7 @@ impl Reading<'_> {
                 Loss::Drain(_) if !node.is_ready() => {
                     caveats.push(format!("{} is not Ready, so its evicted pods may never finish", node.name()));
                 }
-                _ => {}
+                Loss::Drain(_) | Loss::Evict(..) | Loss::Delete | Loss::Kill => {}
             }
         }
         caveats

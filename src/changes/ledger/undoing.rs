@@ -1,0 +1,122 @@
+//! Undoes a running drill's changes, and records how each fared.
+
+use std::time::Duration;
+
+use futures_util::future::{BoxFuture, join_all};
+
+use super::{Attempt, Ledger, OpenChange, StepCommand};
+use crate::changes::notes::{self, NoteKind};
+use crate::changes::undo::{OwedChange, UndoHost, Undoer, is_cordon};
+use crate::changes::{NotUndone, PATIENCE, Undone};
+use crate::journal::{CommandRun, Record};
+use crate::k8s::client::SHORT_RETRY;
+use crate::model::Change;
+
+impl Ledger {
+    /// Undoes the chosen changes, and returns whether that worked for all. A stop does not cut it short.
+    pub async fn undo(&self, chosen: impl Fn(usize, &Change) -> bool) -> bool {
+        let early = self.shared.switch.check().is_err();
+        self.despite_stop(self.undo_chosen(chosen, early)).await
+    }
+
+    /// Undoes all that is open, at the run's end. What is left after this, the journal names.
+    pub async fn finish(&self) {
+        // The API server may be back by now. A command is never run twice, since it may not be safe to repeat.
+        let failed: Vec<_> = self.left.lock().extract_if(.., |owed| owed.change.undo_command().is_none()).collect();
+        let recording = Recording { ledger: self, early: true };
+        let second_try = Undoer { patience: SHORT_RETRY, ..recording.undoer() };
+        tokio::join!(self.undo_chosen(|_, _| true, true), second_try.undo_all(failed));
+
+        for (key, error) in self.shared.notes.finish().await {
+            let id = self.next_id.fetch_add(1, std::sync::atomic::Ordering::SeqCst);
+            let (detail, by_hand) = (Some(error.to_string()), Some(notes::removal_command(&key)));
+            self.shared.recorder.record(Record::Changing { id, change: Change::LeaseNote { key } });
+            self.shared.recorder.record(Record::Undone { id, ok: false, detail, by_hand });
+        }
+    }
+
+    /// Finishes work that a stop must not cut short. No cordon waits for it, though.
+    pub(super) async fn despite_stop<T>(&self, work: impl Future<Output = T>) -> T {
+        let mut work = std::pin::pin!(work);
+        if let Ok(done) = self.shared.switch.unless(&mut work).await {
+            return done;
+        }
+        tokio::join!(work, self.undo_chosen(|_, change| is_cordon(change), true)).0
+    }
+
+    async fn undo_chosen(&self, chosen: impl Fn(usize, &Change) -> bool, early: bool) -> bool {
+        let open: Vec<_> = self.open.lock().extract_if(.., |open| chosen(open.id, &open.change)).collect();
+        let (cordons, rest): (Vec<_>, Vec<_>) = open.into_iter().partition(|open| is_cordon(&open.change));
+        // A cordon waits for no other change's attempt.
+        let groups = cordons.into_iter().map(|cordon| vec![cordon]).chain([rest]);
+        let recording = Recording { ledger: self, early };
+        let undoer = recording.undoer();
+        let left = join_all(groups.map(|group| self.undo_group(group, &undoer))).await.concat();
+        let is_all_undone = left.is_empty();
+        self.left.lock().extend(left);
+        is_all_undone
+    }
+
+    async fn undo_group(&self, group: Vec<OpenChange>, undoer: &Undoer<'_>) -> Vec<OwedChange> {
+        let run = self.shared.run();
+        let (mut made, mut refused) = (Vec::new(), Vec::new());
+        for OpenChange { id, change, attempt } in group {
+            let attempt = attempt.await.unwrap_or_else(|_| Attempt::panicked());
+            let in_doubt = !matches!(attempt, Attempt::Made);
+            // A cordon's note goes once the cordon is made.
+            let is_noted = NoteKind::of(&change).is_some() && (in_doubt || !is_cordon(&change));
+            let note = is_noted.then(|| notes::key(run, id));
+            let owed = OwedChange { run: run.to_owned(), id: Some(id), change, in_doubt, note };
+            match attempt {
+                Attempt::Refused(_) => refused.push(owed),
+                Attempt::Made | Attempt::Doubtful(_) if owed.change.is_reversible() => made.push(owed),
+                Attempt::Made | Attempt::Doubtful(_) => {}
+            }
+        }
+        tokio::join!(undoer.undo_all(made), undoer.settle(refused, Ok(Undone::NeverMade))).0
+    }
+}
+
+/// Writes a pass of undoing into the journal.
+struct Recording<'a> {
+    ledger: &'a Ledger,
+    /// The pass cuts a recovery short.
+    early: bool,
+}
+
+impl Recording<'_> {
+    fn undoer(&self) -> Undoer<'_> {
+        let shared = &self.ledger.shared;
+        Undoer { cluster: &shared.cluster, notes: &shared.notes, host: self, patience: PATIENCE }
+    }
+}
+
+impl UndoHost for Recording<'_> {
+    fn began(&self, owed: &OwedChange) {
+        let id = owed.id.unwrap_or_default();
+        self.ledger.shared.recorder.record(Record::Undoing { id, early: self.early });
+    }
+
+    fn run_undo<'a>(&'a self, owed: &'a OwedChange, words: &'a [String], limit: Duration) -> BoxFuture<'a, CommandRun> {
+        let command = StepCommand { words: words.to_vec(), timeout: limit, interruptible: false };
+        Box::pin(async move { self.ledger.shared.run_command(owed.id.unwrap_or_default(), true, &command).await })
+    }
+
+    fn ended(&self, owed: &OwedChange, outcome: &Result<Undone, NotUndone>) {
+        let Ledger { shared, events, restore_command, .. } = self.ledger;
+        let (detail, by_hand) = match outcome {
+            Ok(undone) => (undone.remark(), None),
+            Err(why) => (Some(why.to_string()), is_cordon(&owed.change).then(|| restore_command.clone())),
+        };
+        let id = owed.id.unwrap_or_default();
+        shared.recorder.record(Record::Undone { id, ok: outcome.is_ok(), detail, by_hand });
+        if matches!(outcome, Err(_) | Ok(Undone::NeverMade)) {
+            return;
+        }
+        match &owed.change {
+            Change::Cordon { node, uid, .. } => events.post(node, uid, "GameDayRestored", "lifted its cordon"),
+            Change::Kill { node, .. } => events.post(node, "", "GameDayRestored", "brought the node back"),
+            Change::Scale { .. } | Change::Exec { .. } | Change::DeleteNode { .. } | Change::LeaseNote { .. } => {}
+        }
+    }
+}

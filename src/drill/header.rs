@@ -1,0 +1,52 @@
+//! The first record of a run's journal.
+
+use chrono::{DateTime, Utc};
+
+use super::Prepared;
+use crate::faults::{self, Fault};
+use crate::journal::{FORMAT, Header, Pace, Setting, TargetInfo};
+use crate::playbook::Selection;
+
+pub fn header(
+    prepared: &Prepared,
+    started_at: DateTime<Utc>,
+    mut targets: Vec<TargetInfo>,
+    control: Option<Pace>,
+) -> Header {
+    let Prepared { playbook, options, facts, redactor, .. } = prepared;
+    let is_drawn =
+        |selection: &Selection| matches!(selection, Selection::Matching(it) if it.random && it.seed.is_none());
+    let draws = faults::all(playbook).filter_map(Fault::disrupted_nodes).any(is_drawn);
+    let seed = draws.then_some(facts.circumstances.seed);
+    let mut command = options.command.clone();
+    if let (Some(seed), None) = (seed, options.seed) {
+        command += &format!(" --seed {seed}");
+    }
+    for probe in targets.iter_mut().map(|target| &mut target.probe) {
+        probe.url = redactor.scrub_written(&probe.url);
+        probe.expect = redactor.scrub_written(&probe.expect);
+    }
+    let fresh_id = || format!("{}-{:04x}", started_at.format("%Y%m%d-%H%M%S"), fastrand::u16(..));
+    Header {
+        format: FORMAT,
+        playbook: playbook.name.clone(),
+        hypothesis: playbook.hypothesis.as_ref().map(|text| redactor.scrub_written(text)),
+        started_at,
+        setting: Setting {
+            run: options.id.clone().unwrap_or_else(fresh_id),
+            operator: options.operator.clone(),
+            context: facts.cluster.context.clone().or(options.checked_context.clone()).unwrap_or_default(),
+            server: facts.cluster.server.clone(),
+            cluster_uid: facts.cluster.uid.clone().unwrap_or_default(),
+            kubernetes: facts.cluster.kubernetes.clone(),
+            gameday: env!("CARGO_PKG_VERSION").to_owned(),
+            in_cluster: facts.cluster.context.is_none(),
+            seed,
+            rounds: options.rounds,
+            command,
+        },
+        recovery: playbook.recovery,
+        targets,
+        control,
+    }
+}

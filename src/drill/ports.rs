@@ -1,0 +1,17 @@
+//! What a drill reaches besides the cluster.
+
+use std::sync::Arc;
+
+use crate::command::Commands;
+use crate::journal::JournalStore;
+use crate::probe::source::Source;
+use crate::recorder::Sink;
+
+/// A drill's surroundings. With stand-ins for them, it needs no thread, file, socket or process.
+pub struct Ports {
+    pub journal: Arc<dyn JournalStore>,
+    pub source: Arc<dyn Source>,
+    pub commands: Arc<dyn Commands>,
+    /// The outputs that follow the run live.
+    pub sinks: Vec<Arc<dyn Sink>>,
+}

@@ -1,0 +1,8 @@
+//! What the faults share: their surroundings while they are planned and run, and the work that several do.
+
+pub mod evictor;
+pub mod node_guards;
+pub mod placeholders;
+pub mod planning;
+mod selection;
+pub mod stage;

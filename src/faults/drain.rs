@@ -1,0 +1,158 @@
+//! `drain`: cordons nodes and evicts their pods, as `kubectl drain` does.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use futures_util::future::try_join_all;
+use tokio::time::sleep;
+
+use super::common::evictor::Evictor;
+use super::common::node_guards::no_guard;
+use super::common::planning::Aftermath;
+use super::{Fault, Injection, PlannedStep, Planning, Stage, StepError};
+use crate::journal::FaultStart;
+use crate::k8s::client::nodes;
+use crate::k8s::objects::{CORDON_TAINT, Pod, Snapshot, Taint};
+use crate::k8s::permissions::{Needs, Subject};
+use crate::k8s::sim::eviction::{DrainOptions, Treatment, filter};
+use crate::k8s::sim::forecast::Loss;
+use crate::model::{Parameter, Parameters, StepKind};
+use crate::playbook::{Drain, Playbook, Selection};
+use crate::text;
+
+/// A controller that names the node itself would put pods back for ever.
+const MOST_WAVES: usize = 4;
+
+impl Fault for Drain {
+    fn kind(&self) -> StepKind {
+        StepKind::Drain
+    }
+
+    fn add_needs(&self, needs: &mut Needs, _: &Playbook, _: &str) {
+        needs.require(&["patch"], Subject::core("nodes"));
+        needs.require(&["get", "watch"], Subject::core("pods"));
+        needs.require(&["create"], Subject::core("pods/eviction"));
+        needs.require(&["list"], Subject::new("apps", "daemonsets"));
+        needs.require(&["list", "watch"], Subject::new("policy", "poddisruptionbudgets"));
+    }
+
+    fn plan(&self, planning: &mut Planning<'_>) -> PlannedStep {
+        let step = planning.choose(self.kind(), &self.nodes, self.parallel);
+        planning.take_nodes(&step, Aftermath::Drained, Some(Loss::Drain(&self.options)), &no_guard);
+        step
+    }
+
+    fn inject<'a>(&'a self, names: &'a [String], stage: &'a Stage<'a>) -> Injection<'a> {
+        Box::pin(async move {
+            let snapshot = stage.fresh_snapshot().await?;
+            let nodes = stage.check_nodes(&snapshot, names, &no_guard)?;
+            let start = stage.forecast_start(self.kind(), &snapshot, names, Loss::Drain(&self.options))?;
+            let drainer = Drainer::new(stage, &self.options, snapshot);
+
+            stage.begin_fault(with_options(start, &self.options)).await?;
+            try_join_all(nodes.iter().map(|node| stage.ledger.cordon(node))).await?;
+            stage.post_events(&nodes, "GameDayDrain", "is draining the node; `gameday abort` stops it");
+            stage.recorder.announce_wait(&format!("the pods to leave {}", text::some_of(names, 3)), self.timeout);
+            let emptying = try_join_all(names.iter().map(|node| drainer.empty(node)));
+            drainer.evictor.within(self.timeout, emptying).await?;
+            stage.fault_applied();
+            Ok(())
+        })
+    }
+
+    fn disrupted_nodes(&self) -> Option<&Selection> {
+        Some(&self.nodes)
+    }
+}
+
+fn with_options(start: FaultStart, options: &DrainOptions) -> FaultStart {
+    let mut parameters = Parameters::new();
+    let mut words = Vec::new();
+    if let Some(grace) = options.grace_period {
+        parameters.insert("grace_period".to_owned(), Parameter::Duration(grace));
+        words.push(format!("grace_period {}", text::seconds(grace.as_secs_f64())));
+    }
+    if let Some(selector) = &options.pod_selector {
+        parameters.insert("pod_selector".to_owned(), Parameter::Text(selector.to_string()));
+        words.push(format!("pod_selector {selector}"));
+    }
+    FaultStart { parameters, options: words.join(", "), ..start }
+}
+
+/// Empties cordoned nodes.
+struct Drainer<'a> {
+    stage: &'a Stage<'a>,
+    options: &'a DrainOptions,
+    evictor: Evictor<'a>,
+    /// The UIDs of pods whose DaemonSet is gone.
+    orphans: BTreeSet<String>,
+}
+
+impl<'a> Drainer<'a> {
+    fn new(stage: &'a Stage<'a>, options: &'a DrainOptions, snapshot: Snapshot) -> Self {
+        let daemon_sets = snapshot.workloads.iter().filter(|workload| workload.kind == "DaemonSet");
+        let daemon_sets: BTreeSet<_> =
+            daemon_sets.map(|it| (it.metadata.namespace.as_str(), it.metadata.name.as_str())).collect();
+        let is_orphan =
+            |pod: &&Pod| pod.daemon_set().is_some_and(|name| !daemon_sets.contains(&(&*pod.metadata.namespace, name)));
+        let orphans = snapshot.pods.iter().filter(is_orphan).map(|pod| pod.metadata.uid.clone()).collect();
+        Self { stage, options, evictor: Evictor::new(stage, options.grace_period, snapshot.budgets), orphans }
+    }
+
+    /// Evicts until a fresh listing of the node shows nothing left to evict.
+    async fn empty(&self, node: &str) -> Result<(), StepError> {
+        let present = self.evictor.watch::<Pod>(nodes::pods_on(node));
+        let cordon = Taint { key: CORDON_TAINT.into(), effect: "NoSchedule".into(), ..Taint::default() };
+        let mut asked = BTreeSet::new();
+        let mut waves = 0;
+        loop {
+            let mut pods = self.evictable(node).await?;
+            let is_late = |pod: &Pod| waves > 0 && !asked.contains(&pod.metadata.uid);
+            // Evicting these would only bring more.
+            let returned: Vec<_> = pods.extract_if(.., |pod| is_late(pod) && pod.spec.tolerates(&cordon)).collect();
+            if pods.is_empty() {
+                if !returned.is_empty() {
+                    let pods = text::some_of(returned.iter().map(Pod::key), 3);
+                    self.stage
+                        .recorder
+                        .note(format!("Pods that tolerate the cordon came back to {node}, and were left: {pods}"));
+                }
+                return Ok(());
+            }
+            if waves == 0 || pods.iter().any(is_late) {
+                waves += 1;
+            } else {
+                // The watch is ahead of the listing, or behind it.
+                sleep(Duration::from_millis(100)).await;
+            }
+            if waves > MOST_WAVES {
+                let pods = text::some_of(pods.iter().map(Pod::key), 3);
+                return Err(StepError::Blocked(format!("pods keep arriving on {node} in spite of the cordon: {pods}")));
+            }
+            asked.extend(pods.iter().map(|pod| pod.metadata.uid.clone()));
+            try_join_all(pods.iter().map(|pod| self.evictor.remove(pod, present.clone()))).await?;
+        }
+    }
+
+    async fn evictable(&self, node: &str) -> Result<Vec<Pod>, StepError> {
+        let listed = loop {
+            self.evictor.hold_up(node, "could not be listed: the API server did not answer".into());
+            match nodes::pods_on(node).list::<Pod>(self.stage.cluster).await {
+                Err(error) if error.is_transient() => sleep(Duration::from_millis(250)).await,
+                listed => break listed?,
+            }
+        };
+        self.evictor.clear_holdup(node);
+        let mut pods = Vec::new();
+        for pod in listed {
+            match filter(&pod, self.options, !self.orphans.contains(&pod.metadata.uid)) {
+                Treatment::Evict => pods.push(pod),
+                Treatment::Leave(_) => {}
+                Treatment::Refuse(why) => {
+                    return Err(StepError::Failed(format!("pod {} has come to {node}, and {why}", pod.key())));
+                }
+            }
+        }
+        Ok(pods)
+    }
+}

@@ -1,0 +1,105 @@
+//! Why a request to the API server failed.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::text;
+
+/// A failed request.
+#[derive(Debug, Clone)]
+pub struct ApiError {
+    /// `GET /api/v1/nodes`.
+    pub request: String,
+    pub message: String,
+    /// The reason and message of each of the status's causes.
+    pub causes: Vec<(String, String)>,
+    pub retry_after: Option<Duration>,
+    kind: Kind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Kind {
+    Status(u16),
+    Unanswered,
+    /// An answer came, and made no sense.
+    Unreadable,
+    /// gameday itself will not send it.
+    NotSent,
+}
+
+impl ApiError {
+    fn new(kind: Kind, request: &str, message: impl fmt::Display) -> Self {
+        Self { request: request.to_owned(), message: message.to_string(), causes: Vec::new(), retry_after: None, kind }
+    }
+
+    pub(super) fn unanswered(request: &str, message: impl fmt::Display) -> Self {
+        Self::new(Kind::Unanswered, request, message)
+    }
+
+    pub(super) fn unreadable(request: &str, message: impl fmt::Display) -> Self {
+        Self::new(Kind::Unreadable, request, message)
+    }
+
+    /// Something that gameday itself will not do, and that no retry can change.
+    pub fn refusal(request: &str, message: impl fmt::Display) -> Self {
+        Self::new(Kind::NotSent, request, message)
+    }
+
+    pub(super) fn from_answer(request: &str, code: u16, body: &[u8]) -> Self {
+        let status: Value = serde_json::from_slice(body).unwrap_or_default();
+        let plain = String::from_utf8_lossy(body);
+        let word = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let causes = status["details"]["causes"].as_array().into_iter().flatten();
+        let message = text::clipped(status["message"].as_str().unwrap_or(plain.trim()), 500);
+        Self {
+            causes: causes.map(|cause| (word(&cause["reason"]), word(&cause["message"]))).collect(),
+            retry_after: status["details"]["retryAfterSeconds"].as_u64().map(Duration::from_secs),
+            ..Self::new(Kind::Status(code), request, message)
+        }
+    }
+
+    /// The HTTP status, if the server gave one.
+    pub fn code(&self) -> Option<u16> {
+        match self.kind {
+            Kind::Status(code) => Some(code),
+            Kind::Unanswered | Kind::Unreadable | Kind::NotSent => None,
+        }
+    }
+
+    /// Whether the server answered with this HTTP status.
+    pub fn is(&self, code: u16) -> bool {
+        self.code() == Some(code)
+    }
+
+    pub fn is_unanswered(&self) -> bool {
+        self.kind == Kind::Unanswered
+    }
+
+    pub(super) fn is_unreadable(&self) -> bool {
+        self.kind == Kind::Unreadable
+    }
+
+    /// Whether the same request may succeed later. After a 401, credentials have been renewed.
+    pub fn is_transient(&self) -> bool {
+        matches!(self.kind, Kind::Unanswered | Kind::Status(401 | 429 | 500..))
+    }
+
+    /// Whether a write that failed so may have been made all the same, or may be yet.
+    pub fn may_take_effect(&self) -> bool {
+        matches!(self.kind, Kind::Unanswered | Kind::Unreadable | Kind::Status(408 | 499..))
+    }
+}
+
+impl fmt::Display for ApiError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.code() {
+            Some(401) => write!(f, "{}: the credentials were rejected (HTTP 401); log in again", self.request),
+            Some(code) => write!(f, "{}: {} (HTTP {code})", self.request, self.message),
+            None => write!(f, "{}: {}", self.request, self.message),
+        }
+    }
+}
+
+impl std::error::Error for ApiError {}

@@ -1,0 +1,9 @@
+//! A drill or a restore in this process: the prompt, the run's folder, signals, the display and webhooks.
+
+mod confirm;
+mod notify;
+pub mod restore;
+mod run;
+
+pub use confirm::{confirm, prepare, refusal};
+pub use run::{Outputs, run};

@@ -1,0 +1,136 @@
+//! Runs a drill with a folder, a display, signals and webhooks around it, and gives the exit code.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::Utc;
+use tokio::time::{sleep, timeout};
+
+use super::notify::Notifier;
+use crate::analysis::result::RunResult;
+use crate::command::Processes;
+use crate::drill::{Drill, DrillHandle, Ports, Prepared, StartError};
+use crate::journal::JournalFile;
+use crate::model::StopCause;
+use crate::probe::source::ThisProcess;
+use crate::recorder::{Recorder, Sink};
+use crate::terminal::display::Display;
+use crate::terminal::exit::{Exit, Failure};
+use crate::terminal::output::{print, say};
+use crate::terminal::signals::{CTRL_C, Signals};
+use crate::{report, runs, text};
+
+const REDRAW: Duration = Duration::from_millis(100);
+
+/// Where a run goes.
+#[derive(Default)]
+pub struct Outputs<'a> {
+    /// The run's folder, if not a new one under `reports`.
+    pub folder: Option<&'a Path>,
+    /// Copies the journal to stdout, in place of the summary.
+    pub echo_journal: bool,
+    pub sinks: Vec<Arc<dyn Sink>>,
+}
+
+/// Runs a plan that `confirm` has accepted.
+pub async fn run(prepared: Prepared, outputs: Outputs<'_>) -> Result<Exit, Failure> {
+    super::refusal(&prepared)?;
+    let signals = Signals::listen().map_err(Failure::refused)?;
+    let (folder, journal) = open_folder(&prepared, &outputs)?;
+    let finish_by_hand = prepared.options.restore_command(Some(&folder.to_string_lossy()));
+    let notifier = Arc::new(Notifier::new(&prepared.playbook.notify));
+    let mut sinks = outputs.sinks;
+    sinks.push(notifier.clone());
+    let ports = Ports { journal: journal.clone(), source: Arc::new(ThisProcess), commands: Arc::new(Processes), sinks };
+    let drill = Drill::start(prepared, ports).map_err(|error| match error {
+        StartError::BadControl(_) => Failure::usage(error),
+        StartError::Refused(_) | StartError::NoLoad(_) => Failure::refused(error),
+    })?;
+
+    let handle = drill.handle();
+    let recorder = handle.recorder.clone();
+    let display = Display::new();
+    let showing = tokio::spawn(keep_showing(display.clone(), recorder.clone()));
+    let listening = tokio::spawn(obey(signals, handle, display.clone(), finish_by_hand));
+    let result = drill.run().await;
+    showing.abort();
+    let _ = showing.await;
+    show(&display, &recorder);
+    display.close().await;
+
+    let exit = hand_over(&result, &folder, &journal, !outputs.echo_journal).await;
+    for warning in notifier.ended(&result).await {
+        say(&recorder.redactor.scrub(&warning));
+    }
+    listening.abort();
+    Ok(exit)
+}
+
+fn open_folder(prepared: &Prepared, outputs: &Outputs<'_>) -> Result<(PathBuf, Arc<JournalFile>), Failure> {
+    let folder = runs::create(outputs.folder, &prepared.playbook.name, Utc::now())?;
+    let playbook = prepared.redactor.scrub_written(&prepared.playbook.redacted);
+    let journal = std::fs::write(folder.join(runs::PLAYBOOK), playbook)
+        .and_then(|()| JournalFile::create(&folder.join(runs::JOURNAL), outputs.echo_journal.then(std::io::stdout)))
+        .map_err(|error| {
+            Failure::refused(format!("cannot write in {}: {error}; free some room, or pass --out", folder.display()))
+        })?;
+    Ok((folder, Arc::new(journal)))
+}
+
+fn show(display: &Display, recorder: &Recorder) {
+    recorder.ask(|analysis| display.show(analysis, recorder.clock.now()));
+}
+
+async fn keep_showing(display: Display, recorder: Recorder) {
+    loop {
+        show(&display, &recorder);
+        sleep(REDRAW).await;
+    }
+}
+
+/// Stops the drill at any signal. Only a second Ctrl-C leaves without the undo: a closing terminal
+/// or a CI runner may well send two of the others.
+async fn obey(mut signals: Signals, drill: DrillHandle, display: Display, finish_by_hand: String) {
+    let mut interrupts = 0;
+    while interrupts < 2 {
+        let name = signals.next().await;
+        drill.switch.stop(StopCause::Signal, format!("interrupted by {name}"));
+        interrupts += u32::from(name == CTRL_C);
+        if name == CTRL_C && interrupts == 1 {
+            display.tell("Putting the cluster back. A second Ctrl-C leaves at once.");
+        }
+    }
+    display.close().await;
+    let _ = timeout(Duration::from_millis(500), drill.recorder.journal.sync()).await;
+    let mut left: Vec<_> =
+        drill.recorder.ask(|analysis| analysis.outstanding().map(|(_, change)| change.describe()).collect());
+    if drill.ledger.has_running_command() {
+        left.push("left a command running".to_owned());
+    }
+    if left.is_empty() {
+        say("Left at once. Nothing is still changed; `gameday report` can draw the run's report.");
+        std::process::exit(Exit::Aborted as i32);
+    }
+    say(&format!("Left at once. NOT UNDONE: {}. To finish the job, run:\n  {finish_by_hand}", text::some_of(left, 10)));
+    std::process::exit(Exit::NotRestored as i32);
+}
+
+/// Writes the reports and the summary. A pass that left no evidence is none.
+async fn hand_over(result: &RunResult, folder: &Path, journal: &JournalFile, to_stdout: bool) -> Exit {
+    let journal = journal.close().await.map_err(|error| format!("the journal is cut short: {error}"));
+    let reports = runs::write_reports(folder, result).map_err(|error| format!("{error:#}"));
+    let mut summary = format!("\n{}", report::terminal(result));
+    if reports.is_ok() {
+        summary += &text::printable(&format!("\nReport: {}\n", folder.join(runs::REPORT).display()));
+    }
+    if !to_stdout || print(&summary).is_err() {
+        say(summary.trim_end());
+    }
+    let troubles: Vec<_> = [journal, reports].into_iter().filter_map(Result::err).collect();
+    troubles.iter().for_each(|trouble| say(&format!("gameday: {trouble}")));
+    match Exit::of(result) {
+        Exit::Pass if !troubles.is_empty() => Exit::Aborted,
+        exit => exit,
+    }
+}

@@ -1,0 +1,53 @@
+//! Works out what each target stands for in this cluster.
+
+use crate::k8s::objects::{Pod, Snapshot, Workload};
+use crate::k8s::sim::target_service::{TargetService, template_pod};
+use crate::playbook::{ServiceRef, Target};
+use crate::text;
+
+/// Finds a target's Service, its port and its workloads, or says why not.
+pub fn resolve(
+    target: &Target,
+    wanted: &ServiceRef,
+    snapshot: &Snapshot,
+    default_namespace: &str,
+) -> Result<TargetService, String> {
+    let namespace = wanted.namespace.as_deref().unwrap_or(default_namespace);
+    let Some(service) = snapshot.service(namespace, &wanted.name) else {
+        let alike = snapshot.services.iter().filter(|it| strsim::jaro(&it.metadata.name, &wanted.name) > 0.8);
+        let hint = match text::some_of(alike.map(|service| service.metadata.key()), 3) {
+            none if none.is_empty() => format!("`kubectl get services -n {namespace}` lists them"),
+            alike => format!("did you mean {alike}?"),
+        };
+        return Err(format!("target {}: there is no Service {namespace}/{}; {hint}", target.name, wanted.name));
+    };
+
+    let tcp: Vec<_> = service.spec.ports.iter().filter(|port| matches!(port.protocol.as_str(), "" | "TCP")).collect();
+    let port = match (&wanted.port, tcp.as_slice()) {
+        (Some(port), _) => tcp.iter().find(|it| it.name == *port || port.parse() == Ok(it.port)).map(|&it| Some(it)),
+        (None, [only]) => Some(Some(*only)),
+        (None, _) => target.url.as_ref().map(|_| None),
+    };
+    let Some(port) = port else {
+        let ports = text::some_of(tcp.iter().map(|port| format!("{} {}", port.name, port.port).trim().to_owned()), 10);
+        let key = service.metadata.key();
+        return Err(match ports.as_str() {
+            "" => format!("target {}: Service {key} has no TCP port; give the target a `url`", target.name),
+            _ => format!("target {}: write `service: {key}:PORT` with one of its ports: {ports}", target.name),
+        });
+    };
+
+    let is_behind = |workload: &&Workload| {
+        matches!(workload.kind.as_str(), "Deployment" | "StatefulSet") && service.selects(&template_pod(workload))
+    };
+    let workloads: Vec<_> = snapshot.workloads.iter().filter(is_behind).cloned().collect();
+    let mut pods = snapshot.pods.iter().filter(|pod| pod.is_active() && service.selects(pod));
+    let is_owned = |pod: &Pod| pod.metadata.controller().is_some() && workloads.iter().any(|it| it.selects(pod));
+    Ok(TargetService {
+        service: service.clone(),
+        port: port.cloned(),
+        watched: service.selector().is_some() || !snapshot.slices_of(namespace, &wanted.name).is_empty(),
+        accounted_for: !workloads.is_empty() && pods.all(is_owned),
+        workloads,
+    })
+}

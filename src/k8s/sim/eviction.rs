@@ -27,8 +27,7 @@ pub fn filter(pod: &Pod, options: &DrainOptions, daemonset_exists: bool) -> Trea
     if options.pod_selector.as_ref().is_some_and(|selector| !selector.matches(&pod.metadata.labels)) {
         return Treatment::Leave("`pod_selector` does not select it");
     }
-    let is_live = !pod.is_finished();
-    if is_live && pod.daemon_set().is_some() {
+    if !pod.is_finished() && pod.daemon_set().is_some() {
         if daemonset_exists {
             return Treatment::Leave("it belongs to a DaemonSet");
         }
@@ -36,6 +35,12 @@ pub fn filter(pod: &Pod, options: &DrainOptions, daemonset_exists: bool) -> Trea
             return Treatment::Refuse("its DaemonSet is gone, so nothing would replace it; `force: true` evicts it");
         }
     }
+    filter_chosen(pod, options)
+}
+
+/// The filters that hold for a pod that was chosen by name, whose node stays in use.
+pub fn filter_chosen(pod: &Pod, options: &DrainOptions) -> Treatment {
+    let is_live = !pod.is_finished();
     if pod.is_mirror() {
         return Treatment::Leave("it is a static pod");
     }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Fate, Loss};
 use crate::k8s::objects::{Pod, Resource};
 use crate::k8s::sim::budget::{Standing, terms};
-use crate::k8s::sim::eviction::{DrainOptions, Treatment, filter};
+use crate::k8s::sim::eviction::{DrainOptions, Treatment, filter, filter_chosen};
 use crate::k8s::sim::index::{BudgetId, Index, NodeId, PodId};
 use crate::k8s::sim::scheduler::{Absence, Scheduler, tolerates_cordon};
 use crate::text::seconds;
@@ -78,7 +78,12 @@ impl Simulator<'_, '_> {
         let mut standings: BTreeMap<_, _> = index.budgets_over(&pods).into_iter().map(standing).collect();
         let mut waiting = Vec::new();
         for pod in pods {
-            match filter(index.pod(pod), options, self.daemonset_exists(pod)) {
+            let treatment = if matches!(self.loss, Loss::Evict(..)) {
+                filter_chosen(index.pod(pod), options)
+            } else {
+                filter(index.pod(pod), options, self.daemonset_exists(pod))
+            };
+            match treatment {
                 Treatment::Evict => waiting.push(pod),
                 Treatment::Leave(reason) => self.stay(pod, Fate::Stays, reason.into()),
                 Treatment::Refuse(reason) => self.stay(pod, Fate::Refused, reason.into()),
@@ -172,7 +177,7 @@ fn admit(id: PodId, standings: &mut BTreeMap<BudgetId, Standing>, index: &Index<
 }
 
 fn why_not_replaced(pod: &Pod, loss: Loss<'_>) -> Option<&'static str> {
-    if pod.belongs_to_node() {
+    if pod.belongs_to_node() && !matches!(loss, Loss::Evict(..)) {
         return Some("it belongs to its node");
     }
     let Some(controller) = pod.metadata.controller() else { return Some("it has no controller to replace it") };

@@ -4,6 +4,7 @@ mod common;
 mod cordon;
 mod delete_node;
 mod drain;
+mod evict;
 mod exec;
 mod kill;
 mod scale;
@@ -65,6 +66,7 @@ pub fn all(playbook: &Playbook) -> impl Iterator<Item = &dyn Fault> {
             Step::Cordon(cordon) => cordon,
             Step::Uncordon(uncordon) => uncordon,
             Step::Drain(drain) => drain,
+            Step::Evict(evict) => evict,
             Step::DeleteNode(delete_node) => delete_node,
             Step::Kill(kill) => kill,
             Step::Scale(scale) => scale,

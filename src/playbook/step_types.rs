@@ -11,6 +11,7 @@ pub enum Step {
     Cordon(Cordon),
     Uncordon(Uncordon),
     Drain(Drain),
+    Evict(Evict),
     DeleteNode(DeleteNode),
     Kill(Kill),
     Scale(Scale),
@@ -33,6 +34,16 @@ pub struct Uncordon {
 pub struct Drain {
     pub nodes: Selection,
     pub parallel: bool,
+    pub timeout: Duration,
+    pub options: DrainOptions,
+}
+
+#[derive(Debug, Clone)]
+pub struct Evict {
+    /// An index into `targets`, of one that has a service.
+    pub target: usize,
+    /// `None` is `all`.
+    pub count: Option<usize>,
     pub timeout: Duration,
     pub options: DrainOptions,
 }

@@ -35,6 +35,17 @@ pub fn step(written: written::Step, targets: &[Target], recovery: &Recovery) -> 
                 options: DrainOptions { force, delete_emptydir_data, grace_period, pod_selector },
             })
         }
+        Written::Evict { pods, timeout, force, delete_emptydir_data, grace_period } => Step::Evict(Evict {
+            target: hosted(&pods.of.0, targets).under("of").under("pods").under("evict")?,
+            count: pods.count.map_or(Some(1), |count| count.0),
+            timeout: span_or(timeout, DEFAULT_TIMEOUT_S),
+            options: DrainOptions {
+                force,
+                delete_emptydir_data,
+                grace_period: grace_period.map(|span| span.0),
+                pod_selector: None,
+            },
+        }),
         Written::DeleteNode { nodes, parallel } => {
             Step::DeleteNode(DeleteNode { nodes: select(nodes).under("delete_node")?, parallel })
         }

@@ -182,6 +182,20 @@ pub enum Step {
         /// Evicts only these pods.
         pod_selector: Option<Labels>,
     },
+    /// Evicts some of a target's pods, honouring budgets, with no cordon.
+    Evict {
+        pods: Pods,
+        /// Default 5m.
+        timeout: Option<Span>,
+        /// Evicts pods that no controller would replace.
+        #[serde(default)]
+        force: bool,
+        /// Evicts pods that would lose an emptyDir.
+        #[serde(default)]
+        delete_emptydir_data: bool,
+        /// Default: each pod's own.
+        grace_period: Option<SpanOrZero>,
+    },
     /// Deletes Node objects, which cannot be undone. Needs `safety.allow_delete`.
     DeleteNode {
         nodes: Nodes,
@@ -240,6 +254,16 @@ pub enum Until {
 
 pub type Nodes = Either<OneOrMore<NodeName>, Criteria>;
 pub type Labels = Either<String, BTreeMap<String, String>>;
+
+/// Ready pods of a target, the first by name.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Pods {
+    /// A target's name.
+    pub of: Line,
+    /// Default 1.
+    pub count: Option<Count>,
+}
 
 /// Nodes that meet all of these.
 #[derive(Deserialize, JsonSchema)]

@@ -96,6 +96,7 @@ fn verb(kind: StepKind) -> &'static str {
         StepKind::Kill => "killing",
         StepKind::Scale => "scaling",
         StepKind::Exec => "running",
+        StepKind::Evict => "evicting",
         StepKind::Wait => "waiting for",
         StepKind::Unknown => "disrupting",
     }

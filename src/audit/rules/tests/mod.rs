@@ -117,7 +117,7 @@ fn a_fix_keeps_odd_names_as_text() {
     let fix =
         web("n1 n2", "").edit("Deployment", "web", odd).fires("no-spread-rule", Severity::Low, "").fix_yaml.unwrap();
     assert!(fix.starts_with("# kubectl -n shop patch deployment a_b____c_ --patch-file fix.yaml\n"), "{fix}");
-    assert!(fix.contains(r#"{matchLabels: {"n": "1.0", canary: "yes"}}"#), "{fix}");
+    assert!(fix.contains(r#"{matchLabels: {canary: "yes", "n": "1.0"}}"#), "{fix}");
     assert_eq!(yaml(&fix).as_object().unwrap().len(), 1);
 }
 

@@ -150,7 +150,7 @@ fn by_url(Entrance { through, url, host, insecure }: Entrance) -> Way {
 
 /// With the very request that the drill would send.
 async fn try_way(cluster: &Cluster, way: &Way, text: String) -> Result<(), String> {
-    let playbook = playbook::parse(&text, Path::new("its playbook")).map_err(|failure| failure.message)?;
+    let playbook = playbook::parse(&text, Path::new("its playbook")).map_err(|error| error.to_string())?;
     let relay = way.through_api.then(|| proxy::relay(cluster));
     let generator = Generator::new(&playbook.targets[0], &way.url, relay).map_err(|error| format!("{error:#}"))?;
     generator.try_once().await.map_err(|trouble| trouble.to_string())

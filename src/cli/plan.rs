@@ -4,7 +4,7 @@ use super::print;
 use crate::drill::Options;
 use crate::k8s::client::Access;
 use crate::terminal::exit::{Exit, Failure};
-use crate::{local, playbook, report};
+use crate::{local, report};
 
 #[derive(clap::Args)]
 #[command(after_help = "Exits 3 if `run` would be refused, and otherwise 0.")]
@@ -20,7 +20,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, access: &Access) -> Result<Exit, Failure> {
-    let playbook = playbook::load(&args.playbook)?;
+    let playbook = super::validate::load(&args.playbook)?;
     let options = Options { seed: args.seed, ..Options::default() };
     let prepared = local::prepare(playbook, access.connect().await?, options).await?;
     if args.json {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
@@ -19,8 +19,9 @@ use crate::analysis::traffic::Traffic;
 use crate::clock::Clock;
 use crate::journal::requests::{Batch, Class};
 use crate::journal::{Entry, Record, Route};
-use crate::model::{Connections, Time};
-use crate::playbook::{self, Expect, Secret, Target, Tls};
+use crate::model::Time;
+use crate::playbook::target::{self, Conflict};
+use crate::playbook::{self, Either, OneOrMore, Target, scalars, written};
 use crate::probe::{self, Generator};
 use crate::terminal::exit::{Exit, Failure};
 use crate::text::{count, percent, printable, seconds, some_of, thousands};
@@ -45,7 +46,7 @@ pub struct Args {
     timeout: Duration,
     /// Whether requests share connections
     #[arg(long, value_enum, default_value_t)]
-    connections: Connections,
+    connections: ConnectionsFlag,
     /// How many connections `reused` holds [default: 16]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=10_000))]
     pool: Option<u16>,
@@ -96,8 +97,18 @@ pub struct Args {
     #[arg(long, value_name = "NAME", help_heading = "TLS")]
     server_name: Option<String>,
     /// Accept any certificate
-    #[arg(long, conflicts_with = "ca", help_heading = "TLS")]
+    #[arg(long, help_heading = "TLS")]
     insecure: bool,
+}
+
+/// The values of `--connections`.
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum ConnectionsFlag {
+    /// A new connection for every request, which tests routing.
+    #[default]
+    Fresh,
+    /// A fixed set of kept-alive connections, as long-lived clients hold.
+    Reused,
 }
 
 #[derive(Serialize)]
@@ -139,52 +150,79 @@ pub async fn run(args: Args) -> Result<Exit, Failure> {
 }
 
 impl Args {
+    /// The target that the flags describe. It refuses every conflict, also those that a playbook is only warned of.
     fn target(&self) -> Result<Target, Failure> {
-        let secure = self.ca.is_some() || self.cert.is_some() || self.server_name.is_some() || self.insecure;
-        let mistakes = [
-            (!self.url.contains("://"), "the URL must start with http:// or https://"),
-            (secure && !self.url.to_lowercase().starts_with("https:"), "the TLS flags need an https:// URL"),
-            (self.pool.is_some() && self.connections == Connections::Fresh, "--pool needs --connections reused"),
-            (self.method == http::Method::HEAD && self.expect_body.is_some(), "the answer to HEAD has no body"),
-        ];
-        if let Some((_, message)) = mistakes.iter().find(|(made, _)| *made) {
-            return Err(Failure::usage(message));
+        if !self.url.contains("://") {
+            return Err(Failure::usage("the URL must start with http:// or https://"));
         }
-        let literal = self.header.iter().map(|text| header(text, ':', Secret::Literal, "--header 'Name: value'"));
-        let from_env = self.header_env.iter().map(|text| header(text, '=', Secret::Env, "--header-env Name=VARIABLE"));
-        Ok(Target {
-            name: playbook::redact_url(&self.url),
-            service: None,
-            url: Some(Secret::Literal(self.url.clone())),
-            path: "/".into(),
-            https: false,
-            via_api_proxy: false,
-            rate: self.rate,
-            timeout: self.timeout,
-            connections: self.connections,
-            pool: self.pool.unwrap_or(16).into(),
-            method: self.method.clone(),
-            headers: literal.chain(from_env).collect::<Result<_, _>>()?,
-            body: self.body.clone().map(Secret::Literal),
-            tls: Tls {
-                ca: self.ca.clone(),
-                identity: self.cert.clone().zip(self.key.clone()),
-                server_name: self.server_name.clone(),
-                insecure: self.insecure,
+        let written = self.written()?;
+        if let Some(conflict) = target::conflicts(&written).first() {
+            return Err(Failure::usage(in_flags(*conflict)));
+        }
+        Ok(target::resolve(written, self.rate, &written::Objectives::default(), Path::new(""))?)
+    }
+
+    /// The flags as a playbook would have them.
+    fn written(&self) -> Result<written::Target, Failure> {
+        let variable = |name| Either::Keyed(written::FromEnvironment { env: scalars::Variable(name) });
+        let literal = self.header.iter().map(|text| header(text, ':', Either::Short, "--header 'Name: value'"));
+        let from_env = self.header_env.iter().map(|text| header(text, '=', variable, "--header-env Name=VARIABLE"));
+        let has_tls = self.ca.is_some() || self.cert.is_some() || self.server_name.is_some() || self.insecure;
+        let statuses = self.expect_status.iter().map(|status| scalars::Whole((*status).into()));
+        Ok(written::Target {
+            name: Some(scalars::Line(playbook::redact_url(&self.url))),
+            url: Some(Either::Short(self.url.clone())),
+            timeout: Some(scalars::Span(self.timeout)),
+            connections: match self.connections {
+                ConnectionsFlag::Fresh => written::Connections::Fresh,
+                ConnectionsFlag::Reused => written::Connections::Reused,
             },
-            expect: Expect { status: self.expect_status.clone(), body_contains: self.expect_body.clone() },
-            gap_merge: self.gap_merge.unwrap_or(Duration::from_secs_f64((10.0 / self.rate).max(1.0))),
-            backend_header: self.backend_header.clone(),
-            objectives: Default::default(),
+            pool: self.pool.map(|pool| scalars::Whole(pool.into())),
+            method: Some(scalars::Method(self.method.clone())),
+            headers: written::Headers(literal.chain(from_env).collect::<Result<_, _>>()?),
+            body: self.body.clone().map(Either::Short),
+            tls: has_tls.then(|| written::Tls {
+                ca: self.ca.clone(),
+                cert: self.cert.clone(),
+                key: self.key.clone(),
+                server_name: self.server_name.clone().map(scalars::Line),
+                insecure: self.insecure,
+            }),
+            expect: written::Expect {
+                status: Some(OneOrMore::More(statuses.collect())),
+                body_contains: self.expect_body.clone(),
+            },
+            gap_merge: self.gap_merge.map(scalars::Span),
+            backend_header: self.backend_header.clone().map(scalars::HeaderName),
+            ..written::Target::default()
         })
     }
 }
 
-/// Parsed here and not by clap, whose errors would quote a secret.
-fn header(text: &str, between: char, value: fn(String) -> Secret, form: &str) -> Result<(HeaderName, Secret), Failure> {
-    text.split_once(between)
-        .and_then(|(name, rest)| Some((name.trim().parse().ok()?, value(rest.trim().to_owned()))))
-        .ok_or_else(|| Failure::usage(format!("a header is not of the form {form}")))
+/// A conflict in the words of the flags that make it. One that has none is said in a playbook's.
+fn in_flags(conflict: Conflict) -> String {
+    match conflict {
+        Conflict::TlsOnPlainUrl => "the TLS flags need an https:// URL".into(),
+        Conflict::CaBesideInsecure => "--ca cannot be used with --insecure, which accepts any certificate".into(),
+        Conflict::PoolWithoutReuse => "--pool needs --connections reused".into(),
+        Conflict::BodyOfHead => "the answer to HEAD has no body".into(),
+        other => other.to_error().to_string(),
+    }
+}
+
+/// Splits a header flag. clap does not, since its errors would quote a secret.
+fn header(
+    text: &str,
+    between: char,
+    value: fn(String) -> written::Secret,
+    form: &str,
+) -> Result<(String, written::Secret), Failure> {
+    match text.split_once(between) {
+        Some((name, rest)) if scalars::header_name(name.trim()).is_ok() => {
+            Ok((name.trim().to_owned(), value(rest.trim().to_owned())))
+        }
+        _ => Err(Failure::usage(format!("a header is not of the form {form}"))),
+    }
 }
 
 async fn measure(generator: Generator, duration: Duration, record: Option<File>) -> Result<Probed, Failure> {

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use crate::drill::Options;
 use crate::k8s::client::Access;
 use crate::terminal::exit::{Exit, Failure};
-use crate::{local, playbook, remote, runs, text};
+use crate::{local, remote, runs, text};
 
 #[derive(clap::Args)]
 #[command(after_help = super::EXIT_CODES)]
@@ -27,7 +27,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, access: &Access) -> Result<Exit, Failure> {
-    let playbook = playbook::load(&args.playbook)?;
+    let playbook = super::validate::load(&args.playbook)?;
     let out = args.out.as_deref();
     runs::check(out)?;
     playbook.check_variables().map_err(Failure::usage)?;

@@ -55,7 +55,7 @@ fn cron_job_name(text: &str) -> Result<String, String> {
 }
 
 pub async fn run(args: Args, access: &Access) -> Result<Exit, Failure> {
-    let playbook = playbook::load(&args.playbook)?;
+    let playbook = super::validate::load(&args.playbook)?;
     let window = playbook.safety.window.as_ref();
     let zone = args.timezone.or(window.map(|window| window.timezone)).unwrap_or(Tz::UTC);
     let calendar = Calendar::new(&args.cron, zone).map_err(Failure::usage)?;

@@ -1,3 +1,5 @@
+//! `gameday schema`: prints the JSON Schema of a playbook.
+
 use crate::terminal::exit::{Exit, Failure};
 
 #[derive(clap::Args)]

@@ -1,7 +1,9 @@
-use std::path::PathBuf;
+//! `gameday validate`: checks playbooks with no cluster.
+
+use std::path::{Path, PathBuf};
 
 use super::{print, say};
-use crate::playbook;
+use crate::playbook::{self, Playbook};
 use crate::terminal::exit::{Exit, Failure};
 use crate::text::{count, printable};
 
@@ -15,7 +17,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<Exit, Failure> {
     let mut exit = Exit::Pass;
     for path in &args.playbooks {
-        match playbook::load(path) {
+        match load(path) {
             Ok(playbook) => {
                 let (targets, steps) = (count(playbook.targets.len(), "target"), count(playbook.steps.len(), "step"));
                 print(&printable(&format!("{}: ok ({}: {targets}, {steps})\n", path.display(), playbook.name)))?;
@@ -27,4 +29,13 @@ pub fn run(args: Args) -> Result<Exit, Failure> {
         }
     }
     Ok(exit)
+}
+
+/// Loads a playbook and shows its warnings, as every command that takes one must.
+pub fn load(path: &Path) -> Result<Playbook, Failure> {
+    let playbook = playbook::load(path)?;
+    for warning in &playbook.warnings {
+        say(&format!("warning: {warning}"));
+    }
+    Ok(playbook)
 }

@@ -4,7 +4,7 @@ use crate::faults;
 use crate::k8s::client::lease;
 use crate::k8s::objects::AUTOSCALER_STATUS;
 use crate::k8s::permissions::{Need, Needs, Subject};
-use crate::playbook::{Playbook, Target};
+use crate::playbook::{Playbook, Protocol, Target};
 
 /// What the plan's predictions and findings are drawn from.
 const AUDITED: [(&str, &str); 10] = [
@@ -62,7 +62,8 @@ fn add_target(needs: &mut Needs, target: &Target, default_namespace: &str) {
     needs.wish(&["get", "watch"], Subject::new("apps", "deployments").in_namespace(namespace));
     needs.wish(&["get", "watch"], Subject::new("apps", "statefulsets").in_namespace(namespace));
     if target.via_api_proxy {
-        needs.require(&[proxy_verb(&target.method)], Subject::core("services/proxy").in_namespace(namespace));
+        let Protocol::Http(http) = &target.protocol;
+        needs.require(&[proxy_verb(&http.method)], Subject::core("services/proxy").in_namespace(namespace));
     }
 }
 

@@ -1,22 +1,20 @@
 //! From what was written to what will run: defaults, limits, and keys that depend on each other.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
-use http::header::{AUTHORIZATION, HeaderName, HeaderValue};
-
 use super::checked::*;
-use super::decode::{Either, OneOrMore};
 use super::error::{PlaybookError, Under, forbid};
-use super::scalars::{MAX_RATE, Span, header_name};
-use super::{steps, written};
-use crate::model::{Connections, Objectives, Recovery};
+use super::forms::{Either, OneOrMore};
+use super::scalars::{MAX_RATE, Span};
+use super::target::{self, API_PROXY_RATE, DEFAULT_RATE};
+use super::{steps, values, written};
+use crate::model::Recovery;
 
-/// The most requests a second that all targets together may send through the API server.
-pub const API_PROXY_RATE: f64 = 50.0;
 const MAX_TARGETS: usize = 100;
 const MAX_STEPS: usize = 1000;
 
+/// Says whether a file that the playbook names can be read.
 pub type Readable<'a> = &'a dyn Fn(&Path) -> std::io::Result<()>;
 
 /// Where the files that a playbook names are.
@@ -25,7 +23,9 @@ pub struct Files<'a> {
     pub readable: Readable<'a>,
 }
 
+/// Checks a whole playbook. Its errors and warnings have a key path, but no position yet.
 pub fn playbook(written: written::Playbook, files: &Files<'_>) -> Result<Playbook, PlaybookError> {
+    let warnings = warnings(&written.targets);
     let targets = targets(written.targets, &written.objectives, files).under("targets")?;
     let recovery = recovery(written.recovery).under("recovery")?;
     let count = written.steps.len();
@@ -42,6 +42,7 @@ pub fn playbook(written: written::Playbook, files: &Files<'_>) -> Result<Playboo
         notify: each(webhooks, webhook).under("notify")?,
         targets,
         recovery,
+        warnings,
         redacted: String::new(),
         source: Secret::Literal(String::new()),
     })
@@ -51,8 +52,19 @@ fn each<T, U>(items: Vec<T>, check: impl Fn(T) -> Result<U, PlaybookError>) -> R
     items.into_iter().enumerate().map(|(index, item)| check(item).under(index)).collect()
 }
 
+/// A duration that was written, or else its default in seconds.
 pub fn span_or(span: Option<Span>, default_s: u64) -> Duration {
     span.map_or(Duration::from_secs(default_s), |span| span.0)
+}
+
+/// The keys that the targets have in vain, but may keep.
+fn warnings(targets: &[written::Target]) -> Vec<PlaybookError> {
+    let mut warnings = Vec::new();
+    for (index, written) in targets.iter().enumerate() {
+        let tolerated = target::conflicts(written).into_iter().filter(|conflict| conflict.is_tolerated());
+        warnings.extend(tolerated.map(|conflict| conflict.to_error().under(index).under("targets")));
+    }
+    warnings
 }
 
 fn targets(
@@ -65,8 +77,9 @@ fn targets(
     }
     let proxied = written.iter().filter(|target| target.via.is_some()).count();
     let targets = each(written, |written| {
-        let default_rate = if written.via.is_some() { API_PROXY_RATE / proxied as f64 } else { 100.0 };
-        target(written, default_rate, shared, files)
+        check_target(&written, files)?;
+        let default_rate = if written.via.is_some() { API_PROXY_RATE / proxied as f64 } else { DEFAULT_RATE };
+        target::resolve(written, default_rate, shared, files.folder)
     })?;
     let (mut total, mut through_api) = (0.0, 0.0);
     for (index, target) in targets.iter().enumerate() {
@@ -85,148 +98,44 @@ fn targets(
     Ok(targets)
 }
 
-fn target(
-    written: written::Target,
-    default_rate: f64,
-    shared: &written::Objectives,
-    files: &Files<'_>,
-) -> Result<Target, PlaybookError> {
-    route(&written)?;
-    let service = written.service.map(|service| service.0);
-    let name = written.name.map(|name| name.0).or_else(|| service.as_ref().map(|service| service.name.clone()));
-    let rate = written.rate.map_or(default_rate, |rate| rate.0);
-    let unused_pool = written.pool.is_some() && written.connections == Connections::Fresh;
-    forbid(unused_pool, "pool", "applies only with `connections: reused`")?;
-    let timeout = span_or(written.timeout, 1);
-    forbid(timeout > Duration::from_mins(5), "timeout", "expected at most 5m for one request")?;
-    let headers = headers(written.headers).under("headers")?;
-    forbid(
-        written.via.is_some()
-            && headers.iter().any(|(name, _)| name == AUTHORIZATION || name.as_str().starts_with("impersonate-")),
-        "headers",
-        "the API server would take Authorization and Impersonate headers for its own; use a `url` or --in-cluster",
-    )?;
-    let method = written.method.map_or(http::Method::GET, |method| method.0);
-    let bodiless = method == http::Method::HEAD && written.expect.body_contains.is_some();
-    forbid(bodiless, "expect", "the answer to HEAD has no body; use GET, or remove `body_contains`")?;
-    let own = &written.objectives;
-    Ok(Target {
-        name: name.ok_or_else(|| PlaybookError::new("the key `name` is missing"))?,
-        service,
-        url: written.url.map(url).transpose().under("url")?,
-        path: written.path.map_or(Ok("/".into()), path).under("path")?,
-        https: written.scheme == Some(written::Scheme::Https),
-        via_api_proxy: written.via.is_some(),
-        rate,
-        timeout,
-        connections: written.connections,
-        pool: written.pool.map_or(16, |pool| pool.0 as usize),
-        method,
-        headers,
-        body: written.body.map(secret),
-        tls: written.tls.map(|written| tls(written, files)).transpose().under("tls")?.unwrap_or_default(),
-        expect: expect(written.expect).under("expect")?,
-        gap_merge: written.gap_merge.map_or(Duration::from_secs_f64((10.0 / rate).max(1.0)), |span| span.0),
-        backend_header: written.backend_header.map(|name| name.0),
-        objectives: Objectives {
-            max_gap: own.max_gap.as_ref().or(shared.max_gap.as_ref()).map(|span| span.0),
-            min_availability: own.min_availability.as_ref().or(shared.min_availability.as_ref()).map(|share| share.0),
-            max_convergence: own.max_convergence.as_ref().or(shared.max_convergence.as_ref()).map(|span| span.0),
-            max_p99: own.max_p99.as_ref().or(shared.max_p99.as_ref()).map(|span| span.0),
-        },
-    })
-}
-
-/// A key that would be ignored is a mistake.
-fn route(target: &written::Target) -> Result<(), PlaybookError> {
-    let has_url = target.url.is_some();
-    if !has_url && target.service.is_none() {
-        return Err(PlaybookError::new("a target needs a `service`, a `url`, or both"));
+/// Refuses a target's conflicts, and holds it to the limits that a playbook has and a command line does not.
+fn check_target(written: &written::Target, files: &Files<'_>) -> Result<(), PlaybookError> {
+    if let Some(conflict) = target::conflicts(written).into_iter().find(|conflict| !conflict.is_tolerated()) {
+        return Err(conflict.to_error());
     }
-    forbid(has_url && target.path.is_some(), "path", "is not used with `url`; put the path in the URL")?;
-    forbid(has_url && target.scheme.is_some(), "scheme", "is not used with `url`, which has its own")?;
-    forbid(has_url && target.via.is_some(), "via", "goes to the `service`; remove either `via` or `url`")?;
-    forbid(
-        target.via.is_some() && target.tls.is_some(),
-        "tls",
-        "is not used with `via`: the API server makes the connection",
-    )?;
-    let plain = !has_url && target.scheme != Some(written::Scheme::Https);
-    forbid(plain && target.tls.is_some(), "tls", "needs `scheme: https` or an https `url`")
+    let too_long = written.timeout.as_ref().is_some_and(|span| span.0 > Duration::from_mins(5));
+    forbid(too_long, "timeout", "expected at most 5m for one request")?;
+    values::check_headers(&written.headers).under("headers")?;
+    written.url.iter().try_for_each(values::check_url).under("url")?;
+    written.tls.iter().try_for_each(|tls| check_tls_files(tls, files)).under("tls")?;
+    values::check_expect(&written.expect).under("expect")
 }
 
-fn path(path: String) -> Result<String, PlaybookError> {
-    // Through the API proxy, `..` would lead to the API itself.
-    let lowered = path.split('?').next().unwrap_or_default().to_lowercase().replace("%2e", ".").replace("%2f", "/");
-    let climbs = lowered.split(['/', '\\']).any(|segment| segment == "..");
-    if !path.starts_with('/') || climbs || path.contains(|c: char| c.is_whitespace() || c.is_control()) {
-        return Err(PlaybookError::new("expected a path that starts with `/`, with no spaces and no `..`"));
-    }
-    Ok(path)
-}
-
-fn secret(written: written::Secret) -> Secret {
-    match written {
-        Either::Short(literal) => Secret::Literal(literal),
-        Either::Keyed(from) => Secret::Env(from.env.0),
-    }
-}
-
-/// A literal with the spaces around it removed, if it passes `valid`.
-fn trimmed_secret(written: written::Secret, expected: &str, valid: fn(&str) -> bool) -> Result<Secret, PlaybookError> {
-    match secret(written) {
-        Secret::Literal(text) if text.contains("${") => {
-            Err(PlaybookError::new("`${...}` is not expanded; write `{env: NAME}` for the whole value"))
-        }
-        Secret::Literal(text) if valid(text.trim()) => Ok(Secret::Literal(text.trim().to_owned())),
-        Secret::Literal(_) => Err(PlaybookError::new(format!("expected {expected}"))),
-        variable => Ok(variable),
-    }
-}
-
-fn url(written: written::Secret) -> Result<Secret, PlaybookError> {
-    trimmed_secret(written, "a URL that starts with http:// or https://", |text| {
-        text.contains("://") && url::Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"))
-    })
-}
-
-fn headers(written: written::Headers) -> Result<Vec<(HeaderName, Secret)>, PlaybookError> {
-    let mut headers: Vec<(HeaderName, Secret)> = Vec::new();
-    for (key, value) in written {
-        let name = header_name(&key).map_err(PlaybookError::new).under(key.as_str())?;
-        forbid(headers.len() == 100, &key, "expected at most 100 headers")?;
-        forbid(headers.iter().any(|(other, _)| *other == name), &key, "duplicate header; their names ignore case")?;
-        let value = trimmed_secret(value, "a header's value, on one line", |text| HeaderValue::from_str(text).is_ok());
-        headers.push((name, value.under(key.as_str())?));
-    }
-    Ok(headers)
-}
-
-fn tls(written: written::Tls, files: &Files<'_>) -> Result<Tls, PlaybookError> {
-    let file = |key: &str, name: Option<String>| -> Result<Option<PathBuf>, PlaybookError> {
-        let Some(name) = name else { return Ok(None) };
-        forbid(name.contains("-----BEGIN"), key, "expected a file's name, not its content")?;
+fn check_tls_files(tls: &written::Tls, files: &Files<'_>) -> Result<(), PlaybookError> {
+    for (key, name) in [("ca", &tls.ca), ("cert", &tls.cert), ("key", &tls.key)] {
+        let Some(name) = name else { continue };
+        forbid(name.to_string_lossy().contains("-----BEGIN"), key, "expected a file's name, not its content")?;
         let path = files.folder.join(name);
         (files.readable)(&path)
             .map_err(|error| PlaybookError::new(format!("cannot read {}: {error}", path.display())))
             .under(key)?;
-        Ok(Some(path))
-    };
-    if written.cert.is_some() != written.key.is_some() {
-        return Err(PlaybookError::new("a client certificate needs both `cert` and `key`"));
     }
-    Ok(Tls {
-        ca: file("ca", written.ca)?,
-        identity: file("cert", written.cert)?.zip(file("key", written.key)?),
-        server_name: written.server_name.map(|name| name.0),
-        insecure: written.insecure,
-    })
+    Ok(())
+}
+
+fn url(written: written::Secret) -> Result<Secret, PlaybookError> {
+    values::check_url(&written)?;
+    Ok(values::trimmed_secret(written))
+}
+
+fn headers(written: written::Headers) -> Result<Vec<(http::HeaderName, Secret)>, PlaybookError> {
+    values::check_headers(&written)?;
+    values::headers(written)
 }
 
 fn expect(written: written::Expect) -> Result<Expect, PlaybookError> {
-    forbid(written.body_contains.as_deref() == Some(""), "body_contains", "is empty, and so would match anything")?;
-    let status = written.status.into_iter().flat_map(OneOrMore::into_vec).map(|code| code.0 as u16).collect();
-    Ok(Expect { status, body_contains: written.body_contains })
+    values::check_expect(&written)?;
+    Ok(values::expect(written))
 }
 
 fn baseline(written: Option<Either<Span, written::Baseline>>) -> Baseline {
@@ -276,7 +185,7 @@ fn outside_check(written: written::Check) -> Result<Check, PlaybookError> {
             expect: expect(written.expect.unwrap_or_default()).under("expect")?,
         },
         (None, Some(command)) => {
-            forbid(!written.headers.is_empty(), "headers", "applies only to a `url`")?;
+            forbid(!written.headers.0.is_empty(), "headers", "applies only to a `url`")?;
             forbid(written.expect.is_some(), "expect", "applies only to a `url`; a command passes by exiting with 0")?;
             CheckProbe::Command(steps::plain_command(command).under("command")?)
         }

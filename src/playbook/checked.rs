@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use chrono::{NaiveDate, NaiveTime, Weekday};
 
-use super::Step;
+use super::{PlaybookError, Step};
 use crate::model::{Connections, Objectives, Recovery};
 
+/// A checked playbook.
 #[derive(Debug, Clone)]
 pub struct Playbook {
     pub name: String,
@@ -22,6 +23,8 @@ pub struct Playbook {
     pub abort: Abort,
     pub safety: Safety,
     pub notify: Vec<Webhook>,
+    /// Keys that have no effect, but do not make it invalid. A command that loads it shows them.
+    pub warnings: Vec<PlaybookError>,
     /// The file's text with its secrets removed, for the run folder.
     pub redacted: String,
     /// The file as plain YAML, with no anchors or comments, for a pod to read.
@@ -69,6 +72,7 @@ impl fmt::Debug for Secret {
     }
 }
 
+/// Something to send requests to throughout the drill.
 #[derive(Debug, Clone)]
 pub struct Target {
     pub name: String,
@@ -84,17 +88,31 @@ pub struct Target {
     pub connections: Connections,
     /// How many kept-alive connections `reused` holds.
     pub pool: usize,
+    pub tls: Tls,
+    pub gap_merge: Duration,
+    /// The playbook's objectives with this target's overrides applied.
+    pub objectives: Objectives,
+    pub protocol: Protocol,
+}
+
+/// What a target speaks, with the settings that only this protocol has.
+#[derive(Debug, Clone)]
+pub enum Protocol {
+    Http(Http),
+}
+
+/// An HTTP target's request, and what its answer must be.
+#[derive(Debug, Clone)]
+pub struct Http {
     pub method: http::Method,
     pub headers: Vec<(http::HeaderName, Secret)>,
     pub body: Option<Secret>,
-    pub tls: Tls,
     pub expect: Expect,
-    pub gap_merge: Duration,
+    /// A response header that names the pod.
     pub backend_header: Option<http::HeaderName>,
-    /// The playbook's objectives with this target's overrides applied.
-    pub objectives: Objectives,
 }
 
+/// A Service, and perhaps one of its ports.
 #[derive(Debug, Clone, PartialEq)]
 pub struct ServiceRef {
     /// `None` is the namespace of `-n` or the context.
@@ -104,7 +122,7 @@ pub struct ServiceRef {
     pub port: Option<String>,
 }
 
-/// Paths are already resolved against the playbook's folder.
+/// A target's TLS settings. Paths are already resolved against the playbook's folder.
 #[derive(Debug, Clone, Default)]
 pub struct Tls {
     pub ca: Option<PathBuf>,
@@ -114,6 +132,7 @@ pub struct Tls {
     pub insecure: bool,
 }
 
+/// What a good HTTP answer looks like.
 #[derive(Debug, Clone, Default)]
 pub struct Expect {
     /// Empty means any 2xx.
@@ -121,6 +140,7 @@ pub struct Expect {
     pub body_contains: Option<String>,
 }
 
+/// How long, and how well, the targets must work before any fault.
 #[derive(Debug, Clone, Copy)]
 pub struct Baseline {
     pub duration: Duration,
@@ -128,6 +148,7 @@ pub struct Baseline {
     pub min_availability: f64,
 }
 
+/// The limits that stop a drill early.
 #[derive(Debug, Clone, Default)]
 pub struct Abort {
     pub gap: Option<Duration>,
@@ -151,6 +172,7 @@ pub struct Check {
     pub timeout: Duration,
 }
 
+/// What an outside check asks.
 #[derive(Debug, Clone)]
 pub enum CheckProbe {
     Url { url: Secret, headers: Vec<(http::HeaderName, Secret)>, expect: Expect },
@@ -166,6 +188,7 @@ impl CheckProbe {
     }
 }
 
+/// The guards: a run that breaks one is refused.
 #[derive(Debug, Clone)]
 pub struct Safety {
     pub context: Option<String>,
@@ -191,6 +214,7 @@ pub struct Window {
     pub except: Vec<NaiveDate>,
 }
 
+/// A URL that is told when a drill starts and ends.
 #[derive(Debug, Clone)]
 pub struct Webhook {
     pub url: Secret,

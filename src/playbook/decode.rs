@@ -1,259 +1,144 @@
-//! Feeds the tree to serde, noting the way to any mistake.
+//! From plain values to the written form: the spellings that a playbook allows, and the wording of what does not fit.
 
-use std::fmt;
-use std::marker::PhantomData;
+use serde_saphyr::Error;
+use serde_yaml::{Mapping, Value};
 
-use schemars::JsonSchema;
-use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer, StrDeserializer};
-use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, Error, Unexpected, Visitor};
+use super::document::edit_each;
+use super::error::{PlaybookError, Segment, Under, shown_key, suggestion};
+use super::written;
+use crate::text::some_of;
 
-use super::document::{Entry, Node, Value};
-use super::error::{PlaybookError, Under};
+const NO_VALUE: &str = "has no value; give it one, or remove it";
 
-impl Node {
-    fn instead_of(&self, expected: &str) -> PlaybookError {
-        let found = match self.value {
-            Value::Nothing => Unexpected::Unit,
-            Value::Text(_) => Unexpected::Other("text"),
-            Value::List(_) => Unexpected::Seq,
-            Value::Map(_) => Unexpected::Map,
-        };
-        PlaybookError::invalid_type(found, &expected)
+/// Decodes a document's plain values.
+pub fn playbook(document: &Value) -> Result<written::Playbook, PlaybookError> {
+    reject_joined_steps(&document["steps"]).under("steps")?;
+    let mut full = document.clone();
+    edit_each(&mut full, &[], &spell_out);
+    let playbook = deserialize(&full)
+        .map_err(|(path, error)| PlaybookError::new(explain(&error, &path, document, &full)).under_path(path))?;
+    reject_empty_keys(&full)?;
+    Ok(playbook)
+}
+
+/// Replaces a shorthand with what it stands for: an empty section, a step's bare name, or a word in capitals.
+fn spell_out(keys: &[&str], value: &mut Value) {
+    match (keys, &mut *value) {
+        (["steps", "wait"], Value::Null) => {}
+        (
+            ["recovery" | "objectives" | "abort" | "safety"]
+            | ["targets", "objectives" | "tls" | "expect"]
+            | ["abort", "check"]
+            | ["abort", "check", "expect"]
+            | ["safety", "window"]
+            | ["steps", _]
+            | [.., "headers"],
+            Value::Null,
+        ) => *value = Mapping::new().into(),
+        (["targets" | "steps"] | [.., "command" | "undo"], Value::Null) => *value = Value::Sequence(Vec::new()),
+        (["steps"], Value::String(name)) => {
+            *value = Mapping::from_iter([(name.to_lowercase().into(), Value::Null)]).into();
+        }
+        (
+            ["targets", "scheme" | "via" | "connections"] | ["steps", "wait", "until"] | ["notify", "format"],
+            Value::String(word),
+        ) => *word = word.to_lowercase(),
+        _ => {}
     }
 }
 
-impl<'de> Deserializer<'de> for &Node {
-    type Error = PlaybookError;
+/// Has the library decode `value`, with every scalar quoted so that it guesses no types. An error comes with its path.
+fn deserialize(value: &Value) -> Result<written::Playbook, (Vec<Segment>, Box<Error>)> {
+    let mut track = serde_path_to_error::Track::new();
+    let decoded = serde_saphyr::to_string_with_options(value, serde_saphyr::ser_options! { quote_all: true })
+        .map_err(serde::de::Error::custom)
+        .and_then(|yaml| {
+            let options = serde_saphyr::options! { budget: None, with_snippet: false };
+            serde_saphyr::with_deserializer_from_str_with_options(&yaml, options, |deserializer| {
+                serde::Deserialize::deserialize(serde_path_to_error::Deserializer::new(deserializer, &mut track))
+            })
+        });
+    decoded.map_err(|error| (track.path().iter().filter_map(Segment::of).collect(), Box::new(error)))
+}
 
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, PlaybookError> {
-        match &self.value {
-            Value::Nothing => Err(PlaybookError::new("has no value; give it one, or remove it")),
-            Value::Text(text) => visitor.visit_str(text),
-            Value::List(items) => visitor.visit_seq(Items(items.iter().enumerate())),
-            Value::Map(_) => self.deserialize_map(visitor),
+/// Words an error at `path`. It never uses the library's own words for a value, which quote it.
+fn explain(error: &Error, path: &[Segment], document: &Value, full: &Value) -> String {
+    let found = path.iter().fold(document, |value, segment| match segment {
+        Segment::Key(key) => &value[key],
+        Segment::Index(index) => &value[index],
+    });
+    let expected = match error {
+        Error::Message { msg, .. } => return msg.clone(),
+        Error::SerdeMissingField { field, .. } => return format!("the key `{field}` is missing"),
+        Error::SerdeUnknownField { field, .. } if field.contains([':', '=']) => {
+            return "write `key: value`, with a colon and a space".into();
+        }
+        Error::SerdeUnknownField { field, expected, .. } => {
+            return format!("unknown key; {}", suggestion(field, expected));
+        }
+        Error::InvalidScalar { .. } => return "expected true or false".into(),
+        _ if found.is_null() => return NO_VALUE.into(),
+        Error::SerdeUnknownVariant { variant, expected, .. } => {
+            return format!("`{}` is not known; {}", shown_key(variant), suggestion(variant, expected));
+        }
+        Error::SerdeInvalidType { expected, .. } => expected.clone(),
+        Error::Unexpected { expected: "sequence start", .. } => {
+            "a list, as `[a, b]` or as lines that start with `- `".into()
+        }
+        Error::Unexpected { expected: "mapping start", .. } => match choices(full, path) {
+            Some(keys) => format!("keys and values ({})", some_of(keys, 6)),
+            None => "keys and values".into(),
+        },
+        _ => match choices(full, path) {
+            Some(words) => format!("one of: {}", words.join(", ")),
+            None if found.is_mapping() => "a single value (quote one that starts with `{` or holds `: `)".into(),
+            None => "a single value".into(),
+        },
+    };
+    let found = match found {
+        Value::Sequence(_) => "a list",
+        Value::Mapping(_) => "keys and values",
+        _ => "a single value",
+    };
+    format!("expected {expected}, found {found}")
+}
+
+/// The keys or words that may stand at `path`. Serde lists them only when it is given one that it does not know.
+fn choices(full: &Value, path: &[Segment]) -> Option<Vec<&'static str>> {
+    let mut trial = full.clone();
+    let place = path.iter().try_fold(&mut trial, |value, segment| match segment {
+        Segment::Key(key) => value.get_mut(key),
+        Segment::Index(index) => value.get_mut(index),
+    })?;
+    *place = Mapping::from_iter([("?".into(), Value::Null)]).into();
+    match *deserialize(&trial).err()?.1 {
+        Error::SerdeUnknownField { expected, .. } | Error::SerdeUnknownVariant { expected, .. } => Some(expected),
+        _ => None,
+    }
+}
+
+/// Catches a step's key that is indented as far as the step's name.
+fn reject_joined_steps(steps: &Value) -> Result<(), PlaybookError> {
+    for (index, step) in steps.as_sequence().into_iter().flatten().enumerate() {
+        let mut keys = step.as_mapping().into_iter().flat_map(Mapping::keys).filter_map(Value::as_str);
+        if let (Some(first), Some(second)) = (keys.next(), keys.next()) {
+            let message = format!("indent it under `{}`, or start a new step with `- `", shown_key(first));
+            return Err(PlaybookError::new(message).under(second).under(index));
         }
     }
+    Ok(())
+}
 
-    /// A key with no value is not a key left out: an empty `context:` must not switch a guard off.
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, PlaybookError> {
-        visitor.visit_some(self)
-    }
-
-    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, PlaybookError> {
-        match self.text().map(str::to_lowercase).as_deref() {
-            Some("true" | "yes" | "on") => visitor.visit_bool(true),
-            Some("false" | "no" | "off") => visitor.visit_bool(false),
-            _ => Err(PlaybookError::new("expected true or false")),
+/// Catches a key with no value, which serde takes for one left out: an empty `context:` must not switch a guard off.
+fn reject_empty_keys(value: &Value) -> Result<(), PlaybookError> {
+    match value {
+        Value::Null => Err(PlaybookError::new(NO_VALUE)),
+        Value::Sequence(items) => {
+            items.iter().enumerate().try_for_each(|(index, item)| reject_empty_keys(item).under(index))
         }
-    }
-
-    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, PlaybookError> {
-        match self.value {
-            Value::Map(_) => Err(self.instead_of("a single value (quote one that starts with `{` or holds `: `)")),
-            Value::List(_) => Err(self.instead_of("a single value")),
-            _ => self.deserialize_any(visitor),
+        Value::Mapping(map) => {
+            map.iter().try_for_each(|(key, value)| reject_empty_keys(value).under(key.as_str().unwrap_or_default()))
         }
-    }
-
-    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, PlaybookError> {
-        match self.value {
-            Value::List(_) | Value::Nothing => visitor.visit_seq(Items(self.items().iter().enumerate())),
-            _ => Err(self.instead_of("a list, as `[a, b]` or as lines that start with `- `")),
-        }
-    }
-
-    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, PlaybookError> {
-        match self.value {
-            Value::Map(_) | Value::Nothing => visitor.visit_map(Entries(self.entries())),
-            _ => Err(self.instead_of("keys and values")),
-        }
-    }
-
-    fn deserialize_struct<V: Visitor<'de>>(
-        self,
-        _: &'static str,
-        keys: &'static [&'static str],
-        visitor: V,
-    ) -> Result<V::Value, PlaybookError> {
-        match self.value {
-            Value::Map(_) | Value::Nothing => self.deserialize_map(visitor),
-            _ => Err(self.instead_of(&format!("keys and values ({})", crate::text::some_of(keys, 6)))),
-        }
-    }
-
-    fn deserialize_enum<V: Visitor<'de>>(
-        self,
-        _: &'static str,
-        names: &'static [&'static str],
-        visitor: V,
-    ) -> Result<V::Value, PlaybookError> {
-        match (&self.value, self.entries()) {
-            (Value::Text(word), _) => {
-                visitor.visit_enum(Variant(&word.to_lowercase(), &Node { value: Value::Nothing, ..*self }))
-            }
-            (_, [entry]) => visitor.visit_enum(Variant(&entry.key, &entry.value)),
-            (_, [first, second, ..]) => {
-                let message = format!("indent it under `{}`, or start a new step with `- `", first.key);
-                Err(PlaybookError::new(message).under(second.key.as_str()))
-            }
-            _ => Err(self.instead_of(&format!("one of: {}", names.join(", ")))),
-        }
-    }
-
-    serde::forward_to_deserialize_any! {
-        i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str bytes byte_buf unit unit_struct newtype_struct
-        tuple tuple_struct identifier ignored_any
-    }
-}
-
-struct Items<'a>(std::iter::Enumerate<std::slice::Iter<'a, Node>>);
-
-impl<'de> de::SeqAccess<'de> for Items<'_> {
-    type Error = PlaybookError;
-
-    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, PlaybookError> {
-        self.0.next().map(|(index, item)| seed.deserialize(item).under(index)).transpose()
-    }
-}
-
-struct Entries<'a>(&'a [Entry]);
-
-impl<'de> de::MapAccess<'de> for Entries<'_> {
-    type Error = PlaybookError;
-
-    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, PlaybookError> {
-        let key = self.0.first().map(|entry| entry.key.as_str());
-        key.map(|key| seed.deserialize(StrDeserializer::new(key)).under(key)).transpose()
-    }
-
-    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, PlaybookError> {
-        let entry = self.0.split_off_first().ok_or_else(|| PlaybookError::new("has no value"))?;
-        seed.deserialize(&entry.value).under(entry.key.as_str())
-    }
-}
-
-/// A word such as `fresh`, or a step's name and what is under it.
-struct Variant<'a>(&'a str, &'a Node);
-
-impl<'de> de::EnumAccess<'de> for Variant<'_> {
-    type Error = PlaybookError;
-    type Variant = Self;
-
-    fn variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<(S::Value, Self), PlaybookError> {
-        Ok((seed.deserialize(StrDeserializer::<PlaybookError>::new(self.0))?, self))
-    }
-}
-
-impl<'de> de::VariantAccess<'de> for Variant<'_> {
-    type Error = PlaybookError;
-
-    fn unit_variant(self) -> Result<(), PlaybookError> {
-        match self.1.value {
-            Value::Nothing => Ok(()),
-            _ => Err(PlaybookError::new("takes no value").under(self.0)),
-        }
-    }
-
-    fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, PlaybookError> {
-        seed.deserialize(self.1).under(self.0)
-    }
-
-    fn tuple_variant<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value, PlaybookError> {
-        self.1.deserialize_seq(visitor).under(self.0)
-    }
-
-    fn struct_variant<V: Visitor<'de>>(
-        self,
-        keys: &'static [&'static str],
-        visitor: V,
-    ) -> Result<V::Value, PlaybookError> {
-        self.1.deserialize_struct("", keys, visitor).under(self.0)
-    }
-}
-
-// Serde's untagged enums forget why each form failed, so these two choose by shape instead.
-
-#[derive(JsonSchema)]
-#[schemars(untagged, inline)]
-pub enum Either<Short, Keyed> {
-    Short(Short),
-    Keyed(Keyed),
-}
-
-#[derive(JsonSchema)]
-#[schemars(untagged, inline)]
-pub enum OneOrMore<T> {
-    One(T),
-    More(Vec<T>),
-}
-
-impl<T> OneOrMore<T> {
-    pub fn into_vec(self) -> Vec<T> {
-        match self {
-            Self::One(one) => vec![one],
-            Self::More(more) => more,
-        }
-    }
-}
-
-trait Shaped<'de>: Sized {
-    fn read<D: Deserializer<'de>>(shape: Shape, content: D) -> Result<Self, D::Error>;
-}
-
-enum Shape {
-    Text,
-    List,
-    Map,
-}
-
-impl<'de, Short: Deserialize<'de>, Keyed: Deserialize<'de>> Shaped<'de> for Either<Short, Keyed> {
-    fn read<D: Deserializer<'de>>(shape: Shape, content: D) -> Result<Self, D::Error> {
-        match shape {
-            Shape::Text | Shape::List => Short::deserialize(content).map(Self::Short),
-            Shape::Map => Keyed::deserialize(content).map(Self::Keyed),
-        }
-    }
-}
-
-impl<'de, T: Deserialize<'de>> Shaped<'de> for OneOrMore<T> {
-    fn read<D: Deserializer<'de>>(shape: Shape, content: D) -> Result<Self, D::Error> {
-        match shape {
-            Shape::Text | Shape::Map => T::deserialize(content).map(Self::One),
-            Shape::List => Vec::deserialize(content).map(Self::More),
-        }
-    }
-}
-
-impl<'de, Short: Deserialize<'de>, Keyed: Deserialize<'de>> Deserialize<'de> for Either<Short, Keyed> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(ByShape(PhantomData))
-    }
-}
-
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for OneOrMore<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(ByShape(PhantomData))
-    }
-}
-
-struct ByShape<T>(PhantomData<T>);
-
-impl<'de, T: Shaped<'de>> Visitor<'de> for ByShape<T> {
-    type Value = T;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a value")
-    }
-
-    fn visit_str<E: Error>(self, text: &str) -> Result<T, E> {
-        T::read(Shape::Text, StrDeserializer::new(text))
-    }
-
-    fn visit_seq<A: de::SeqAccess<'de>>(self, items: A) -> Result<T, A::Error> {
-        T::read(Shape::List, SeqAccessDeserializer::new(items))
-    }
-
-    fn visit_map<A: de::MapAccess<'de>>(self, entries: A) -> Result<T, A::Error> {
-        T::read(Shape::Map, MapAccessDeserializer::new(entries))
+        _ => Ok(()),
     }
 }

@@ -1,248 +1,177 @@
-//! YAML as a tree that knows its positions. Scalars stay text, so `"200"` and `200` are the same.
+//! A playbook's YAML as plain values, with anchors and merges resolved, and where each key stands in the file.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
+use std::fmt;
 
-use saphyr_parser::{Event, Marker, Parser, ScalarStyle, ScanError, StrInput};
+use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use serde_saphyr::{Spanned, Tagged};
+use serde_yaml::{Mapping, Value};
 
-use super::error::{PlaybookError, shown_key};
+use super::error::{PlaybookError, Position, Segment, shown_key};
+use super::syntax;
 
-const MAX_DEPTH: usize = 32;
-/// Of the tree with its aliases expanded: its text, and `NODE_WEIGHT` for each node.
-const MAX_WEIGHT: usize = 8 << 20;
-const NODE_WEIGHT: usize = 32;
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Position {
-    pub line: usize,
-    pub column: usize,
-}
-
-#[derive(Debug, Clone)]
-pub struct Node {
-    pub position: Position,
+/// The one YAML document of a playbook's file.
+pub struct Document<'a> {
+    text: &'a str,
+    root: Node,
+    /// Every scalar in it is null or the text as written, so `200` is `"200"`, and `1.10` keeps its zero.
     pub value: Value,
 }
 
-#[derive(Debug, Clone)]
-pub enum Value {
-    Nothing,
+/// A value as the YAML library hands it over, with its place and its tag.
+type Node = Spanned<Tagged<Content>>;
+
+/// What a node holds.
+enum Content {
+    Null,
     Text(String),
+    /// A scalar that the library took for a number or a boolean. Only the file still has its spelling.
+    Inferred,
     List(Vec<Node>),
-    Map(Vec<Entry>),
+    Map(Vec<(Node, Node)>),
 }
 
-#[derive(Debug, Clone)]
-pub struct Entry {
-    pub key: String,
-    pub position: Position,
-    pub value: Node,
+impl<'a> Document<'a> {
+    /// Reads the document. Empty ones, as a trailing `---` makes, do not count.
+    pub fn parse(text: &'a str) -> Result<Self, PlaybookError> {
+        let root = syntax::only_document(text)?;
+        Ok(Self { text, value: plain(&root, text)?, root })
+    }
+
+    /// Where the deepest part of `path` that the file has is written.
+    pub fn position_of(&self, path: &[Segment]) -> Position {
+        let mut node = &self.root;
+        let mut location = node.defined;
+        for segment in path {
+            let child = match (segment, &node.value.0) {
+                (Segment::Index(index), Content::List(items)) => items.get(*index).map(|item| (item, item.defined)),
+                (Segment::Key(name), Content::Map(entries)) => entries
+                    .iter()
+                    .find(|(key, _)| plain(key, self.text).is_ok_and(|key| key == *name))
+                    .map(|(key, value)| (value, key.defined)),
+                _ => None,
+            };
+            // One item may stand for a list of one, and then has no index.
+            if let Some(child) = child {
+                (node, location) = child;
+            }
+        }
+        location.into()
+    }
 }
 
-/// The file's one document. Empty ones, as a trailing `---` makes, do not count.
-pub fn parse(text: &str) -> Result<Node, PlaybookError> {
-    let mut reader = Reader { text, parser: Parser::new_from_str(text), anchors: HashMap::new(), weight: 0 };
-    let mut root = None;
-    loop {
-        match reader.next()? {
-            (Event::StreamEnd, _) => {
-                return root.ok_or_else(|| PlaybookError::new("is empty; `gameday init` writes a first playbook"));
+fn plain(node: &Node, text: &str) -> Result<Value, PlaybookError> {
+    let Tagged(content, tag) = &node.value;
+    if tag.as_ref().is_some_and(|tag| !tag.starts_with("tag:yaml.org,2002:")) {
+        return Err(PlaybookError::at(node.defined, "YAML tags are not read; quote a value that starts with `!`"));
+    }
+    let span = node.defined.span();
+    let range =
+        span.byte_offset().zip(span.byte_len()).map(|(start, length)| start as usize..(start + length) as usize);
+    let written = range.and_then(|range| text.get(range)).unwrap_or_default();
+    match content {
+        Content::Null => Ok(Value::Null),
+        Content::Text(_)
+            if tag.is_none() && written.starts_with(['“', '‘', '„']) && written.ends_with(['”', '’', '“']) =>
+        {
+            Err(PlaybookError::at(node.defined, "these are typographic quotes; retype them as \" or '"))
+        }
+        Content::Text(text) => Ok(text.as_str().into()),
+        // Under a tag such as `!!int`, it may be quoted.
+        Content::Inferred => Ok(written.trim_matches(['"', '\'']).into()),
+        Content::List(items) => items.iter().map(|item| plain(item, text)).collect(),
+        Content::Map(entries) => plain_map(entries, text).map(Value::Mapping),
+    }
+}
+
+fn plain_map(entries: &[(Node, Node)], text: &str) -> Result<Mapping, PlaybookError> {
+    let mut map = Mapping::new();
+    let mut lines = HashMap::new();
+    for (key, value) in entries {
+        let Value::String(name) = plain(key, text)? else {
+            return Err(PlaybookError::at(key.defined, "expected a key; quote a value that starts with `{`"));
+        };
+        if let Some(line) = lines.insert(name.clone(), key.defined.line()) {
+            let message = format!("duplicate key `{}`; it is first set on line {line}", shown_key(&name));
+            return Err(PlaybookError::at(key.defined, message));
+        }
+        map.insert(name.into(), plain(value, text)?);
+    }
+    Ok(map)
+}
+
+/// Calls `edit` on every value, outermost first, with the keys that lead to it. A list's items have the list's keys.
+pub fn edit_each(value: &mut Value, keys: &[&str], edit: &impl Fn(&[&str], &mut Value)) {
+    edit(keys, value);
+    match value {
+        Value::Sequence(items) => items.iter_mut().for_each(|item| edit_each(item, keys, edit)),
+        Value::Mapping(map) => {
+            for (key, value) in map {
+                edit_each(value, &[keys, &[key.as_str().unwrap_or_default()]].concat(), edit);
             }
-            (Event::DocumentStart(_), start) => {
-                let first = reader.next()?;
-                let node = reader.node(first, 0)?;
-                if !matches!(node.value, Value::Nothing) && root.replace(node).is_some() {
-                    return Err(PlaybookError::at(
-                        start,
-                        "a second YAML document starts here; keep one playbook in a file",
-                    ));
-                }
-            }
+        }
+        _ => {}
+    }
+}
+
+/// Plain values as YAML. Numbers and booleans lose their quotes, but only where that keeps their spelling.
+pub fn to_yaml(mut value: Value) -> Result<String, PlaybookError> {
+    edit_each(&mut value, &[], &|_, value| {
+        let Value::String(text) = value else { return };
+        match (text.parse::<u64>(), text.parse::<bool>()) {
+            (Ok(number), _) if number.to_string() == *text => *value = number.into(),
+            (_, Ok(flag)) => *value = flag.into(),
             _ => {}
         }
+    });
+    serde_yaml::to_string(&value).map_err(PlaybookError::new)
+}
+
+impl<'de> Deserialize<'de> for Content {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(ContentVisitor)
     }
 }
 
-struct Reader<'a> {
-    text: &'a str,
-    parser: Parser<'a, StrInput<'a>>,
-    anchors: HashMap<usize, Node>,
-    weight: usize,
-}
+/// Takes whatever the library finds.
+struct ContentVisitor;
 
-impl<'a> Reader<'a> {
-    fn next(&mut self) -> Result<(Event<'a>, Position), PlaybookError> {
-        match self.parser.next_event() {
-            Some(Ok((event, span))) => Ok((event, position(&span.start))),
-            Some(Err(error)) => Err(self.explain(&error)),
-            None => Err(PlaybookError::new("ends too soon")),
-        }
+impl<'de> Visitor<'de> for ContentVisitor {
+    type Value = Content;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a value")
     }
 
-    fn explain(&self, error: &ScanError) -> PlaybookError {
-        let at = position(error.marker());
-        let line = self.text.lines().nth(at.line.saturating_sub(1)).unwrap_or_default();
-        let hint = if line.chars().take_while(|c| c.is_whitespace()).any(|c| c == '\t') {
-            "; indent with spaces, not tabs"
-        } else if line.starts_with("```") {
-            "; remove the lines of the Markdown fence"
-        } else if self.text.contains(":\u{a0}") {
-            "; a colon in the file is followed by a no-break space, which must be a plain one"
-        } else if error.info().contains("mapping values are not allowed") {
-            "; check the indentation, and quote a value that holds `: `"
-        } else {
-            ""
-        };
-        PlaybookError::at(at, format!("not valid YAML: {}{hint}", error.info()))
+    fn visit_unit<E: Error>(self) -> Result<Content, E> {
+        Ok(Content::Null)
     }
 
-    fn node(&mut self, (event, position): (Event<'a>, Position), depth: usize) -> Result<Node, PlaybookError> {
-        self.spend(NODE_WEIGHT, depth, position)?;
-        let (value, anchor, tag) = match event {
-            Event::Alias(anchor) => {
-                let node = self.anchors.get(&anchor).cloned();
-                let node = node.ok_or_else(|| PlaybookError::at(position, "this alias is inside its own anchor"))?;
-                self.spend(node.weight(), depth + node.height(), position)?;
-                return Ok(node);
-            }
-            Event::Scalar(text, style, anchor, tag) => {
-                self.spend(text.len(), depth, position)?;
-                (scalar(&text, style == ScalarStyle::Plain && tag.is_none(), position)?, anchor, tag)
-            }
-            Event::SequenceStart(anchor, tag) => (Value::List(self.items(depth + 1)?), anchor, tag),
-            Event::MappingStart(anchor, tag) => (Value::Map(self.entries(depth + 1)?), anchor, tag),
-            _ => return Err(PlaybookError::at(position, "not valid YAML: expected a value")),
-        };
-        if tag.is_some_and(|tag| !tag.is_yaml_core_schema()) {
-            return Err(PlaybookError::at(position, "YAML tags are not read; quote a value that starts with `!`"));
-        }
-        let node = Node { position, value };
-        if anchor != 0 {
-            self.spend(node.weight(), depth, position)?;
-            self.anchors.insert(anchor, node.clone());
-        }
-        Ok(node)
+    fn visit_str<E: Error>(self, text: &str) -> Result<Content, E> {
+        Ok(Content::Text(text.to_owned()))
     }
 
-    fn spend(&mut self, weight: usize, depth: usize, position: Position) -> Result<(), PlaybookError> {
-        self.weight += weight;
-        if depth > MAX_DEPTH {
-            Err(PlaybookError::at(position, format!("is nested more than {MAX_DEPTH} deep, the limit")))
-        } else if self.weight > MAX_WEIGHT {
-            Err(PlaybookError::at(position, "expands to more than 8 MiB, the limit; use fewer aliases"))
-        } else {
-            Ok(())
-        }
+    fn visit_bool<E: Error>(self, _: bool) -> Result<Content, E> {
+        Ok(Content::Inferred)
     }
 
-    fn items(&mut self, depth: usize) -> Result<Vec<Node>, PlaybookError> {
-        let mut items = Vec::new();
-        loop {
-            match self.next()? {
-                (Event::SequenceEnd, _) => return Ok(items),
-                first => items.push(self.node(first, depth)?),
-            }
-        }
+    fn visit_i64<E: Error>(self, _: i64) -> Result<Content, E> {
+        Ok(Content::Inferred)
     }
 
-    fn entries(&mut self, depth: usize) -> Result<Vec<Entry>, PlaybookError> {
-        let (mut entries, mut merged) = (Vec::new(), Vec::new());
-        let mut lines = HashMap::new();
-        loop {
-            let Node { position, value: key } = match self.next()? {
-                (Event::MappingEnd, _) => break,
-                first => self.node(first, depth)?,
-            };
-            let Value::Text(key) = key else {
-                return Err(PlaybookError::at(position, "expected a key; quote a value that starts with `{`"));
-            };
-            if let Some(line) = lines.insert(key.clone(), position.line) {
-                let message = format!("duplicate key `{}`; it is first set on line {line}", shown_key(&key));
-                return Err(PlaybookError::at(position, message));
-            }
-            let first = self.next()?;
-            let value = self.node(first, depth)?;
-            match key.as_str() {
-                "<<" => merged = entries_to_merge(value)?,
-                _ => entries.push(Entry { key, position, value }),
-            }
-        }
-        let mut taken: HashSet<_> = lines.into_keys().collect();
-        entries.extend(merged.into_iter().filter(|entry| taken.insert(entry.key.clone())));
-        Ok(entries)
-    }
-}
-
-fn scalar(text: &str, plain: bool, position: Position) -> Result<Value, PlaybookError> {
-    if plain && text.starts_with(['“', '‘', '„']) && text.ends_with(['”', '’', '“']) {
-        return Err(PlaybookError::at(position, "these are typographic quotes; retype them as \" or '"));
-    }
-    let nothing = plain && matches!(text, "" | "~" | "null" | "Null" | "NULL");
-    Ok(if nothing { Value::Nothing } else { Value::Text(text.to_owned()) })
-}
-
-fn entries_to_merge(node: Node) -> Result<Vec<Entry>, PlaybookError> {
-    match node.value {
-        Value::Map(entries) => Ok(entries),
-        Value::List(items) => Ok(items.into_iter().map(entries_to_merge).collect::<Result<Vec<_>, _>>()?.concat()),
-        _ => Err(PlaybookError::at(node.position, "`<<` merges keys and values, such as an alias of them")),
-    }
-}
-
-fn position(marker: &Marker) -> Position {
-    Position { line: marker.line(), column: marker.col() + 1 }
-}
-
-impl Node {
-    pub fn text(&self) -> Option<&str> {
-        if let Value::Text(text) = &self.value { Some(text) } else { None }
+    fn visit_u64<E: Error>(self, _: u64) -> Result<Content, E> {
+        Ok(Content::Inferred)
     }
 
-    pub fn items(&self) -> &[Node] {
-        if let Value::List(items) = &self.value { items } else { &[] }
+    fn visit_f64<E: Error>(self, _: f64) -> Result<Content, E> {
+        Ok(Content::Inferred)
     }
 
-    pub fn entries(&self) -> &[Entry] {
-        if let Value::Map(entries) = &self.value { entries } else { &[] }
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Content, A::Error> {
+        std::iter::from_fn(|| items.next_element().transpose()).collect::<Result<_, _>>().map(Content::List)
     }
 
-    pub fn entry(&self, key: &str) -> Option<&Entry> {
-        self.entries().iter().find(|entry| entry.key == key)
-    }
-
-    pub fn get(&self, key: &str) -> Option<&Node> {
-        self.entry(key).map(|entry| &entry.value)
-    }
-
-    fn children(&self) -> impl Iterator<Item = &Node> {
-        self.items().iter().chain(self.entries().iter().map(|entry| &entry.value))
-    }
-
-    fn weight(&self) -> usize {
-        let keys: usize = self.entries().iter().map(|entry| entry.key.len()).sum();
-        NODE_WEIGHT + keys + self.text().map_or(0, str::len) + self.children().map(Node::weight).sum::<usize>()
-    }
-
-    fn height(&self) -> usize {
-        self.children().map(|child| child.height() + 1).max().unwrap_or(0)
-    }
-
-    pub fn to_yaml(&self) -> String {
-        serde_yaml::to_string(&self.typed()).unwrap_or_default()
-    }
-
-    /// Numbers and booleans lose their quotes, but only where that keeps their spelling.
-    fn typed(&self) -> serde_yaml::Value {
-        match &self.value {
-            Value::Nothing => serde_yaml::Value::Null,
-            Value::Text(text) => match (text.parse::<u64>(), text.parse::<bool>()) {
-                (Ok(number), _) if number.to_string() == *text => number.into(),
-                (_, Ok(flag)) => flag.into(),
-                _ => text.as_str().into(),
-            },
-            Value::List(items) => items.iter().map(Node::typed).collect(),
-            Value::Map(entries) => serde_yaml::Value::Mapping(
-                entries.iter().map(|entry| (entry.key.as_str().into(), entry.value.typed())).collect(),
-            ),
-        }
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Content, A::Error> {
+        std::iter::from_fn(|| entries.next_entry().transpose()).collect::<Result<_, _>>().map(Content::Map)
     }
 }

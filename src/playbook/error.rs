@@ -1,102 +1,123 @@
 //! What is wrong with a playbook, and where.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use serde::de::{Expected, Unexpected};
-
-use super::document::{Node, Position};
-use crate::terminal::exit::Failure;
 use crate::text::clipped;
 
-/// Quotes a value only where that value cannot be a secret.
-#[derive(Debug)]
+/// A fault in a playbook, shown as `file:line:column: key.path: message`. It quotes a value only where that value
+/// cannot be a secret.
+#[derive(Debug, Clone, thiserror::Error)]
 pub struct PlaybookError {
     message: String,
-    /// From the mistake outwards, since it is built as the error unwinds.
-    trail: Vec<Part>,
+    /// From the document's root to the fault.
+    path: Vec<Segment>,
     position: Option<Position>,
+    file: Option<PathBuf>,
 }
 
-#[derive(Debug)]
-pub enum Part {
+/// A place in the file, counted from 1.
+#[derive(Debug, Clone, Copy)]
+pub struct Position {
+    pub line: u64,
+    pub column: u64,
+}
+
+impl From<serde_saphyr::Location> for Position {
+    fn from(location: serde_saphyr::Location) -> Self {
+        Self { line: location.line(), column: location.column() }
+    }
+}
+
+/// One step of a key path such as `targets[0].rate`.
+#[derive(Debug, Clone)]
+pub enum Segment {
     Key(String),
     Index(usize),
 }
 
-impl From<&str> for Part {
+impl Segment {
+    /// The same step, if serde knows what it is.
+    pub fn of(segment: &serde_path_to_error::Segment) -> Option<Self> {
+        use serde_path_to_error::Segment::{Enum, Map, Seq, Unknown};
+        match segment {
+            Map { key } | Enum { variant: key } => Some(Self::Key(key.clone())),
+            Seq { index } => Some(Self::Index(*index)),
+            Unknown => None,
+        }
+    }
+}
+
+impl From<&str> for Segment {
     fn from(key: &str) -> Self {
         Self::Key(key.to_owned())
     }
 }
 
-impl From<usize> for Part {
+impl From<usize> for Segment {
     fn from(index: usize) -> Self {
         Self::Index(index)
     }
 }
 
 impl PlaybookError {
-    pub fn new(message: impl fmt::Display) -> Self {
-        Self { message: message.to_string(), trail: Vec::new(), position: None }
+    pub(super) fn new(message: impl fmt::Display) -> Self {
+        Self { message: message.to_string(), path: Vec::new(), position: None, file: None }
     }
 
-    pub fn at(position: Position, message: impl fmt::Display) -> Self {
-        Self { position: Some(position), ..Self::new(message) }
+    pub(super) fn at(position: impl Into<Position>, message: impl fmt::Display) -> Self {
+        Self { position: Some(position.into()), ..Self::new(message) }
     }
 
-    pub fn under(mut self, part: impl Into<Part>) -> Self {
-        self.trail.push(part.into());
+    /// Puts `segment` at the start of its path, as the error leaves a nested check.
+    pub(super) fn under(self, segment: impl Into<Segment>) -> Self {
+        self.under_path([segment.into()])
+    }
+
+    pub(super) fn under_path(mut self, outer: impl IntoIterator<Item = Segment>) -> Self {
+        self.path.splice(..0, outer);
         self
     }
 
-    /// Takes the position of the deepest part of its trail that the file has.
-    pub fn located_in(mut self, root: &Node) -> Self {
-        let (mut node, mut position) = (root, root.position);
-        for part in self.trail.iter().rev() {
-            let found = match part {
-                Part::Key(key) => node.entry(key).map(|entry| (&entry.value, entry.position)),
-                Part::Index(index) => node.items().get(*index).map(|item| (item, item.position)),
-            };
-            if let Some(found) = found {
-                (node, position) = found;
-            }
-        }
-        self.position = Some(position);
-        self
+    /// Takes the position that `find` gives for its path.
+    pub(super) fn located(self, find: impl FnOnce(&[Segment]) -> Position) -> Self {
+        Self { position: Some(find(&self.path)), ..self }
     }
 
-    pub fn in_file(self, path: &Path) -> Failure {
-        let position = self.position.map(|at| format!(":{}:{}", at.line, at.column)).unwrap_or_default();
-        Failure::usage(format!("{}{position}: {self}", path.display()))
+    pub(super) fn in_file(self, file: &Path) -> Self {
+        Self { file: Some(file.to_owned()), ..self }
     }
 }
 
 impl fmt::Display for PlaybookError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (depth, part) in self.trail.iter().rev().enumerate() {
-            match part {
-                Part::Key(key) => write!(f, "{}{}", if depth == 0 { "" } else { "." }, shown_key(key))?,
-                Part::Index(index) => write!(f, "[{index}]")?,
+        if let Some(file) = &self.file {
+            let position = self.position.map(|at| format!(":{}:{}", at.line, at.column)).unwrap_or_default();
+            write!(f, "{}{position}: ", file.display())?;
+        }
+        for (depth, segment) in self.path.iter().enumerate() {
+            match segment {
+                Segment::Key(key) => write!(f, "{}{}", if depth == 0 { "" } else { "." }, shown_key(key))?,
+                Segment::Index(index) => write!(f, "[{index}]")?,
             }
         }
-        write!(f, "{}{}", if self.trail.is_empty() { "" } else { ": " }, self.message)
+        write!(f, "{}{}", if self.path.is_empty() { "" } else { ": " }, self.message)
     }
 }
 
-/// `Authorization:Bearer abc`, with no space after the colon, is all key.
+/// As much of a key as is safe to show: `Authorization:Bearer abc`, with no space after the colon, is all key.
 pub fn shown_key(key: &str) -> String {
     clipped(key.split([':', '=']).next().unwrap_or(key), 60)
 }
 
 /// Adds where a nested check was looking.
 pub trait Under {
-    fn under(self, part: impl Into<Part>) -> Self;
+    fn under(self, segment: impl Into<Segment>) -> Self;
 }
 
 impl<T> Under for Result<T, PlaybookError> {
-    fn under(self, part: impl Into<Part>) -> Self {
-        self.map_err(|mistake| mistake.under(part))
+    fn under(self, segment: impl Into<Segment>) -> Self {
+        self.map_err(|error| error.under(segment))
     }
 }
 
@@ -105,6 +126,7 @@ pub fn forbid(wrong: bool, key: &str, message: impl fmt::Display) -> Result<(), 
     if wrong { Err(PlaybookError::new(message).under(key)) } else { Ok(()) }
 }
 
+/// The known word that `word` is most likely a misspelling of.
 pub fn closest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = clipped(word, 60).to_lowercase();
     let likeness = |candidate: &str| strsim::jaro_winkler(&word, &candidate.to_lowercase());
@@ -117,38 +139,5 @@ pub fn suggestion(word: &str, known: &[&str]) -> String {
     match closest(word, known.iter().copied()) {
         Some(near) => format!("did you mean `{near}`?"),
         None => format!("expected one of: {}", known.join(", ")),
-    }
-}
-
-impl std::error::Error for PlaybookError {}
-
-impl serde::de::Error for PlaybookError {
-    fn custom<T: fmt::Display>(message: T) -> Self {
-        Self::new(message)
-    }
-
-    fn invalid_type(found: Unexpected<'_>, expected: &dyn Expected) -> Self {
-        let found = match found {
-            Unexpected::Seq => "a list",
-            Unexpected::Map => "keys and values",
-            Unexpected::Unit => "nothing",
-            _ => "a single value",
-        };
-        Self::new(format!("expected {expected}, found {found}"))
-    }
-
-    fn unknown_field(key: &str, known: &'static [&'static str]) -> Self {
-        if key.contains([':', '=']) {
-            return Self::new("write `key: value`, with a colon and a space");
-        }
-        Self::new(format!("unknown key; {}", suggestion(key, known)))
-    }
-
-    fn unknown_variant(word: &str, known: &'static [&'static str]) -> Self {
-        Self::new(format!("`{}` is not known; {}", shown_key(word), suggestion(word, known)))
-    }
-
-    fn missing_field(key: &'static str) -> Self {
-        Self::new(format!("the key `{key}` is missing"))
     }
 }

@@ -1,88 +1,102 @@
 //! Playbooks: read once from YAML into checked types.
 //!
 //! ```text
-//! bytes -(encoding)-> text -(document)-> a tree with positions -(decode)-> written -(check)-> checked
+//! text -(syntax, document)-> plain values -(decode)-> written -(check, target, steps)-> checked
 //! ```
 
 mod check;
 mod checked;
 mod decode;
 mod document;
-mod encoding;
 mod error;
+mod forms;
 mod redact;
-mod scalars;
+pub mod scalars;
 mod secrets;
 pub mod starter;
 mod step_types;
 mod steps;
+mod syntax;
+pub mod target;
 #[cfg(test)]
 mod tests;
+mod values;
 mod window;
-mod written;
+pub mod written;
 
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-pub use check::API_PROXY_RATE;
 pub use checked::*;
-use document::Node;
-use error::PlaybookError;
+use document::Document;
+pub use error::PlaybookError;
+use error::Position;
+pub use forms::{Either, OneOrMore};
 pub use scalars::{is_object_name, method, positive_span, rate, time_zone};
 pub use secrets::redact_url;
 pub use step_types::*;
-
-use crate::terminal::exit::Failure;
+pub use target::API_PROXY_RATE;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
-/// Reads and checks a playbook file. It needs no cluster, and reads no environment variable.
-pub fn load(path: &Path) -> Result<Playbook, Failure> {
-    interpret(&read(path)?, path, &|file| File::open(file).map(drop))
+/// Reads and checks a playbook file. It needs no cluster, and no environment variable to be set.
+pub fn load(path: &Path) -> Result<Playbook, PlaybookError> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|error| PlaybookError::new(format!("cannot read the playbook {}: {error}", path.display())))?;
+    let text = text_of(&bytes).map_err(|error| error.in_file(path))?;
+    interpret(&text, path, &|file| File::open(file).map(drop))
 }
 
 /// Checks a playbook's text as if it were the file at `path`, without looking for the files that it names.
-pub fn parse(text: &str, path: &Path) -> Result<Playbook, Failure> {
+pub fn parse(text: &str, path: &Path) -> Result<Playbook, PlaybookError> {
     interpret(text, path, &|_| Ok(()))
 }
 
+/// The JSON Schema of a playbook.
 pub fn schema() -> schemars::Schema {
     // Draft 7 is the one that editors know best.
     schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<written::Playbook>()
 }
 
-fn read(path: &Path) -> Result<String, Failure> {
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
-        .map_err(|error| Failure::usage(format!("cannot read the playbook {}: {error}", path.display())))?;
+fn text_of(bytes: &[u8]) -> Result<String, PlaybookError> {
     if bytes.len() as u64 > MAX_FILE_BYTES {
-        return Err(PlaybookError::new("is larger than 1 MiB, the limit for a playbook").in_file(path));
+        return Err(PlaybookError::new("is larger than 1 MiB, the limit for a playbook"));
     }
-    encoding::text_of(&bytes).map_err(|mistake| mistake.in_file(path))
+    rlsp_yaml_parser::encoding::decode(bytes).map_err(|_| {
+        let valid = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+        let line = valid.split('\n').count() as u64;
+        let column = valid.rsplit('\n').next().map_or(0, str::len) as u64 + 1;
+        PlaybookError::at(Position { line, column }, "is not UTF-8 or UTF-16; save the file as UTF-8")
+    })
 }
 
-fn interpret(text: &str, path: &Path, readable: check::Readable<'_>) -> Result<Playbook, Failure> {
-    let root = document::parse(text).map_err(|mistake| mistake.in_file(path))?;
+fn interpret(text: &str, path: &Path, readable: check::Readable<'_>) -> Result<Playbook, PlaybookError> {
+    // DOS tools end a file with Ctrl-Z.
+    let text = text.trim_start_matches('\u{feff}').trim_end_matches('\x1a').replace("\r\n", "\n").replace('\r', "\n");
+    let document = Document::parse(&text).map_err(|error| error.in_file(path))?;
+    let place = |error: PlaybookError| error.located(|keys| document.position_of(keys)).in_file(path);
     let files = check::Files { folder: path.parent().unwrap_or(Path::new("")), readable };
-    let mut playbook = recognise(&root)
-        .and_then(|()| serde::Deserialize::deserialize(&root))
-        .and_then(|written| check::playbook(written, &files))
-        .map_err(|mistake| mistake.located_in(&root).in_file(path))?;
-    playbook.source = Secret::Literal(root.to_yaml());
-    playbook.redacted = redact::redact(root, &playbook).to_yaml();
+
+    recognise(&document.value).map_err(place)?;
+    let written = decode::playbook(&document.value).map_err(place)?;
+    let mut playbook = check::playbook(written, &files).map_err(place)?;
+    playbook.warnings = playbook.warnings.into_iter().map(place).collect();
+    playbook.source = Secret::Literal(document::to_yaml(document.value.clone()).map_err(place)?);
+    playbook.redacted = document::to_yaml(redact::redact(document.value.clone(), &playbook)).map_err(place)?;
     Ok(playbook)
 }
 
-/// Another kind of file, or another version, would otherwise be reported as an unknown key.
-fn recognise(root: &Node) -> Result<(), PlaybookError> {
-    if root.get("apiVersion").is_some() {
+/// Refuses another kind of file, or another version, which would otherwise be reported as an unknown key.
+fn recognise(document: &serde_yaml::Value) -> Result<(), PlaybookError> {
+    if document.get("apiVersion").is_some() {
         return Err(PlaybookError::new(
             "this is a Kubernetes manifest, not a playbook; `gameday init` writes a playbook",
         ));
     }
-    match root.get("version").and_then(Node::text) {
+    match document["version"].as_str() {
         Some(version) if version.trim().parse() != Ok(1.0) => {
             Err(PlaybookError::new("expected 1, the only version that this gameday reads").under("version"))
         }

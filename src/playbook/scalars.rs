@@ -16,6 +16,7 @@ use crate::text::clipped;
 pub const MAX_RATE: f64 = 200_000.0;
 const MAX_SPAN: Duration = Duration::from_hours(7 * 24);
 
+/// Defines a type that is read from one scalar by `$parse`, and has `$schema`.
 macro_rules! scalar {
     ($name:ident $(<$($bound:ident),+>)? ($inner:ty), $parse:expr, $schema:tt) => {
         #[derive(Clone)]
@@ -79,11 +80,12 @@ fn span(text: &str) -> Result<Duration, String> {
     }
 }
 
+/// A duration of at least a millisecond.
 pub fn positive_span(text: &str) -> Result<Duration, String> {
     Some(span(text)?).filter(|span| span.as_millis() > 0).ok_or_else(|| expected("at least 1ms", text))
 }
 
-/// The sign is required, since 0.5 could be a half or a two-hundredth.
+/// A percentage as a fraction. The sign is required, since 0.5 could be a half or a two-hundredth.
 fn percent(text: &str) -> Result<f64, String> {
     // Shifting the decimal point in the text keeps 99.9% equal to 999 / 1000.
     let fraction = text.strip_suffix('%').and_then(|number| format!("{}e-2", number.trim_end()).parse().ok());
@@ -91,6 +93,7 @@ fn percent(text: &str) -> Result<f64, String> {
     fraction.ok_or_else(|| expected("a percentage with its sign, such as 99.9%", text))
 }
 
+/// Requests a second, with or without `/s`.
 pub fn rate(text: &str) -> Result<f64, String> {
     let rate = text.trim_end_matches("/s").parse().ok().filter(|rate| (0.1..=MAX_RATE).contains(rate));
     rate.ok_or_else(|| expected(&format!("requests a second, from 0.1 to {MAX_RATE}"), text))
@@ -164,11 +167,13 @@ fn workload(text: &str) -> Result<WorkloadRef, String> {
     Ok(WorkloadRef { resource, namespace: namespace.map(Into::into), name: name.into() })
 }
 
+/// An HTTP method, in any case.
 pub fn method(text: &str) -> Result<http::Method, String> {
     let method = text.to_uppercase().parse().ok().filter(|method| method != http::Method::CONNECT);
     method.ok_or_else(|| expected("an HTTP method, such as GET or POST", text))
 }
 
+/// An HTTP header's name.
 pub fn header_name(text: &str) -> Result<http::HeaderName, String> {
     text.parse().map_err(|_| "is not a header's name; write `Name: value`, with a colon and a space".into())
 }
@@ -193,13 +198,14 @@ fn date(text: &str) -> Result<NaiveDate, String> {
     date.ok_or_else(|| expected("a date as year-month-day, such as 2027-01-31", text))
 }
 
+/// An IANA time zone, in any case.
 pub fn time_zone(text: &str) -> Result<Tz, String> {
     let zones = chrono_tz::TZ_VARIANTS.iter();
     zones.clone().find(|zone| zone.name().eq_ignore_ascii_case(text)).copied().ok_or_else(|| {
-        let mistake = expected("an IANA time zone, such as Europe/Berlin", text);
+        let message = expected("an IANA time zone, such as Europe/Berlin", text);
         match closest(text, zones.map(|zone| zone.name())) {
-            Some(near) => format!("{mistake}; did you mean `{near}`?"),
-            None => mistake,
+            Some(near) => format!("{message}; did you mean `{near}`?"),
+            None => message,
         }
     })
 }

@@ -2,6 +2,7 @@
 
 use super::API_PROXY_RATE;
 
+/// What `init` found out, from which it writes a playbook.
 pub struct Starter<'a> {
     pub name: &'a str,
     /// `namespace/name:port`.
@@ -17,8 +18,8 @@ pub struct Starter<'a> {
 
 /// A string as YAML, on one line.
 pub fn quoted(text: &str) -> String {
-    let plain = serde_yaml::to_string(text).is_ok_and(|yaml| yaml.trim_end() == text) && !text.contains('\n');
-    if plain { text.to_owned() } else { serde_json::Value::from(text).to_string() }
+    let yaml = serde_saphyr::to_string_with_options(&text, serde_saphyr::ser_options! { prefer_block_scalars: false });
+    yaml.expect("a string can be written as YAML").trim_end_matches('\n').to_owned()
 }
 
 impl Starter<'_> {

@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
+use super::Either;
 use super::check::span_or;
 use super::checked::Target;
-use super::decode::Either;
 use super::error::{PlaybookError, Under, forbid, suggestion};
 use super::step_types::*;
 use super::written;

@@ -27,8 +27,8 @@ safety:
 
 fn read(bytes: &[u8]) -> Result<Playbook, String> {
     let path = Path::new("p.yaml");
-    let text = encoding::text_of(bytes).map_err(|mistake| mistake.in_file(path).message)?;
-    parse(&text, path).map_err(|failure| failure.message)
+    let text = text_of(bytes).map_err(|error| error.in_file(path).to_string())?;
+    parse(&text, path).map_err(|error| error.to_string())
 }
 
 fn meaning(bytes: &[u8]) -> String {
@@ -70,13 +70,21 @@ fn defaults_and_overrides_are_applied() {
 fn it_reads_the_same_however_it_was_saved_or_spelled() {
     let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<_>>();
     let marked = format!("\u{feff}{}", FULL.replace('\n', "\r\n"));
-    let mut variants =
-        vec![utf16(&marked, u16::to_le_bytes), utf16(&marked, u16::to_be_bytes), utf16(FULL, u16::to_le_bytes)];
+    let mut variants = vec![
+        utf16(&marked, u16::to_le_bytes),
+        utf16(&marked, u16::to_be_bytes),
+        utf16(FULL, u16::to_le_bytes),
+        utf16(FULL, u16::to_be_bytes),
+    ];
     let texts = [
         marked,
         FULL.replace('\n', "\r"),
         format!("---\n{FULL}---\n"),
         format!("{FULL}...\n# the end"),
+        format!("---\n# nothing\n---\n{FULL}\x1a"),
+        format!("{FULL}abort:\nrecovery: ~\n"),
+        edited("rate: 200", "rate: !!int 200\n    connections: Fresh\n    headers:"),
+        edited("- uncordon", "- Uncordon"),
         edited("version: 1", "version: '1'"),
         edited("rate: 200", "rate: \"200\""),
         edited("1m30s", "90s"),
@@ -98,7 +106,7 @@ fn it_reads_the_same_however_it_was_saved_or_spelled() {
 }
 
 #[test]
-fn a_mistake_names_its_line_its_key_and_what_was_expected() {
+fn an_error_names_its_line_its_key_and_what_was_expected() {
     let kill = |command: &str| format!("- kill: {{nodes: n1, command: {command}, undo: [up]}}");
     let cases = [
         ("timeout: 1m30s", "timout: 1s", ":7:5: targets[0].timout: unknown key; did you mean `timeout`?"),
@@ -139,12 +147,66 @@ fn a_mistake_names_its_line_its_key_and_what_was_expected() {
         ("Berlin", "Berln", "did you mean `Europe/Berlin`?"),
         ("2027-01-01", "01-02-27", "year-month-day"),
         ("version: 1", "version: 2\nnew_key: 1", ":1:1: version: expected 1"),
+        ("- uncordon", "- drain: n1", ":17:5: steps[1].drain: expected keys and values (nodes, parallel, timeout"),
+        ("- uncordon", "- drain: {nodes: }", ":17:13: steps[1].drain.nodes: has no value"),
+        ("- uncordon", "- uncordon: {nodes: }", "steps[1].uncordon.nodes: has no value"),
+        ("- uncordon", "- [drain]", "steps[1]: expected one of: cordon, uncordon"),
+        ("- uncordon", "- exec: {command: ls}", "expected a list, as `[a, b]`"),
+        ("- uncordon", "- exec: {command: [test, ! -f, x]}", "YAML tags are not read"),
+        ("rate: 200", "connections:", ":6:5: targets[0].connections: has no value"),
+        ("force: true", "force: maybe", ":16:7: steps[0].drain.force: expected true or false"),
         ("version: 1", "apiVersion: v1", "a Kubernetes manifest"),
     ];
     for (from, to, expected) in cases {
         let message = read(edited(from, to).as_bytes()).expect_err(to);
         assert!(message.starts_with("p.yaml:") && message.contains(expected), "{to}: {message}");
     }
+}
+
+#[test]
+fn text_that_yaml_could_take_for_something_else_stays_as_written() {
+    for text in ["1.10", "no", "Y", "0755", "0x1F", "1e3", "+1", "-0", "1_000", ".inf", "True", "99999999999999999999"]
+    {
+        let keys = format!("body: &it {text}\n    headers: {{{text}: *it}} # é");
+        let yaml = edited("rate: 200", &keys).replace("- uncordon", "- exec: {command: [echo, *it]}");
+        let playbook = read(format!("# Касса\n{yaml}").as_bytes()).unwrap();
+        for playbook in [read(playbook.source.reveal().unwrap().as_bytes()).unwrap(), playbook] {
+            let Protocol::Http(http) = &playbook.targets[0].protocol;
+            let Step::Exec(action) = &playbook.steps[1] else { panic!() };
+            assert_eq!(http.body, Some(Secret::Literal(text.into())));
+            assert_eq!(http.headers, [(text.parse().unwrap(), Secret::Literal(text.into()))]);
+            assert_eq!(action.command, ["echo", text]);
+        }
+    }
+}
+
+#[test]
+fn any_text_survives_quoting_and_decoding() {
+    let mut random = fastrand::Rng::with_seed(11);
+    let characters: Vec<_> = " \n\r\t:-[]{},&*!|>'\"\\#%?~<0.ny\0\x7f\u{85}\u{a0}\u{2028}\u{feff}é".chars().collect();
+    for _ in 0..300 {
+        let text: String = (0..random.usize(..6)).map(|_| random.choice(&characters).unwrap()).collect();
+        let yaml = format!(
+            "version: 1\nname: a\nsteps: [uncordon]\ntargets:\n- service: a\n  body: {}",
+            starter::quoted(&text)
+        );
+        let Protocol::Http(http) = read(yaml.as_bytes()).unwrap().targets.remove(0).protocol;
+        assert_eq!(http.body.unwrap().reveal().unwrap(), text);
+    }
+}
+
+#[test]
+fn an_ignored_key_that_is_tolerated_gets_a_warning() {
+    let cases = [
+        ("https://shop.invalid/cart", "http://shop.invalid\n    tls: {insecure: true}", "11:5: targets[1].tls"),
+        ("rate: 2\n", "tls: {insecure: true, ca: ca.pem}\n", "11:27: targets[1].tls.ca"),
+        ("rate: 200", "via: api-proxy\n    connections: reused", "7:5: targets[0].connections"),
+    ];
+    for (from, to, place) in cases {
+        let [warning] = &read(edited(from, to).as_bytes()).unwrap().warnings[..] else { panic!("{to}") };
+        assert!(warning.to_string().starts_with(&format!("p.yaml:{place}: is ignored")), "{warning}");
+    }
+    assert!(read(edited("rate: 2\n", "tls: {ca: ca.pem}\n").as_bytes()).unwrap().warnings.is_empty());
 }
 
 #[test]
@@ -230,7 +292,14 @@ notify: {url: "https://hooks.invalid/T0/hunter6", format: slack}
     let unset = read(text.replace("PATH", "GAMEDAY_NEVER_SET").as_bytes()).unwrap().check_variables().unwrap_err();
     assert!(unset.to_string().contains("GAMEDAY_NEVER_SET"));
 
-    for (from, to) in [("https://me", "htps://me"), ("Cookie: id", "Cookie:id"), ("{env: PATH}", "{env: hunter-7}")] {
+    for (from, to) in [
+        ("{url: \"https://hooks.invalid/T0/hunter6\", format: slack}", "https://hooks.invalid/hunter6"),
+        ("{env: PATH}", "!!int hunter7"),
+        ("{env: PATH}", "*hunter7"),
+        ("https://me", "htps://me"),
+        ("Cookie: id", "Cookie:id"),
+        ("{env: PATH}", "{env: hunter-7}"),
+    ] {
         let message = read(text.replace(from, to).as_bytes()).unwrap_err();
         assert!(!message.contains("hunter"), "{message}");
     }

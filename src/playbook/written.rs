@@ -1,13 +1,13 @@
 //! A playbook as it is written. The doc comments here are the JSON Schema's descriptions.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use super::decode::{Either, OneOrMore};
+use super::forms::{Either, OneOrMore};
 use super::scalars::*;
-use crate::model::Connections;
 
 /// A gameday playbook: what to measure, what to disrupt, and what counts as a pass.
 #[derive(Deserialize, JsonSchema)]
@@ -36,8 +36,21 @@ pub struct Playbook {
     pub notify: Option<OneOrMore<Webhook>>,
 }
 
+/// A literal, or `{env: NAME}`.
 pub type Secret = Either<String, FromEnvironment>;
-pub type Headers = BTreeMap<String, Secret>;
+
+/// Headers by name. A list, since a command line can repeat one.
+#[derive(Default, Deserialize)]
+#[serde(from = "HeaderMap")]
+pub struct Headers(pub Vec<(String, Secret)>);
+
+type HeaderMap = BTreeMap<String, Secret>;
+
+impl From<HeaderMap> for Headers {
+    fn from(map: HeaderMap) -> Self {
+        Self(map.into_iter().collect())
+    }
+}
 
 /// A value read from the environment when the drill runs, and never written anywhere.
 #[derive(Deserialize, JsonSchema)]
@@ -47,7 +60,7 @@ pub struct FromEnvironment {
 }
 
 /// Something to send requests to throughout the drill.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Target {
     /// Default: the Service's name.
@@ -73,6 +86,7 @@ pub struct Target {
     /// Default GET.
     pub method: Option<Method>,
     #[serde(default)]
+    #[schemars(with = "HeaderMap")]
     pub headers: Headers,
     pub body: Option<Secret>,
     pub tls: Option<Tls>,
@@ -84,6 +98,16 @@ pub struct Target {
     pub backend_header: Option<HeaderName>,
     #[serde(default)]
     pub objectives: Objectives,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Connections {
+    /// A new connection for every request, which tests routing.
+    #[default]
+    Fresh,
+    /// A fixed set of kept-alive connections, as long-lived clients hold.
+    Reused,
 }
 
 #[derive(Deserialize, JsonSchema, PartialEq)]
@@ -104,10 +128,10 @@ pub enum Via {
 #[serde(deny_unknown_fields)]
 pub struct Tls {
     /// The authority to trust.
-    pub ca: Option<String>,
+    pub ca: Option<PathBuf>,
     /// A client certificate, with `key`.
-    pub cert: Option<String>,
-    pub key: Option<String>,
+    pub cert: Option<PathBuf>,
+    pub key: Option<PathBuf>,
     /// The name to ask for and verify, if not the URL's.
     pub server_name: Option<Line>,
     /// Accepts any certificate.
@@ -308,6 +332,7 @@ pub struct Check {
     pub url: Option<Secret>,
     pub command: Option<Vec<String>>,
     #[serde(default)]
+    #[schemars(with = "HeaderMap")]
     pub headers: Headers,
     pub expect: Option<Expect>,
     /// Default 5s.
@@ -359,6 +384,7 @@ pub struct Webhook {
     /// Default json.
     pub format: Option<Format>,
     #[serde(default)]
+    #[schemars(with = "HeaderMap")]
     pub headers: Headers,
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::generator::{CONTROL_RATE, CONTROL_TIMEOUT};
-use super::pulse::LATE;
+use super::pauses::LATE;
 use crate::model::Connections;
 use crate::playbook::Target;
 use crate::text::thousands;

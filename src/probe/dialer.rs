@@ -1,45 +1,66 @@
-//! Opens connections to a target: its addresses in a race, from a chosen source port, with TLS.
+//! Opens streams to a target: its addresses in a race, from a chosen source port, with TLS.
 
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use rustls::pki_types::ServerName;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpSocket, TcpStream};
-use tokio_rustls::TlsConnector;
+use url::Host;
 
-use super::Trouble;
-use super::connection::{Connection, Stream};
-use super::ports::{Drawn, Ports};
-use super::request::Template;
+use super::RequestError;
+use super::ports::{Ports, SourcePort};
 use super::resolver::Resolver;
-use super::tls::Secure;
+use super::tls::{Handshake, TlsClient};
 use crate::journal::requests::Class;
+use crate::playbook::Tls;
 
 /// How long one of a name's addresses gets before the next is tried beside it, as in RFC 8305.
 const NEXT_ADDRESS_AFTER: Duration = Duration::from_millis(250);
 /// Other programs hold some ports.
 const PORT_ATTEMPTS: usize = 64;
 
+/// Bytes in both directions, with or without TLS.
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+/// Where a protocol's streams go.
+pub struct Destination {
+    pub host: Host,
+    pub port: u16,
+    /// `None` for plain TCP.
+    pub handshake: Option<Handshake>,
+}
+
+/// Opens streams to one destination.
 pub struct Dialer {
     resolver: Resolver,
     /// `None` leaves the source port to the kernel.
     ports: Option<Ports>,
-    tls: Option<(TlsConnector, ServerName<'static>)>,
+    tls: Option<TlsClient>,
 }
 
-type Connected<'a> = (TcpStream, Option<Drawn<'a>>);
+/// A socket, and the source port that was drawn for it.
+type Connected<'a> = (TcpStream, Option<SourcePort<'a>>);
 
 impl Dialer {
-    pub fn new(resolver: Resolver, ports: Option<Ports>, tls: Option<Secure>) -> Self {
-        Self { resolver, ports, tls: tls.map(|Secure { config, name }| (Arc::new(config).into(), name)) }
+    /// Reads the TLS files, if the destination has a handshake.
+    pub fn new(destination: Destination, tls: &Tls, ports: Option<Ports>) -> anyhow::Result<Self> {
+        let Destination { host, port, handshake } = destination;
+        let tls = handshake.map(|handshake| TlsClient::new(tls, &host, handshake)).transpose()?;
+        Ok(Self { resolver: Resolver::new(host, port), ports, tls })
     }
 
-    /// The source port must be held for as long as the connection is.
-    pub async fn open(&self, request: &Template) -> Result<(Connection, Option<Drawn<'_>>), Trouble> {
+    /// Whether requests are held up for want of an address.
+    pub fn is_resolving(&self) -> bool {
+        self.resolver.is_waiting()
+    }
+
+    /// Opens a stream. Its source port must be held for as long as it is.
+    pub async fn open(&self) -> Result<(Box<dyn Stream>, Option<SourcePort<'_>>), RequestError> {
         let (stream, port) = match *self.resolver.addresses().await? {
             [address] => self.connect(address).await?,
             ref several => Box::pin(self.connect_to_any(several)).await?,
@@ -47,39 +68,43 @@ impl Dialer {
         let stream: Box<dyn Stream> = match &self.tls {
             None => Box::new(stream),
             // Boxed, so that plain requests do not carry room for a TLS session.
-            Some((connector, name)) => match Box::pin(connector.connect(name.clone(), stream)).await {
+            Some(TlsClient { connector, name }) => match Box::pin(connector.connect(name.clone(), stream)).await {
                 Ok(secured) => Box::new(secured),
                 Err(error) => {
-                    port.into_iter().for_each(Drawn::answered);
+                    if let Some(port) = port {
+                        port.answered();
+                    }
                     return Err(error.into());
                 }
             },
         };
-        Ok((Connection::over(stream, request.body.len()).await?, port))
+        Ok((stream, port))
     }
 
-    async fn connect_to_any(&self, addresses: &[SocketAddr]) -> Result<Connected<'_>, Trouble> {
+    async fn connect_to_any(&self, addresses: &[SocketAddr]) -> Result<Connected<'_>, RequestError> {
         let mut untried = addresses.iter();
         let mut attempts = FuturesUnordered::new();
-        let mut worst: Option<Trouble> = None;
+        let mut worst: Option<RequestError> = None;
         loop {
             attempts.extend(untried.next().map(|address| self.connect(*address)));
             match tokio::time::timeout(NEXT_ADDRESS_AFTER, attempts.next()).await {
                 Ok(Some(Ok(connected))) => return Ok(connected),
                 // An address family that this machine lacks says the least about the target.
-                Ok(Some(Err(trouble))) => {
-                    let says_little = |known: &Trouble| matches!(known.class(), None | Some(Class::Unreachable));
-                    if worst.as_ref().is_none_or(|known| says_little(known) && trouble.class().is_some()) {
-                        worst = Some(trouble);
+                Ok(Some(Err(error))) => {
+                    let says_little = |known: &RequestError| matches!(known.class(), None | Some(Class::Unreachable));
+                    if worst.as_ref().is_none_or(|known| says_little(known) && error.class().is_some()) {
+                        worst = Some(error);
                     }
                 }
-                Ok(None) => return Err(worst.unwrap_or_else(|| Trouble::failed(Class::Dns, "the name has no address"))),
+                Ok(None) => {
+                    return Err(worst.unwrap_or_else(|| RequestError::failed(Class::Dns, "the name has no address")));
+                }
                 Err(_) => {}
             }
         }
     }
 
-    async fn connect(&self, address: SocketAddr) -> Result<Connected<'_>, Trouble> {
+    async fn connect(&self, address: SocketAddr) -> Result<Connected<'_>, RequestError> {
         let Some(ports) = &self.ports else { return Ok((connect_from(None, address).await?, None)) };
         for drawn in std::iter::from_fn(|| ports.draw()).take(PORT_ATTEMPTS) {
             // On loopback, such a socket would connect to itself.

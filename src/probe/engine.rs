@@ -10,8 +10,8 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
 use super::Generator;
-use super::pacer::{Pacer, Shared};
-use super::pulse::{BEAT, Pulse};
+use super::pacer::{LoadState, Pacer};
+use super::pauses::{BEAT, PauseDetector};
 use super::timer::Timer;
 use crate::clock::Clock;
 use crate::journal::Pace;
@@ -26,7 +26,7 @@ pub type Causes = Vec<BTreeMap<Class, String>>;
 
 /// The running load. Dropping it abandons the requests in flight.
 pub struct Load {
-    shared: Arc<Shared>,
+    state: Arc<LoadState>,
     finished: oneshot::Receiver<Causes>,
 }
 
@@ -37,12 +37,12 @@ pub fn start(
     clock: Clock,
     sink: impl Fn(Batch) + Send + Sync + 'static,
 ) -> anyhow::Result<Load> {
-    let shared = Arc::new(Shared { clock, pulse: Pulse::new(clock.now()), end: Time::MAX.0.into() });
+    let state = Arc::new(LoadState { clock, pauses: PauseDetector::new(clock.now()), end: Time::MAX.0.into() });
     let (finish, finished) = oneshot::channel();
     let (started, has_started) = std::sync::mpsc::channel();
     let pacer =
-        |(generator, pace)| Arc::new(Pacer { generator, pace, recorder: Default::default(), shared: shared.clone() });
-    let engine = Engine { pacers: generators.into_iter().map(pacer).collect(), shared: shared.clone(), sink };
+        |(generator, pace)| Arc::new(Pacer { generator, pace, buffer: Default::default(), state: state.clone() });
+    let engine = Engine { pacers: generators.into_iter().map(pacer).collect(), state: state.clone(), sink };
 
     // The runtime is made on its own thread, since one cannot be dropped inside another.
     let work = move || match engine.launch() {
@@ -58,25 +58,26 @@ pub fn start(
     };
     std::thread::Builder::new().name("load".into()).spawn(work).context("cannot start the load's thread")?;
     has_started.recv()?.context("cannot start the load")?;
-    Ok(Load { shared, finished })
+    Ok(Load { state, finished })
 }
 
 impl Load {
     /// Slots due at or after `end` will not be sent.
     pub fn end_at(&self, end: Time) {
-        self.shared.end.fetch_min(end.0, Relaxed);
+        self.state.end.fetch_min(end.0, Relaxed);
     }
 
     /// Sends no more, and returns once the requests in flight have ended and the sink has them all.
     pub async fn stop(self) -> Causes {
-        self.end_at(self.shared.clock.now());
+        self.end_at(self.state.clock.now());
         self.finished.await.unwrap_or_default()
     }
 }
 
+/// What the load's thread owns: the pacers, and the sink for their batches.
 struct Engine<S> {
     pacers: Vec<Arc<Pacer>>,
-    shared: Arc<Shared>,
+    state: Arc<LoadState>,
     sink: S,
 }
 
@@ -91,17 +92,17 @@ impl<S: Fn(Batch)> Engine<S> {
         Ok((runtime, schedules))
     }
 
-    /// Keeps the pulse and sends the batches, until the load has ended or been abandoned.
+    /// Beats for the pause detector and sends the batches, until the load has ended or been abandoned.
     async fn supervise(&self, schedules: &[JoinHandle<()>], owner: &oneshot::Sender<Causes>) -> Causes {
         let mut flushed = Time::ZERO;
         loop {
-            let now = self.shared.clock.now();
-            self.shared.pulse.beat(now);
+            let now = self.state.clock.now();
+            self.state.pauses.beat(now);
             let ended = schedules.iter().all(JoinHandle::is_finished)
-                && self.pacers.iter().all(|pacer| pacer.recorder.lock().in_flight() == 0);
+                && self.pacers.iter().all(|pacer| pacer.buffer.lock().in_flight() == 0);
             if ended || owner.is_closed() {
                 self.flush(Time::MAX);
-                return self.pacers.iter().map(|pacer| pacer.recorder.lock().causes.clone()).collect();
+                return self.pacers.iter().map(|pacer| pacer.buffer.lock().causes.clone()).collect();
             }
             let whole_slices = Time((now - STRAGGLERS).0 / SLICE * SLICE);
             if whole_slices > flushed {
@@ -114,8 +115,10 @@ impl<S: Fn(Batch)> Engine<S> {
 
     fn flush(&self, until: Time) {
         for (target, pacer) in self.pacers.iter().enumerate() {
-            let batch = pacer.recorder.lock().batch(target, &pacer.pace, until);
-            batch.into_iter().for_each(&self.sink);
+            let batch = pacer.buffer.lock().batch(target, &pacer.pace, until);
+            if let Some(batch) = batch {
+                (self.sink)(batch);
+            }
         }
     }
 }

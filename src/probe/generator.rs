@@ -1,74 +1,57 @@
-//! All that is needed to send one target's request and judge the answer.
+//! All that is needed to send one target's request and check the answer. It is where a protocol is chosen.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
-use bytes::Bytes;
-use http_body_util::Full;
-
-use super::answer::{Answer, Judge};
-use super::fresh::Fresh;
-use super::request::Template;
-use super::resolver::Resolver;
-use super::reused::Reused;
-use super::tls::Secure;
-use super::{Relay, Trouble};
-use crate::journal::requests::{Blindness, Class};
+use super::direct::Direct;
+use super::http::{Http, Relayed};
+use super::protocol::{Answer, Description, Protocol};
+use super::{Relay, RequestError};
 use crate::journal::{Pace, ProbeSettings, Route, SourcePorts};
-use crate::model::{Connections, Time};
-use crate::playbook::{Target, Tls};
-use crate::text::seconds;
+use crate::model::Time;
+use crate::playbook::{self, Target, Tls};
 
 pub(super) const CONTROL_RATE: f64 = 10.0;
 /// No longer than the wait for a lost SYN to be sent again, which would hide a short break.
 pub(super) const CONTROL_TIMEOUT: Duration = Duration::from_secs(1);
 
+/// Sends one target's requests.
 pub struct Generator {
     transport: Transport,
-    judge: Judge,
-    resolver: Resolver,
+    description: Description,
     rate: f64,
     gap_merge: Duration,
     pub(super) timeout: Duration,
 }
 
+/// How the requests travel. It is an enum, since a trait object would allocate for every request.
 enum Transport {
-    Fresh(Fresh),
-    Reused(Reused),
-    Relayed(Template, Arc<dyn Relay>),
+    Http(Box<Direct<Http>>),
+    Relayed(Box<Relayed>),
 }
 
 impl Generator {
     /// Reads the target's secrets and TLS files. The errors hold no secret.
     pub fn new(target: &Target, url: &str, relay: Option<Arc<dyn Relay>>) -> anyhow::Result<Self> {
-        let body = target.body.as_ref().map(|body| body.reveal()).transpose().context("body")?;
-        let template = Template::new(target.method.clone(), url, &target.headers, body.unwrap_or_default().into())?;
-        let resolver = Resolver::new(template.host(), template.port());
-        let transport = match (relay, target.connections) {
-            (Some(relay), _) => Transport::Relayed(template, relay),
-            (None, Connections::Fresh) => {
-                let tls = Secure::new(&target.tls, &template)?;
-                Transport::Fresh(Fresh::new(template, resolver.clone(), tls)?)
+        let (description, transport) = match (&target.protocol, relay) {
+            (playbook::Protocol::Http(settings), None) => {
+                let http = Http::new(settings, url)?.over(target.connections)?;
+                (http.describe(), Transport::Http(Box::new(Direct::new(http, target)?)))
             }
-            (None, Connections::Reused) => {
-                let tls = Secure::new(&target.tls, &template)?;
-                Transport::Reused(Reused::new(template, resolver.clone(), tls, target.pool)?)
+            (playbook::Protocol::Http(settings), Some(relay)) => {
+                let http = Http::new(settings, url)?;
+                (http.describe(), Transport::Relayed(Box::new(Relayed { http, relay })))
             }
         };
-        let judge = Judge::Expecting { expect: target.expect.clone(), backend_header: target.backend_header.clone() };
-        Ok(Self { transport, judge, resolver, rate: target.rate, gap_merge: target.gap_merge, timeout: target.timeout })
+        Ok(Self { transport, description, rate: target.rate, gap_merge: target.gap_merge, timeout: target.timeout })
     }
 
-    /// For the control URL, where any HTTP answer shows that this machine's network is up.
+    /// The generator for the control URL, where any HTTP answer shows that this machine's network is up.
     pub fn control(url: &str) -> anyhow::Result<Self> {
-        let template = Template::new(http::Method::HEAD, url, &[], Bytes::new())?;
-        let resolver = Resolver::new(template.host(), template.port());
-        let tls = Secure::new(&Tls::default(), &template)?;
+        let http = Http::any_answer(url)?;
         Ok(Self {
-            transport: Transport::Fresh(Fresh::new(template, resolver.clone(), tls)?),
-            judge: Judge::AnyAnswer,
-            resolver,
+            description: http.describe(),
+            transport: Transport::Http(Box::new(Direct::fresh(http, &Tls::default())?)),
             rate: CONTROL_RATE,
             gap_merge: Duration::from_secs(1),
             timeout: CONTROL_TIMEOUT,
@@ -84,65 +67,48 @@ impl Generator {
     pub fn describe(&self, target: &Target, url: String, route: Route) -> ProbeSettings {
         ProbeSettings {
             url,
-            method: target.method.to_string(),
+            method: self.description.method.clone(),
             route,
             connections: target.connections,
-            source_ports: self.source_ports(),
+            source_ports: match &self.transport {
+                Transport::Http(direct) => direct.source_ports(),
+                Transport::Relayed(_) => SourcePorts::Kernel,
+            },
             timeout_s: self.timeout.as_secs_f64(),
             gap_merge_s: self.gap_merge.as_secs_f64(),
-            expect: super::answer::in_words(&target.expect),
-        }
-    }
-
-    pub fn source_ports(&self) -> SourcePorts {
-        match self.transport {
-            Transport::Fresh(_) => SourcePorts::InTurn,
-            Transport::Reused(_) | Transport::Relayed(..) => SourcePorts::Kernel,
+            expect: self.description.expect.clone(),
         }
     }
 
     /// Sends one request, to learn whether the target can be reached at all.
-    pub async fn try_once(&self) -> Result<(), Trouble> {
+    pub async fn try_once(&self) -> Result<(), RequestError> {
         let request = async {
             match &self.transport {
                 // A connection kept from here would be registered with the caller's runtime, not the load's.
-                Transport::Reused(reused) => reused.send_and_close(&self.judge).await,
-                _ => self.send().await,
+                Transport::Http(direct) => direct.send_and_close().await,
+                Transport::Relayed(relayed) => relayed.send().await,
             }
         };
         match tokio::time::timeout(self.timeout, request).await {
             Ok(answer) => answer.map(drop),
-            Err(_) => Err(self.silence().await),
+            Err(_) => Err(self.explain_timeout().await),
         }
     }
 
-    /// Has no deadline of its own.
+    /// Sends one request of the load, with no deadline of its own.
     pub(super) async fn send(&self) -> Answer {
-        // Boxed, so that each request takes only the room that its own transport needs.
         match &self.transport {
-            Transport::Fresh(fresh) => Box::pin(fresh.send(&self.judge)).await,
-            Transport::Reused(reused) => reused.send(&self.judge).await,
-            Transport::Relayed(template, relay) => Box::pin(self.send_through(&**relay, template)).await,
-        }
-    }
-
-    async fn send_through(&self, relay: &dyn Relay, template: &Template) -> Answer {
-        match relay.send(template.to_http()).await {
-            Ok(response) => self.judge.read(response.map(Full::new)).await,
-            Err(failed) => Err(Trouble::unmeasured(Blindness::Relay, failed.0)),
+            Transport::Http(direct) => direct.send().await,
+            // Boxed, so that each request takes only the room that its own transport needs.
+            Transport::Relayed(relayed) => Box::pin(relayed.send()).await,
         }
     }
 
     /// Says whose fault it is that a request ran out of time.
-    pub(super) async fn silence(&self) -> Trouble {
-        let limit = seconds(self.timeout.as_secs_f64());
-        if let Transport::Relayed(_, relay) = &self.transport {
-            if tokio::time::timeout(self.timeout, relay.answers()).await != Ok(true) {
-                return Trouble::unmeasured(Blindness::Relay, format!("the API server did not answer within {limit}"));
-            }
-        } else if self.resolver.is_waiting() {
-            return Trouble::failed(Class::Dns, format!("the name did not resolve within {limit}"));
+    pub(super) async fn explain_timeout(&self) -> RequestError {
+        match &self.transport {
+            Transport::Http(direct) => direct.explain_timeout(self.timeout),
+            Transport::Relayed(relayed) => relayed.explain_timeout(self.timeout).await,
         }
-        Trouble::failed(Class::Timeout, format!("no complete answer within {limit}"))
     }
 }

@@ -1,24 +1,27 @@
-//! Sends HTTP requests to the targets on a fixed schedule, and records how each one ended.
+//! Sends requests to the targets on a fixed schedule, and records how each one ended.
 //!
 //! ```text
-//! engine (a thread) -> pacer (one for each target) -> generator -> fresh | reused | relay
-//!        `- recorder -> journal batches                     `- dialer -> connection
+//! engine (a thread) -> pacer (one for each target) -> generator -> direct: fresh | reused -> dialer -> a stream
+//!        `- batch buffer -> journal batches               |           `- Protocol (http) speaks over the stream
+//!                                                         `- http::Relayed -> Relay
 //! ```
+//!
+//! A protocol is a folder that implements `Protocol`, and a variant of the generator's `Transport`.
 
-mod answer;
-mod connection;
+mod backends;
+mod batch_buffer;
 mod descriptors;
 mod dialer;
+mod direct;
 mod engine;
+mod error;
 mod fresh;
 mod generator;
-mod once;
+mod http;
 mod pacer;
+mod pauses;
 mod ports;
-mod pulse;
-mod recorder;
-mod relay;
-mod request;
+mod protocol;
 mod resolver;
 mod reused;
 pub mod source;
@@ -26,12 +29,10 @@ pub mod source;
 mod tests;
 mod timer;
 mod tls;
-mod trouble;
 
-pub use answer::MOST_BODY_BYTES;
 pub use descriptors::reserve_descriptors;
 pub use engine::{Load, start};
+pub use error::RequestError;
 pub use generator::Generator;
-pub use once::request_once;
-pub use relay::{Relay, RelayFailed};
-pub use trouble::Trouble;
+
+pub use self::http::{MOST_BODY_BYTES, Relay, RelayFailed, request_once};

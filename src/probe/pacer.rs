@@ -8,12 +8,12 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::answer::Answer;
+use super::batch_buffer::BatchBuffer;
 use super::descriptors::most_in_flight;
-use super::pulse::{LATE, Pulse};
-use super::recorder::Recorder;
+use super::pauses::{LATE, PauseDetector};
+use super::protocol::Answer;
 use super::timer::Timer;
-use super::{Generator, Trouble};
+use super::{Generator, RequestError};
 use crate::clock::Clock;
 use crate::journal::Pace;
 use crate::journal::requests::{Blindness, Outcome, Sample};
@@ -27,26 +27,27 @@ const LONGEST_SLEEP: Duration = Duration::from_millis(50);
 const BURST: u64 = 32;
 
 /// What the targets have in common.
-pub struct Shared {
+pub struct LoadState {
     pub clock: Clock,
-    pub pulse: Pulse,
+    pub pauses: PauseDetector,
     /// Slots due from this time on are not sent.
     pub end: AtomicU64,
 }
 
+/// Issues one target's requests, and times them.
 pub struct Pacer {
     pub generator: Generator,
     pub pace: Pace,
-    pub recorder: Mutex<Recorder>,
-    pub shared: Arc<Shared>,
+    pub buffer: Mutex<BatchBuffer>,
+    pub state: Arc<LoadState>,
 }
 
 impl Pacer {
-    /// Returns when the last slot has been issued; requests may still be in flight.
+    /// Issues each slot when it is due. It returns after the last; requests may still be in flight.
     pub async fn run(self: Arc<Self>, timer: Timer) {
         let mut slot = 0;
         loop {
-            let (now, end) = (self.shared.clock.now(), Time(self.shared.end.load(Relaxed)));
+            let (now, end) = (self.state.clock.now(), Time(self.state.end.load(Relaxed)));
             let due = self.pace.due(slot);
             if due >= end && now >= end {
                 return;
@@ -57,7 +58,7 @@ impl Pacer {
             } else if now - due > LATE {
                 // Sending these now would be a burst that measures the wrong moment.
                 let next = self.pace.slots_before(now.min(end));
-                self.recorder.lock().skip(slot..next, Blindness::Late);
+                self.buffer.lock().skip(slot..next, Blindness::Late);
                 slot = next;
             } else {
                 self.issue(slot);
@@ -74,28 +75,28 @@ impl Pacer {
     }
 
     fn issue(self: &Arc<Self>, slot: u64) {
-        let mut recorder = self.recorder.lock();
-        if recorder.in_flight() >= most_in_flight(self.pace.rate, self.generator.timeout) {
-            return recorder.skip(slot..slot + 1, Blindness::Descriptors);
+        let mut buffer = self.buffer.lock();
+        if buffer.in_flight() >= most_in_flight(self.pace.rate, self.generator.timeout) {
+            return buffer.skip(slot..slot + 1, Blindness::Descriptors);
         }
-        recorder.begin(slot);
+        buffer.begin(slot);
         tokio::spawn(self.clone().request(slot));
     }
 
     async fn request(self: Arc<Self>, slot: u64) {
-        let (due, sent) = (self.pace.due(slot), self.shared.clock.now());
+        let (due, sent) = (self.pace.due(slot), self.state.clock.now());
         let answer = if sent - due > LATE { Err(late()) } else { self.send(sent).await };
-        let latency = self.shared.clock.now() - due;
+        let latency = self.state.clock.now() - due;
         let sample = Sample { lateness: sent - due, latency, ..Sample::new(slot..slot + 1, Outcome::Ok) };
-        self.recorder.lock().end(sample, answer);
+        self.buffer.lock().end(sample, answer);
     }
 
-    /// The target gets its whole timeout while this thread is running to hear it.
+    /// Sends one request. The target gets its whole timeout while this thread is running to hear it.
     async fn send(&self, sent: Time) -> Answer {
-        let Shared { clock, pulse, .. } = &*self.shared;
+        let LoadState { clock, pauses, .. } = &*self.state;
         let timeout = self.generator.timeout;
-        let paused_before = pulse.paused(sent);
-        let paused = |now| pulse.paused(now).saturating_sub(paused_before).min(now - sent);
+        let paused_before = pauses.paused(sent);
+        let paused = |now| pauses.paused(now).saturating_sub(paused_before).min(now - sent);
         let mut deadline = sent + timeout;
         let answer = {
             let mut request = pin!(self.generator.send());
@@ -116,7 +117,7 @@ impl Pacer {
         }
         match answer {
             Some(answer) => answer,
-            None => Err(Box::pin(self.generator.silence()).await),
+            None => Err(Box::pin(self.generator.explain_timeout()).await),
         }
     }
 }
@@ -132,8 +133,8 @@ fn is_spoiled(succeeded: bool, took: Duration, paused: Duration, timeout: Durati
     }
 }
 
-fn late() -> Trouble {
-    Trouble::unmeasured(Blindness::Late, Blindness::Late.cause())
+fn late() -> RequestError {
+    RequestError::unmeasured(Blindness::Late, Blindness::Late.cause())
 }
 
 #[cfg(test)]

@@ -39,8 +39,10 @@ const MOST_RESTING: usize = USABLE / 8 * 7;
 const FORGET_AFTER: Duration = Duration::from_secs(900);
 const WORD: usize = size_of::<u32>();
 
+/// The source ports towards one destination, handed out in turn.
 pub struct Ports(Mutex<State>);
 
+/// This process's share of the turn.
 struct State {
     table: Table,
     /// What is left of the current block, last first.
@@ -56,19 +58,20 @@ struct State {
 }
 
 /// A source port in use. Unless the peer is heard to end the exchange, the port is rested.
-pub struct Drawn<'a> {
+pub struct SourcePort<'a> {
     ports: &'a Ports,
     pub port: u16,
     answered: bool,
 }
 
-impl Drawn<'_> {
+impl SourcePort<'_> {
+    /// Gives the port back with no rest.
     pub fn answered(mut self) {
         self.answered = true;
     }
 }
 
-impl Drop for Drawn<'_> {
+impl Drop for SourcePort<'_> {
     fn drop(&mut self) {
         let mut state = self.ports.0.lock();
         state.held.remove(&self.port);
@@ -90,7 +93,7 @@ impl Ports {
     }
 
     /// `None` if the requests in flight hold nearly all that there are.
-    pub fn draw(&self) -> Option<Drawn<'_>> {
+    pub fn draw(&self) -> Option<SourcePort<'_>> {
         let mut state = self.0.lock();
         if state.held.len() > MOST_RESTING {
             return None;
@@ -98,7 +101,7 @@ impl Ports {
         for _ in 0..BLOCKS + COUNT_EVERY {
             if let Some(port) = state.block.pop() {
                 state.held.insert(port);
-                return Some(Drawn { ports: self, port, answered: false });
+                return Some(SourcePort { ports: self, port, answered: false });
             }
             state.block = state.take_block(now_s());
         }

@@ -14,18 +14,21 @@ const REFRESH_AFTER: Duration = Duration::from_secs(1);
 /// A lookup takes a thread and cannot be cancelled.
 const MOST_LOOKUPS: usize = 8;
 
+/// A name that the system could not find.
 #[derive(Debug, thiserror::Error)]
 #[error("the name did not resolve: {0}")]
 pub struct Unresolved(String);
 
 type Addresses = Arc<[SocketAddr]>;
 
+/// The source of a target's addresses.
 #[derive(Clone)]
 pub enum Resolver {
     Address(Addresses),
     Name(Arc<Name>),
 }
 
+/// A host name, and what it last resolved to.
 pub struct Name {
     name: String,
     port: u16,

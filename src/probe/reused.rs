@@ -7,37 +7,30 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::answer::{Answer, Judge};
-use super::connection::Connection;
 use super::dialer::Dialer;
-use super::request::Template;
-use super::resolver::Resolver;
-use super::tls::Secure;
+use super::protocol::{Answer, Protocol};
 
 const SPARE_IDLE: Duration = Duration::from_secs(1);
 
-pub struct Reused {
-    template: Template,
-    dialer: Dialer,
-    idle: Mutex<Idle>,
-}
+/// The kept-alive connections of one target.
+pub struct Pool<P: Protocol>(Mutex<Idle<P::Connection>>);
 
-/// Both lists have the longest idle first.
-struct Idle {
-    /// `None` where the connection is yet to be opened.
-    lanes: VecDeque<Option<Connection>>,
+/// The connections that carry no request. Both lists have the longest idle first.
+struct Idle<C> {
+    /// The fixed set; `None` where the connection is yet to be opened.
+    lanes: VecDeque<Option<C>>,
     /// Opened when every lane was busy, since waiting for one would close the loop.
-    spares: VecDeque<(Connection, Instant)>,
+    spares: VecDeque<(C, Instant)>,
 }
 
-/// Hands a lane back, also when its request is dropped at the deadline.
-struct Borrowed<'a> {
-    idle: &'a Mutex<Idle>,
+/// A lane or a spare in use. It goes back when dropped, as it is at a request's deadline.
+struct Loan<'a, C> {
+    idle: &'a Mutex<Idle<C>>,
     is_lane: bool,
-    connection: Option<Connection>,
+    connection: Option<C>,
 }
 
-impl Drop for Borrowed<'_> {
+impl<C> Drop for Loan<'_, C> {
     fn drop(&mut self) {
         let mut idle = self.idle.lock();
         if self.is_lane {
@@ -48,35 +41,32 @@ impl Drop for Borrowed<'_> {
     }
 }
 
-impl Reused {
-    pub fn new(template: Template, resolver: Resolver, tls: Option<Secure>, lanes: usize) -> anyhow::Result<Self> {
-        let idle = Idle { lanes: (0..lanes).map(|_| None).collect(), spares: VecDeque::new() };
-        Ok(Self { template: template.direct()?, dialer: Dialer::new(resolver, None, tls), idle: Mutex::new(idle) })
+impl<P: Protocol> Pool<P> {
+    pub fn new(lanes: usize) -> Self {
+        Self(Mutex::new(Idle { lanes: (0..lanes).map(|_| None).collect(), spares: VecDeque::new() }))
     }
 
-    pub async fn send(&self, judge: &Judge) -> Answer {
-        let mut borrowed = self.borrow();
+    /// Sends one request over the connection whose turn it is.
+    pub async fn send(&self, protocol: &P, dialer: &Dialer) -> Answer {
+        let mut loan = self.lend();
         // Taken out, so that a request given up on closes its connection.
-        let mut connection = match borrowed.connection.take().and_then(|mut kept| kept.poll_reusable().then_some(kept))
-        {
+        let kept = loan.connection.take().and_then(|mut kept| P::is_reusable(&mut kept).then_some(kept));
+        let mut connection = match kept {
             Some(kept) => kept,
-            None => Box::pin(self.dialer.open(&self.template)).await?.0,
+            // Boxed, so that most requests do not carry room for dialling.
+            None => Box::pin(async { protocol.open(dialer.open().await?.0).await }).await?,
         };
-        let answer = connection.exchange(self.template.to_http(), judge).await;
-        borrowed.connection = Some(connection);
+        let answer = protocol.exchange(&mut connection).await;
+        loan.connection = Some(connection);
         answer
     }
 
-    pub async fn send_and_close(&self, judge: &Judge) -> Answer {
-        self.dialer.open(&self.template).await?.0.exchange(self.template.to_http(), judge).await
-    }
-
-    fn borrow(&self) -> Borrowed<'_> {
-        let mut idle = self.idle.lock();
+    fn lend(&self) -> Loan<'_, P::Connection> {
+        let mut idle = self.0.lock();
         while idle.spares.pop_front_if(|(_, since)| since.elapsed() > SPARE_IDLE).is_some() {}
         match idle.lanes.pop_front() {
-            Some(connection) => Borrowed { idle: &self.idle, is_lane: true, connection },
-            None => Borrowed { idle: &self.idle, is_lane: false, connection: idle.spares.pop_back().map(|it| it.0) },
+            Some(connection) => Loan { idle: &self.0, is_lane: true, connection },
+            None => Loan { idle: &self.0, is_lane: false, connection: idle.spares.pop_back().map(|it| it.0) },
         }
     }
 }

@@ -4,10 +4,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use ::http::{Method, Request, Response};
 use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, pending, ready};
-use http::{Method, Request, Response};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 
@@ -46,10 +46,14 @@ enum Scripted {
 }
 
 impl Relay for Scripted {
+    fn name(&self) -> &str {
+        "the script"
+    }
+
     fn send(&self, _: Request<Bytes>) -> BoxFuture<'_, Result<Response<Bytes>, RelayFailed>> {
         match self {
             Self::Status(status) => ready(Ok(Response::builder().status(*status).body(Bytes::new()).unwrap())).boxed(),
-            Self::Broken => ready(Err(RelayFailed("the API server is down".into()))).boxed(),
+            Self::Broken => ready(Err(RelayFailed("the script is down".into()))).boxed(),
             Self::Silent { .. } => pending().boxed(),
         }
     }
@@ -74,8 +78,10 @@ async fn a_relays_own_failure_is_not_the_targets() {
     ];
     for (relay, outcome) in cases {
         let tried = relayed("timeout: 10ms", relay).try_once().await;
-        assert_eq!(tried.map_or_else(|trouble| trouble.outcome, |()| Outcome::Ok), outcome);
+        assert_eq!(tried.map_or_else(|error| error.outcome, |()| Outcome::Ok), outcome);
     }
+    let silent = relayed("timeout: 10ms", Scripted::Silent { answers: false }).try_once().await;
+    assert_eq!(silent.unwrap_err().cause, "the script did not answer within 10 ms");
 }
 
 #[tokio::test]
@@ -147,8 +153,9 @@ async fn a_connection_whose_request_was_answered_half_sent_is_not_used_again() {
             unread.push(stream);
         }
     });
-    let body = Some(playbook::Secret::Literal("x".repeat(64 << 20)));
-    let target = Target { body, ..target("connections: reused, pool: 1, method: POST") };
+    let mut target = target("connections: reused, pool: 1, method: POST");
+    let playbook::Protocol::Http(settings) = &mut target.protocol;
+    settings.body = Some(playbook::Secret::Literal("x".repeat(64 << 20)));
     let generator = Generator::new(&target, &url, None).unwrap();
     for _ in 0..2 {
         assert_eq!(tokio::time::timeout(PATIENT, generator.send()).await.unwrap(), Ok(None));
@@ -184,6 +191,6 @@ fn this_machines_errors_are_told_from_the_targets() {
     ];
     for (errno, outcome) in cases {
         let wrapped = std::io::Error::other(std::io::Error::from(errno));
-        assert_eq!(Trouble::from(wrapped).outcome, outcome, "{errno}");
+        assert_eq!(RequestError::from(wrapped).outcome, outcome, "{errno}");
     }
 }

@@ -15,6 +15,7 @@ mod linux {
     use tokio::io::Interest;
     use tokio::io::unix::AsyncFd;
 
+    /// A timerfd.
     pub struct Timer(AsyncFd<OwnedFd>);
 
     impl Timer {
@@ -49,6 +50,7 @@ mod linux {
 
 #[cfg(not(target_os = "linux"))]
 mod portable {
+    /// tokio's timer, where there is no timerfd.
     pub struct Timer;
 
     impl Timer {

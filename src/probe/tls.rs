@@ -10,24 +10,33 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 use rustls_platform_verifier::BuilderVerifierExt;
+use tokio_rustls::TlsConnector;
 use url::Host;
 
-use super::request::Template;
 use crate::playbook::Tls;
 
-pub struct Secure {
-    pub config: ClientConfig,
+/// What a protocol asks of a TLS handshake.
+pub struct Handshake {
+    /// The protocol's name, to negotiate.
+    pub alpn: &'static [u8],
+    /// The name that the request is addressed to, for when the host is a bare address.
+    pub addressed_to: Option<String>,
+}
+
+/// Secures one target's streams.
+pub struct TlsClient {
+    pub connector: TlsConnector,
     pub name: ServerName<'static>,
 }
 
-impl Secure {
-    /// `None` for plain HTTP.
-    pub fn new(tls: &Tls, template: &Template) -> anyhow::Result<Option<Self>> {
-        template.is_https().then(|| Ok(Self { config: config(tls)?, name: server_name(tls, template)? })).transpose()
+impl TlsClient {
+    pub fn new(tls: &Tls, host: &Host, handshake: Handshake) -> anyhow::Result<Self> {
+        let connector = Arc::new(config(tls, handshake.alpn)?).into();
+        Ok(Self { connector, name: server_name(tls, host, handshake.addressed_to)? })
     }
 }
 
-fn config(tls: &Tls) -> anyhow::Result<ClientConfig> {
+fn config(tls: &Tls, alpn: &[u8]) -> anyhow::Result<ClientConfig> {
     let builder = builder();
     let builder = if tls.insecure {
         let algorithms = builder.crypto_provider().signature_verification_algorithms;
@@ -47,7 +56,7 @@ fn config(tls: &Tls) -> anyhow::Result<ClientConfig> {
             .with_client_auth_cert(certificates(certificate)?, private_key(key)?)
             .with_context(|| format!("cannot use the key {} with {}", key.display(), certificate.display()))?,
     };
-    config.alpn_protocols = vec![b"http/1.1".to_vec()];
+    config.alpn_protocols = vec![alpn.to_vec()];
     Ok(config)
 }
 
@@ -57,19 +66,19 @@ fn builder() -> rustls::ConfigBuilder<ClientConfig, rustls::WantsVerifier> {
     ClientConfig::builder()
 }
 
-/// For plain HTTP, which must work on a machine with no CA certificates.
+/// A configuration that trusts nobody, for a client without TLS, which must work on a machine with no CA certificates.
 pub fn unused() -> ClientConfig {
     builder().with_root_certificates(RootCertStore::empty()).with_no_client_auth()
 }
 
-/// The name that the server is asked for and must prove. For a bare address, a Host header gives it.
-fn server_name(tls: &Tls, template: &Template) -> anyhow::Result<ServerName<'static>> {
+/// The name that the server is asked for and must prove.
+fn server_name(tls: &Tls, host: &Host, addressed_to: Option<String>) -> anyhow::Result<ServerName<'static>> {
     let dns_name = |name: String| ServerName::try_from(name).ok().filter(|name| matches!(name, ServerName::DnsName(_)));
     if let Some(name) = &tls.server_name {
         return dns_name(name.clone()).with_context(|| format!("the TLS server name {name:?} is not a DNS name"));
     }
-    let overridden = template.host_override().and_then(dns_name);
-    match template.host() {
+    let overridden = addressed_to.and_then(dns_name);
+    match host.clone() {
         Host::Domain(name) => dns_name(name).context("the URL's host cannot be a TLS server name; set one"),
         Host::Ipv4(address) => Ok(overridden.unwrap_or(address.into())),
         Host::Ipv6(address) => Ok(overridden.unwrap_or(address.into())),

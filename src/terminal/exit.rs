@@ -5,6 +5,7 @@ use std::fmt;
 use crate::analysis::result::RunResult;
 use crate::k8s::client::{ApiError, ConnectError};
 use crate::model::{StopCause, Verdict};
+use crate::playbook::PlaybookError;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Exit {
@@ -52,6 +53,12 @@ impl Failure {
     /// Nothing was touched: a guard, a missing permission, or no cluster.
     pub fn refused(message: impl fmt::Display) -> Self {
         Self::new(Exit::Refused, message)
+    }
+}
+
+impl From<PlaybookError> for Failure {
+    fn from(error: PlaybookError) -> Self {
+        Self::usage(error)
     }
 }
 

@@ -87,9 +87,12 @@ fn every_shipped_playbook_is_valid() {
 fn the_manuals_whole_playbook_is_valid_and_it_names_every_key() {
     let manual = fs::read_to_string(Path::new(ROOT).join("docs/playbook.md")).unwrap();
     let example = manual.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
-    gameday::playbook::parse(example, Path::new("docs/playbook.md")).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("p.yaml"), example).unwrap();
+    let outcome = gameday(&folder, &["validate", "p.yaml"]);
+    assert_eq!((outcome.code, outcome.stderr.as_str()), (0, ""));
 
-    let mut schemas = vec![serde_json::to_value(gameday::playbook::schema()).unwrap()];
+    let mut schemas = vec![serde_json::from_str::<Value>(&gameday(ROOT, &["schema"]).stdout).unwrap()];
     while let Some(schema) = schemas.pop() {
         for key in schema["properties"].as_object().into_iter().flat_map(|keys| keys.keys()) {
             let spellings = [format!("`{key}`"), format!("{key}:"), format!(".{key}`")];
@@ -118,6 +121,23 @@ fn validate_reports_every_file_and_exits_2_for_any_bad_one() {
         ["typo.yaml:5:1: stepz: unknown key; did you mean `steps`?", "larger than 1 MiB", "absent.yaml", "playbook .:"]
     {
         assert!(outcome.stderr.contains(expected), "{}", outcome.stderr);
+    }
+}
+
+#[test]
+fn every_command_that_takes_a_playbook_warns_of_an_ignored_key() {
+    let folder = tempfile::tempdir().unwrap();
+    let target = "shop/checkout, url: {env: SHOP_URL}, tls: {insecure: true}";
+    fs::write(folder.path().join("p.yaml"), DRAIN.replace("shop/checkout", target)).unwrap();
+    // With no kubeconfig, `plan` and `run` get as far as looking for a cluster.
+    let commands = [("validate", 0), ("plan", 3), ("run --yes", 3), ("schedule --cron @daily --image i -n ops", 0)];
+    for (words, code) in commands {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_gameday"));
+        command.args(words.split(' ')).arg("p.yaml").current_dir(&folder);
+        let output = command.env("KUBECONFIG", "absent").env("SHOP_URL", "http://127.0.0.1:9/").output().unwrap();
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert_eq!(output.status.code(), Some(code), "{words}: {said}");
+        assert!(said.starts_with("warning: p.yaml:4:58: targets[0].tls: is ignored"), "{words}: {said}");
     }
 }
 

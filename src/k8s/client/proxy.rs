@@ -47,6 +47,10 @@ impl ServiceProxy {
 }
 
 impl Relay for ServiceProxy {
+    fn name(&self) -> &str {
+        "the API server"
+    }
+
     fn send(&self, request: Request<Bytes>) -> BoxFuture<'_, Result<Response<Bytes>, RelayFailed>> {
         let answer = self.at_home(exchange(self.cluster.clone(), request));
         Box::pin(async { answer.await.unwrap_or_else(|| Err(RelayFailed("the run is ending".into()))) })

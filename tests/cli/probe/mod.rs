@@ -2,6 +2,7 @@
 //!
 //! A busy machine leaves slots unmeasured, so no test counts on a given slot being sent.
 
+mod result;
 mod server;
 
 use std::collections::BTreeSet;
@@ -9,7 +10,7 @@ use std::process::{Child, Command, Stdio};
 use std::thread::sleep;
 use std::time::Duration;
 
-use gameday::analysis::result::{GapKind, TargetResult};
+use result::Probed;
 use rustix::process::{Pid, Signal, kill_process};
 use server::{Seen, Server, answer, ok, silent};
 
@@ -27,16 +28,14 @@ fn spawn(url: &str, flags: &str) -> Child {
     command(url, flags).arg("--json").spawn().unwrap()
 }
 
-fn finish(child: Child) -> TargetResult {
+fn finish(child: Child) -> Probed {
     let output = child.wait_with_output().unwrap();
-    let result: TargetResult = serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
-    let blind = result.unmeasured as f64 > 0.01 * (result.sent + result.unmeasured) as f64;
-    let exit = if result.failed == 0 && blind { 5 } else { i32::from(result.failed > 0) };
-    assert_eq!(output.status.code(), Some(exit), "{result:?}");
-    result
+    let result: Probed = serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
+    let exit = output.status.code().unwrap();
+    Probed { exit, output: String::from_utf8([output.stdout, output.stderr].concat()).unwrap(), ..result }
 }
 
-fn probe(url: &str, flags: &str) -> TargetResult {
+fn probe(url: &str, flags: &str) -> Probed {
     finish(spawn(url, flags))
 }
 
@@ -45,8 +44,10 @@ fn signal(child: &Child, signal: Signal) {
 }
 
 #[track_caller]
-fn assert_healthy(result: &TargetResult) {
+fn assert_healthy(result: &Probed) {
     assert!(result.availability == Some(1.0) && result.gaps.is_empty(), "{result:?}");
+    let exits: &[i32] = if result.unmeasured == 0 { &[0] } else { &[0, 5] };
+    assert!(exits.contains(&result.exit), "{result:?}");
 }
 
 /// Checks that every request ends alike in both modes: as `ok`, or with this class.
@@ -57,6 +58,7 @@ fn assert_all(class: &str, url: &str, flags: &str) {
             assert_healthy(&result);
         } else {
             assert_eq!(result.errors, [(class.to_owned(), result.sent)].into(), "{result:?}");
+            assert_eq!(result.exit, 1, "{result:?}");
             assert!(result.latency_ms.is_none() && result.gaps.last().is_some_and(|gap| gap.open), "{result:?}");
         }
     }
@@ -130,12 +132,22 @@ fn silence_and_drips_time_out() {
 }
 
 #[test]
-fn a_flood_that_never_becomes_an_answer_is_left_at_the_timeout() {
-    let server = repeating("", "HTTP/1.1 100 Continue\r\n\r\n".repeat(100), Duration::ZERO);
+fn a_flood_that_never_becomes_an_answer_times_out() {
+    let server = repeating("", "HTTP/1.1 100 Continue\r\n\r\n".repeat(20), Duration::from_millis(10));
+    assert_all("timeout", &server.url(), "--rate 10 --duration 500ms --timeout 500ms");
+}
+
+#[test]
+fn a_flood_too_fast_to_read_is_left_and_never_passes() {
     for mode in MODES {
-        // Reading it can make the load late, so the requests may end up unmeasured.
+        let server = repeating("", "HTTP/1.1 100 Continue\r\n\r\n".repeat(100), Duration::ZERO);
         let result = probe(&server.url(), &format!("--rate 10 --duration 300ms --timeout 500ms {mode}"));
-        assert_eq!(result.failed + result.unmeasured, 3, "{result:?}");
+        assert!(!server.seen().is_empty(), "{result:?}");
+        // Reading it can make the load late, and the run must then say so.
+        let timeouts = result.errors.get("timeout").copied().unwrap_or(0);
+        assert_eq!((result.sent, timeouts + result.unmeasured), (timeouts, 3), "{result:?}");
+        assert!(result.blind.iter().all(|blind| blind.cause == "this machine was late"), "{result:?}");
+        assert!([1, 5].contains(&result.exit), "{result:?}");
     }
 }
 
@@ -190,8 +202,18 @@ fn the_request_is_sent_as_asked_past_any_proxy_and_its_secrets_are_not_shown() {
         for header in ["host: shop.test", "x-token: hunter2", "authorization: Basic YW5uOnBAc3M="] {
             assert!(text.lines().any(|line| line == header), "{text}");
         }
-        assert!(!["hunter2", "p%40ss"].iter().any(|secret| format!("{result:?}").contains(secret)), "{result:?}");
+        assert!(!["hunter2", "p%40ss"].iter().any(|secret| result.output.contains(secret)), "{result:?}");
     }
+}
+
+#[test]
+fn flags_are_not_held_to_a_playbooks_limits() {
+    let server = Server::new(ok);
+    assert_healthy(&probe(
+        &server.url(),
+        "--rate 10 --duration 1s --timeout 301s -H 'A: ${b}' -H 'a: c' --expect-body ''",
+    ));
+    assert!(server.seen()[0].text.contains("a: ${b}\r\na: c\r\n"), "{:?}", server.seen());
 }
 
 #[test]
@@ -299,8 +321,9 @@ fn a_pause_is_unmeasured_time_and_no_gap_also_for_requests_in_flight() {
     for result in children.map(finish) {
         assert_healthy(&result);
         let pause = result.blind.iter().find(|blind| blind.duration_s >= 3.9).unwrap_or_else(|| panic!("{result:?}"));
+        assert_eq!(result.exit, 5);
         assert_eq!(pause.cause, "this machine was late");
-        assert!(result.latency_ms.unwrap().max < 3_900.0, "{result:?}");
+        assert!(result.latency_ms.as_ref().unwrap().max < 3_900.0, "{result:?}");
     }
 }
 
@@ -313,7 +336,7 @@ fn a_timeout_that_falls_in_a_pause_is_not_the_targets() {
     sleep(Duration::from_millis(4_500));
     signal(&child, Signal::CONT);
     let result = finish(child);
-    assert_eq!((result.sent, result.unmeasured), (0, 30));
+    assert_eq!((result.sent, result.unmeasured, result.exit), (0, 30, 5));
 }
 
 #[test]
@@ -323,7 +346,7 @@ fn ctrl_c_does_not_wait_out_a_long_timeout() {
     server.wait_for(2);
     signal(&child, Signal::INT);
     let result = finish(child);
-    assert!(result.sent == 0 && result.unmeasured >= 2, "{result:?}");
+    assert!(result.sent == 0 && result.unmeasured >= 2 && result.exit == 5, "{result:?}");
 }
 
 #[test]
@@ -342,7 +365,7 @@ fn the_soft_limit_on_descriptors_is_raised_and_a_hard_one_is_explained() {
 
     let raised = finish(under("-Sn 32"));
     assert!(raised.blind.iter().all(|blind| !blind.cause.contains("descriptors")), "{raised:?}");
-    assert_eq!(raised.gaps[0].kind, GapKind::Total);
+    assert_eq!(raised.gaps[0].kind, "total");
 }
 
 #[test]
@@ -374,6 +397,8 @@ fn bad_input_is_explained_without_its_secrets_and_sends_nothing() {
         (http.clone(), "--header-env A=GAMEDAY_UNSET", "GAMEDAY_UNSET"),
         (http.clone(), "--pool 4", "--connections reused"),
         (http, "--insecure", "https://"),
+        (https.clone(), "--insecure --ca Cargo.toml", "--ca cannot be used with --insecure"),
+        (https.clone(), "-X HEAD --expect-body ok", "HEAD has no body"),
         (https.clone(), "--ca missing.pem", "cannot read missing.pem"),
         (https.clone(), "--ca Cargo.toml", "Cargo.toml holds no PEM certificate"),
         (https, "--insecure --server-name 127.0.0.1", "not a DNS name"),

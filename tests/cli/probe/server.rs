@@ -50,7 +50,6 @@ impl Server {
 
     /// Is `shop.test`, and wants a client certificate. Writes `ca.pem`, `cert.pem` and `key.pem`.
     pub fn secure(folder: &Path) -> Self {
-        gameday::crypto::install();
         let mut authority = CertificateParams::default();
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         authority.distinguished_name.push(rcgen::DnType::CommonName, "test authority");
@@ -61,7 +60,8 @@ impl Server {
             std::fs::write(folder.join(name).with_extension("pem"), pem).unwrap();
         }
 
-        let provider = rustls::crypto::CryptoProvider::get_default().unwrap();
+        #[allow(deprecated, reason = "ring is the one provider that is built")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
         let mut roots = RootCertStore::empty();
         roots.add(authority.der().clone()).unwrap();
         let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build().unwrap();

@@ -10,13 +10,13 @@ use crate::model::Time;
 pub const LATE: Duration = Duration::from_millis(50);
 pub const BEAT: Duration = Duration::from_millis(10);
 
-/// Used from one thread only; the atomics just let its tasks share it.
-pub struct Pulse {
+/// Adds up the time for which the load's thread missed its beats. The atomics only let that thread's tasks share it.
+pub struct PauseDetector {
     last_beat: AtomicU64,
     paused: AtomicU64,
 }
 
-impl Pulse {
+impl PauseDetector {
     pub fn new(now: Time) -> Self {
         Self { last_beat: now.0.into(), paused: 0.into() }
     }

@@ -9,10 +9,11 @@ use http::Request;
 use http_body_util::Full;
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
-use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::Trouble;
-use super::answer::{Answer, Judge};
+use super::response::ResponseCheck;
+use crate::probe::RequestError;
+use crate::probe::dialer::Stream;
+use crate::probe::protocol::Answer;
 
 /// Also the longest response head.
 const MOST_BUFFERED: usize = 128 << 10;
@@ -21,12 +22,10 @@ const MOST_BUFFERED: usize = 128 << 10;
 /// once for each connection, and hyper would call it sent while its tail still waited.
 const MOST_COPIED: usize = 4 << 10;
 
-pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
-
+/// The future that moves the bytes of a connection.
 type Driver = http1::Connection<TokioIo<Box<dyn Stream>>, Full<Bytes>>;
 
+/// An open HTTP/1.1 connection.
 pub struct Connection {
     sender: http1::SendRequest<Full<Bytes>>,
     /// `None` once the connection has ended.
@@ -34,7 +33,8 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub async fn over(stream: Box<dyn Stream>, body_bytes: usize) -> Result<Self, Trouble> {
+    /// Starts HTTP on a stream, for requests whose body is this long.
+    pub async fn over(stream: Box<dyn Stream>, body_bytes: usize) -> Result<Self, RequestError> {
         let mut builder = http1::Builder::new();
         builder.max_buf_size(MOST_BUFFERED).writev(body_bytes > MOST_COPIED);
         let (sender, driver) = builder.handshake(TokioIo::new(stream)).await?;
@@ -48,9 +48,10 @@ impl Connection {
         self.driver.is_some() && self.sender.is_ready()
     }
 
-    pub async fn exchange(&mut self, request: Request<Bytes>, judge: &Judge) -> Answer {
+    /// Sends a request, and checks its response.
+    pub async fn exchange(&mut self, request: Request<Bytes>, check: &ResponseCheck) -> Answer {
         let response = self.sender.send_request(request.map(Full::new));
-        let mut answer = pin!(async { judge.read(response.await?).await });
+        let mut answer = pin!(async { check.read(response.await?).await });
         std::future::poll_fn(|context| {
             // The request hears of the connection's errors too.
             self.driver.take_if(|driver| driver.poll_unpin(context).is_ready());

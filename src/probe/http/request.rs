@@ -12,9 +12,9 @@ use crate::playbook::Secret;
 
 const AGENT: &str = concat!("gameday/", env!("CARGO_PKG_VERSION"));
 
-/// Has no `Debug`, since any part of it may be secret.
+/// A request that is ready to send. It has no `Debug`, since any part of it may be secret.
 #[derive(Clone)]
-pub struct Template {
+pub struct PreparedRequest {
     pub method: Method,
     /// Its credentials have moved to a header.
     pub url: Url,
@@ -23,7 +23,7 @@ pub struct Template {
     pub body: Bytes,
 }
 
-impl Template {
+impl PreparedRequest {
     pub fn new(method: Method, url: &str, headers: &[(HeaderName, Secret)], body: Bytes) -> anyhow::Result<Self> {
         let mut url = Url::parse(url).context("the URL is not valid")?;
         ensure!(matches!(url.scheme(), "http" | "https"), "the URL must start with http:// or https://");

@@ -1,22 +1,23 @@
 //! Sorts errors into the target's failures and this machine's own.
 
 use std::error::Error;
+use std::time::Duration;
 use std::{fmt, io};
 
 use rustix::io::Errno;
 
 use super::resolver::Unresolved;
 use crate::journal::requests::{Blindness, Class, Outcome};
-use crate::text::clipped;
+use crate::text::{clipped, seconds};
 
 /// Why a request did not succeed. The cause holds no URL or header.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Trouble {
+pub struct RequestError {
     pub outcome: Outcome,
     pub cause: String,
 }
 
-impl Trouble {
+impl RequestError {
     pub(super) fn failed(class: Class, cause: impl Into<String>) -> Self {
         Self { outcome: Outcome::Failed(class), cause: cause.into() }
     }
@@ -25,7 +26,11 @@ impl Trouble {
         Self { outcome: Outcome::Unmeasured(why), cause: cause.into() }
     }
 
-    /// `None` if the trouble was not the target's.
+    pub(super) fn timed_out(timeout: Duration) -> Self {
+        Self::failed(Class::Timeout, format!("no complete answer within {}", seconds(timeout.as_secs_f64())))
+    }
+
+    /// The class of the failure; `None` if the error was not the target's.
     pub fn class(&self) -> Option<Class> {
         match self.outcome {
             Outcome::Failed(class) => Some(class),
@@ -33,17 +38,22 @@ impl Trouble {
         }
     }
 
-    /// The innermost error that is recognised decides, since the outer ones only name the phase.
-    fn classify(error: &(dyn Error + 'static)) -> Self {
+    /// Sorts an error; `of_protocol` recognises a protocol's own. The innermost error that is recognised decides,
+    /// since the outer ones only name the phase.
+    pub(super) fn classify(
+        error: &(dyn Error + 'static),
+        of_protocol: fn(&(dyn Error + 'static)) -> Option<Class>,
+    ) -> Self {
         let chain: Vec<_> = std::iter::successors(Some(error), |error| inner(*error)).collect();
-        let outcome = chain.iter().rev().find_map(|error| recognise(*error));
+        let outcome =
+            chain.iter().rev().find_map(|error| of_protocol(*error).map(Outcome::Failed).or_else(|| recognise(*error)));
         let cause = chain.last().map(ToString::to_string).unwrap_or_default();
         let cause = cause.split(" (os error").next().unwrap_or_default();
         Self { outcome: outcome.unwrap_or(Outcome::Failed(Class::Reset)), cause: clipped(cause, 300) }
     }
 }
 
-/// `io::Error::source` skips the error that it wraps.
+/// The error that this one wraps, which `io::Error::source` would skip.
 fn inner<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 'static)> {
     match error.downcast_ref::<io::Error>() {
         Some(error) => error.get_ref().map(|wrapped| wrapped as _),
@@ -56,8 +66,6 @@ fn recognise(error: &(dyn Error + 'static)) -> Option<Outcome> {
         Some(Outcome::Failed(Class::Dns))
     } else if error.is::<rustls::Error>() {
         Some(Outcome::Failed(Class::Tls))
-    } else if let Some(error) = error.downcast_ref::<hyper::Error>() {
-        error.is_parse().then_some(Outcome::Failed(Class::Body))
     } else {
         recognise_io(error.downcast_ref()?)
     }
@@ -76,38 +84,20 @@ fn recognise_io(error: &io::Error) -> Option<Outcome> {
         Kind::HostUnreachable | Kind::NetworkUnreachable | Kind::NetworkDown | Kind::PermissionDenied => {
             Class::Unreachable
         }
-        // How hyper reports broken chunks.
+        // How a protocol's decoder reports broken framing.
         Kind::InvalidData | Kind::InvalidInput => Class::Body,
         _ => return None,
     };
     Some(Outcome::Failed(class))
 }
 
-impl From<io::Error> for Trouble {
+impl From<io::Error> for RequestError {
     fn from(error: io::Error) -> Self {
-        Self::classify(&error)
+        Self::classify(&error, |_| None)
     }
 }
 
-impl From<hyper::Error> for Trouble {
-    fn from(error: hyper::Error) -> Self {
-        Self::classify(&error)
-    }
-}
-
-impl From<reqwest::Error> for Trouble {
-    fn from(error: reqwest::Error) -> Self {
-        Self::classify(&error.without_url())
-    }
-}
-
-impl From<std::convert::Infallible> for Trouble {
-    fn from(never: std::convert::Infallible) -> Self {
-        match never {}
-    }
-}
-
-impl fmt::Display for Trouble {
+impl fmt::Display for RequestError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} ({})", self.cause, self.class().map_or("unmeasured", Class::name))
     }

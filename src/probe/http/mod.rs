@@ -1,0 +1,85 @@
+//! HTTP/1.1, as a protocol of the load and for single requests.
+
+mod connection;
+mod errors;
+mod relay;
+mod request;
+mod response;
+mod single_request;
+
+use anyhow::Context;
+use bytes::Bytes;
+use connection::Connection;
+use http::header::CONNECTION;
+use http::{HeaderValue, Method};
+pub use relay::{Relay, RelayFailed, Relayed};
+use request::PreparedRequest;
+pub use response::MOST_BODY_BYTES;
+use response::ResponseCheck;
+pub use single_request::request_once;
+
+use super::RequestError;
+use super::dialer::{Destination, Stream};
+use super::protocol::{Answer, Description, Protocol};
+use super::tls::Handshake;
+use crate::model::Connections;
+use crate::playbook::{self, Secret};
+
+/// One target's HTTP request, and the check of its response.
+pub struct Http {
+    request: PreparedRequest,
+    check: ResponseCheck,
+}
+
+impl Http {
+    /// Reads the request's secrets. The errors hold none.
+    pub fn new(settings: &playbook::Http, url: &str) -> anyhow::Result<Self> {
+        let body = settings.body.as_ref().map(Secret::reveal).transpose().context("body")?.unwrap_or_default();
+        Ok(Self {
+            request: PreparedRequest::new(settings.method.clone(), url, &settings.headers, body.into())?,
+            check: ResponseCheck::expecting(&settings.expect, settings.backend_header.clone()),
+        })
+    }
+
+    /// A `HEAD` over fresh connections, which any response satisfies.
+    pub fn any_answer(url: &str) -> anyhow::Result<Self> {
+        let request = PreparedRequest::new(Method::HEAD, url, &[], Bytes::new())?;
+        Self { request, check: ResponseCheck::AnyAnswer }.over(Connections::Fresh)
+    }
+
+    /// The same request, as it is written on this kind of connection to the server itself.
+    pub fn over(self, connections: Connections) -> anyhow::Result<Self> {
+        let mut request = self.request.direct()?;
+        if connections == Connections::Fresh {
+            request.headers.entry(CONNECTION).or_insert(HeaderValue::from_static("close"));
+        }
+        Ok(Self { request, ..self })
+    }
+}
+
+impl Protocol for Http {
+    type Connection = Connection;
+
+    fn destination(&self) -> Destination {
+        let request = &self.request;
+        let handshake =
+            request.is_https().then(|| Handshake { alpn: b"http/1.1", addressed_to: request.host_override() });
+        Destination { host: request.host(), port: request.port(), handshake }
+    }
+
+    fn open(&self, stream: Box<dyn Stream>) -> impl Future<Output = Result<Connection, RequestError>> + Send {
+        Connection::over(stream, self.request.body.len())
+    }
+
+    fn exchange(&self, connection: &mut Connection) -> impl Future<Output = Answer> + Send {
+        connection.exchange(self.request.to_http(), &self.check)
+    }
+
+    fn is_reusable(connection: &mut Connection) -> bool {
+        connection.poll_reusable()
+    }
+
+    fn describe(&self) -> Description {
+        Description { method: self.request.method.to_string(), expect: self.check.in_words() }
+    }
+}

@@ -1,0 +1,38 @@
+//! What the load needs of a protocol. Pacing, dialling, source ports, TLS and pooling are the same for all.
+
+use std::sync::Arc;
+
+use super::RequestError;
+use super::dialer::{Destination, Stream};
+
+/// How a request ended: with the name of the backend that served it, if that is known, or with an error.
+pub type Answer = Result<Option<Arc<str>>, RequestError>;
+
+/// One target's request and the check of its answer, in the protocol that the target speaks. Nothing in it has a
+/// deadline: the caller drops the future.
+pub trait Protocol: Send + Sync {
+    /// A stream that is ready for requests, one at a time.
+    type Connection: Send;
+
+    /// Where to dial.
+    fn destination(&self) -> Destination;
+
+    /// Does whatever must come before the first request on a stream.
+    fn open(&self, stream: Box<dyn Stream>) -> impl Future<Output = Result<Self::Connection, RequestError>> + Send;
+
+    /// Sends the request, and reads and checks its answer.
+    fn exchange(&self, connection: &mut Self::Connection) -> impl Future<Output = Answer> + Send;
+
+    /// Whether an idle connection can carry another request.
+    fn is_reusable(connection: &mut Self::Connection) -> bool;
+
+    /// The request and its check, for the record.
+    fn describe(&self) -> Description;
+}
+
+/// What a run's record says about a target's request. It holds no secret.
+pub struct Description {
+    pub method: String,
+    /// What counts as a success, in words.
+    pub expect: String,
+}

@@ -1,19 +1,20 @@
 //! Reads what `kubectl get -o json` or `-o yaml` printed, an object at a time, since it can be gigabytes.
 
-mod entry;
+mod walker;
 mod yaml;
 
 use std::collections::HashSet;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufReader, Read};
 
 use anyhow::{Result, bail};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Deserialize;
 use serde::de::{DeserializeSeed, Deserializer};
 
 use crate::k8s::objects::{
     AUTOSCALER_STATUS, ConfigMap, Event, Metadata, Pod, Resource, Snapshot, Timestamp, Workload,
 };
-use entry::Entry;
+use walker::ListWalker;
 
 const BUFFER: usize = 1 << 16;
 
@@ -25,26 +26,25 @@ pub struct Saved {
 }
 
 impl Saved {
+    /// Adds the objects of one file: JSON or YAML, as UTF-8 or as UTF-16 with a byte order mark.
     pub fn read(&mut self, input: impl Read) -> Result<()> {
-        let mut input = BufReader::with_capacity(BUFFER, input);
-        match input.fill_buf()? {
-            [0xEF, 0xBB, 0xBF, ..] => input.consume(3),
-            // What `>` writes in Windows PowerShell.
-            [0xFF, 0xFE, ..] => return self.read(from_utf16(input)?.as_bytes()),
-            _ => {}
-        }
-        match input.fill_buf()?.trim_ascii_start() {
+        let mut text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
+        // The decoder's first read gives only the bytes that it peeked at, which may all be blank.
+        let mut start = Vec::new();
+        text.by_ref().take(BUFFER as u64).read_to_end(&mut start)?;
+        let input = BufReader::with_capacity(BUFFER, start.as_slice().chain(text));
+        match start.trim_ascii_start() {
             [b'{' | b'[', ..] => self.read_json(input),
             _ => yaml::read(input, self),
         }
     }
 
-    /// Takes the buffer by value: through a reference, the parser's bytewise reads take twice as long.
+    /// Reads JSON. It takes the buffer by value: through a reference, the parser's bytewise reads take twice as long.
     fn read_json(&mut self, input: BufReader<impl Read>) -> Result<()> {
         let mut json = serde_json::Deserializer::from_reader(input);
         // The outputs of several commands may follow one another.
         loop {
-            Entry::of(self).deserialize(&mut json)?;
+            ListWalker::of(self).deserialize(&mut json)?;
             if json.end().is_ok() {
                 return Ok(());
             }
@@ -56,6 +56,8 @@ impl Saved {
         self.present.extend(more.present);
     }
 
+    /// The snapshot of all that was read.
+    ///
     /// A file does not say when it was saved, so its newest timestamp stands in, and no age is overstated.
     pub fn finish(self) -> Result<Snapshot> {
         let Self { mut snapshot, present } = self;
@@ -145,13 +147,6 @@ fn newest(snapshot: &Snapshot) -> Option<Timestamp> {
     changes.chain(births).chain(snapshot.events.iter().map(Event::last_seen)).max().flatten()
 }
 
-fn from_utf16(mut input: impl Read) -> Result<String> {
-    let mut bytes = Vec::new();
-    input.read_to_end(&mut bytes)?;
-    let units: Vec<_> = bytes.as_chunks().0.iter().skip(1).map(|pair| u16::from_le_bytes(*pair)).collect();
-    Ok(String::from_utf16(&units)?)
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::Value;
@@ -176,16 +171,18 @@ mod tests {
         let list: Value = serde_json::from_str(LIST).unwrap();
         let yaml = |value: &Value| serde_yaml::to_string(value).unwrap();
         let documents: String = list["items"].as_array().unwrap().iter().map(|it| yaml(it) + "---\n").collect();
-        let utf16: Vec<_> = format!("\u{feff}{LIST}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let utf16 = [u16::to_le_bytes, u16::to_be_bytes]
+            .map(|bytes| format!("\u{feff}{LIST}").encode_utf16().flat_map(bytes).collect());
         let forms = [
             LIST.to_owned(),
             format!("\u{feff}\n{LIST}\n{LIST}\n"),
+            format!("\r\n\r\n{LIST}{LIST}"),
             list["items"].to_string(),
             yaml(&list),
             yaml(&list).replace('\n', "\r\n"),
             documents,
         ];
-        for form in forms.map(String::into_bytes).into_iter().chain([utf16]) {
+        for form in forms.map(String::into_bytes).into_iter().chain(utf16) {
             let snapshot = read(&form).unwrap();
             assert_eq!((snapshot.nodes.len(), snapshot.pods.len()), (1, 1));
             assert_eq!(*snapshot.slices[0].endpoints[0].addresses, ["10.0.0.1"]);

@@ -11,11 +11,12 @@ use anyhow::{Context, Result};
 use serde::de::DeserializeSeed;
 
 use super::Saved;
-use super::entry::Entry;
+use super::walker::ListWalker;
 
 pub const BATCH_BYTES: usize = 1 << 20;
 const MOST_THREADS: usize = 8;
 
+/// Whole items of the list, which one thread parses.
 #[derive(Default)]
 struct Batch {
     text: String,
@@ -103,7 +104,7 @@ impl Batch {
     fn parse(&self) -> Result<Saved> {
         let mut saved = Saved::default();
         let mut documents = serde_yaml::Deserializer::from_str(&self.text);
-        let read = documents.try_for_each(|document| Entry::of(&mut saved).deserialize(document));
+        let read = documents.try_for_each(|document| ListWalker::of(&mut saved).deserialize(document));
         match self.skipped {
             0 => read?,
             skipped => read.with_context(|| format!("counting from line {}", skipped + 1))?,

@@ -10,14 +10,14 @@ use serde_json::Value;
 use super::Saved;
 use crate::k8s::objects::Resource;
 
-/// An object, or a list of them.
-pub struct Entry<'a> {
+/// Reads an object, or a list of them, into `Saved`.
+pub struct ListWalker<'a> {
     saved: &'a mut Saved,
     /// The items of the API's own lists, such as a `PodList`, do not state their kind.
     implied_kind: Option<&'a str>,
 }
 
-impl<'de> DeserializeSeed<'de> for Entry<'_> {
+impl<'de> DeserializeSeed<'de> for ListWalker<'_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
@@ -25,7 +25,7 @@ impl<'de> DeserializeSeed<'de> for Entry<'_> {
     }
 }
 
-impl<'de> Visitor<'de> for Entry<'_> {
+impl<'de> Visitor<'de> for ListWalker<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -46,7 +46,7 @@ impl<'de> Visitor<'de> for Entry<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        while items.next_element_seed(Entry { saved: self.saved, implied_kind: self.implied_kind })?.is_some() {}
+        while items.next_element_seed(ListWalker { saved: self.saved, implied_kind: self.implied_kind })?.is_some() {}
         Ok(())
     }
 
@@ -59,7 +59,7 @@ impl<'de> Visitor<'de> for Entry<'_> {
                     is_list = true;
                     let implied_kind =
                         kind.as_deref().and_then(|kind| kind.strip_suffix("List")).filter(|kind| !kind.is_empty());
-                    map.next_value_seed(Entry { saved: self.saved, implied_kind })?;
+                    map.next_value_seed(ListWalker { saved: self.saved, implied_kind })?;
                 }
                 "kind" => is_list = kind.insert(map.next_value()?).ends_with("List"),
                 _ => {
@@ -80,7 +80,7 @@ impl<'de> Visitor<'de> for Entry<'_> {
     }
 }
 
-impl<'a> Entry<'a> {
+impl<'a> ListWalker<'a> {
     pub fn of(saved: &'a mut Saved) -> Self {
         Self { saved, implied_kind: None }
     }

@@ -16,6 +16,7 @@ pub mod cli;
 pub mod clock;
 pub mod command;
 pub mod crypto;
+pub mod discovery;
 pub mod drill;
 pub mod faults;
 pub mod journal;

@@ -1,3 +1,5 @@
+//! `gameday runner`, which is what the pod of an in-cluster drill runs.
+
 use crate::k8s::client::Access;
 use crate::remote::runner;
 use crate::terminal::exit::{Exit, Failure};

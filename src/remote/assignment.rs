@@ -6,6 +6,7 @@ use anyhow::Context;
 use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
 
+use crate::k8s::client::manifests::ObjectPath;
 use crate::playbook::{self, Playbook};
 use crate::terminal::exit::Failure;
 
@@ -14,8 +15,8 @@ pub const FOLDER: &str = "/etc/gameday";
 pub const ASSIGNMENT: &str = "assignment.json";
 pub const PLAYBOOK: &str = "playbook.yaml";
 
-/// This is a stored format: a CronJob outlives the gameday that printed it. An older image refuses
-/// a field that it does not know, since that may be a guard.
+/// A runner's orders. This is a stored format: a CronJob outlives the gameday that printed it. An older image
+/// refuses a field that it does not know, since that may be a guard.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Assignment {
@@ -27,6 +28,7 @@ pub struct Assignment {
     pub occasion: Occasion,
 }
 
+/// Whether a drill was started by hand or by a CronJob, with what each has to say.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Occasion {
@@ -37,8 +39,8 @@ pub enum Occasion {
         context: Option<String>,
         /// Those of the plan that the user said yes to.
         nodes: Vec<String>,
-        /// The API path of the object that owns all the others, for the runner to delete when it ends.
-        owner: String,
+        /// The object that owns all the others, for the runner to delete when it ends.
+        owner: ObjectPath,
     },
     Scheduled {
         cron: String,
@@ -51,6 +53,7 @@ impl Assignment {
         serde_json::to_string_pretty(self).expect("it has only string keys") + "\n"
     }
 
+    /// Reads the one that is mounted in this pod.
     pub fn read() -> Result<Self, Failure> {
         let path = Path::new(FOLDER).join(ASSIGNMENT);
         let text = std::fs::read(&path).with_context(|| {
@@ -62,6 +65,7 @@ impl Assignment {
         })
     }
 
+    /// Reads the playbook that is mounted in this pod, with its files and its guard as they are here.
     pub fn playbook(&self) -> Result<Playbook, Failure> {
         let path = Path::new(FOLDER).join(PLAYBOOK);
         let text = std::fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()));
@@ -89,6 +93,7 @@ impl TlsFile<'_> {
     }
 }
 
+/// The certificates and keys that a playbook's targets name.
 pub fn tls_files(playbook: &mut Playbook) -> Vec<TlsFile<'_>> {
     let mut files = Vec::new();
     for (index, target) in playbook.targets.iter_mut().enumerate() {
@@ -111,5 +116,15 @@ mod tests {
             "occasion": {"scheduled": {"cron": "0 11 * * TUE#1", "timezone": "Europe/Berlin"}}}"#;
         let occasion = Occasion::Scheduled { cron: "0 11 * * TUE#1".into(), timezone: chrono_tz::Europe::Berlin };
         assert_eq!(serde_json::from_str::<Assignment>(printed).unwrap().occasion, occasion);
+    }
+
+    #[test]
+    fn the_assignment_of_a_single_run_is_written_as_version_0_1_reads_it() {
+        let owner = crate::remote::manifests::rbac::cluster_role_path("gameday-1", "shop");
+        let occasion = Occasion::Once { rounds: 2, seed: 7, context: None, nodes: vec!["n1".into()], owner };
+        let written = serde_json::json!({"once": {"rounds": 2, "seed": 7, "context": null, "nodes": ["n1"],
+            "owner": "/apis/rbac.authorization.k8s.io/v1/clusterroles/gameday-1.shop"}});
+        assert_eq!(serde_json::to_value(&occasion).unwrap(), written);
+        assert_eq!(serde_json::from_value::<Occasion>(written).unwrap(), occasion);
     }
 }

@@ -14,6 +14,7 @@ use croner::parser::{CronParser, Seconds};
 const CALENDAR_CYCLE: usize = 28 * 365 + 7;
 const WEEKDAYS: [&str; 7] = ["SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"];
 
+/// A cron expression in a time zone.
 pub struct Calendar {
     expression: String,
     cron: Cron,

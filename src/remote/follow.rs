@@ -8,24 +8,26 @@ use http_body_util::BodyExt;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::tail::Tail;
-use super::{job, run_id, start};
-use crate::k8s::client::archive::Shelf;
-use crate::k8s::client::jobs::{self, Job};
+use super::exit::RunnerExit;
+use super::log_tail::LogTail;
+use super::manifests::job;
+use super::{run_id, startup};
+use crate::k8s::client::archive::RunArchive;
+use crate::k8s::client::jobs::JobHandle;
 use crate::k8s::client::{ApiError, lease};
 use crate::k8s::objects::Pod;
 use crate::terminal::display::Display;
 use crate::terminal::exit::{Exit, Failure};
 use crate::text::seconds;
 
-/// A pod that takes longer than this to go is probably on a dead node.
+/// How long to wait for a pod to go. One that takes longer is probably on a dead node.
 pub const POD_REMOVAL: Duration = Duration::from_secs(20);
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 const API_PATIENCE: Duration = Duration::from_mins(3);
-/// A drill writes several lines a second, so a log as silent as this has lost its connection.
+/// The silence after which a log has lost its connection, since a drill writes several lines a second.
 const SILENT_LOG: Duration = Duration::from_secs(10);
 
-/// SIGHUP is not among them: it means that the terminal is gone, which the drill is meant to outlive.
+/// SIGINT and SIGTERM. SIGHUP means that the terminal is gone, which the drill is meant to outlive.
 pub struct Interrupts([Signal; 2]);
 
 impl Interrupts {
@@ -45,14 +47,14 @@ impl Interrupts {
 
 /// What was seen of a Job whose pods have all ended.
 pub struct Followed {
-    pub tail: Tail,
+    pub tail: LogTail,
     /// Why the Job was withdrawn, if it was.
     pub withdrawn: Option<Failure>,
 }
 
-/// An error means that the Job was left to finish by itself.
+/// Shows a Job's drill until its pods have ended. An error means that the Job was left to finish by itself.
 pub async fn follow(
-    job: &Job<'_>,
+    job: &JobHandle<'_>,
     operator: &str,
     grace: Duration,
     interrupts: &mut Interrupts,
@@ -66,7 +68,7 @@ pub async fn follow(
     };
     let outcome = tokio::select! {
         outcome = follower.until_over(grace) => outcome,
-        left = follower.pass_on(interrupts, operator) => Err(left),
+        left = follower.forward_interrupts(interrupts, operator) => Err(left),
         never = follower.read_log() => match never {},
         never = async {
             loop {
@@ -80,17 +82,18 @@ pub async fn follow(
     outcome.map(|()| Followed { tail: follower.tail.take(), withdrawn: follower.withdrawn.take() })
 }
 
+/// The state that the concurrent parts of [`follow`] share.
 struct Follower<'a> {
-    job: &'a Job<'a>,
+    job: &'a JobHandle<'a>,
     display: Display,
-    tail: RefCell<Tail>,
+    tail: RefCell<LogTail>,
     /// The name of the latest pod that has started.
     runner: RefCell<Option<String>>,
     withdrawn: Cell<Option<Failure>>,
 }
 
 /// What `until_over` remembers from one look to the next.
-struct Progress {
+struct WatchState {
     /// When a pod last ran, or else when the Job was made.
     idle_since: Instant,
     over_since: Option<Instant>,
@@ -98,14 +101,15 @@ struct Progress {
 }
 
 impl Follower<'_> {
+    /// Polls the Job until it has ended, and waits up to `grace` for its pods.
     async fn until_over(&self, grace: Duration) -> Result<(), Failure> {
-        let mut progress = Progress { idle_since: Instant::now(), over_since: None, said: String::new() };
+        let mut state = WatchState { idle_since: Instant::now(), over_since: None, said: String::new() };
         let mut answered = Instant::now();
         loop {
-            match self.look(&mut progress).await {
+            match self.look(&mut state).await {
                 Ok(true) => return Ok(()),
                 // A pod on a dead node is never seen to end.
-                Ok(false) if progress.over_since.is_some_and(|since| since.elapsed() > grace) => return Ok(()),
+                Ok(false) if state.over_since.is_some_and(|since| since.elapsed() > grace) => return Ok(()),
                 Ok(false) => answered = Instant::now(),
                 Err(error) if answered.elapsed() > API_PATIENCE => {
                     let silence = seconds(API_PATIENCE.as_secs_f64());
@@ -114,58 +118,58 @@ impl Follower<'_> {
                         format!("lost sight of the drill for {silence} ({error})"),
                     ));
                 }
-                Err(error) => self.tell_once(&mut progress, format!("Lost sight of the drill, which goes on: {error}")),
+                Err(error) => self.tell_once(&mut state, format!("Lost sight of the drill, which goes on: {error}")),
             }
             sleep(LOOK_EVERY).await;
         }
     }
 
-    /// Returns whether the Job and its pods have ended.
-    async fn look(&self, progress: &mut Progress) -> Result<bool, ApiError> {
+    /// Looks at the Job once, withdraws it if it cannot start, and returns whether it and its pods have ended.
+    async fn look(&self, state: &mut WatchState) -> Result<bool, ApiError> {
         let is_over = self.job.is_over().await?;
         let pods = self.job.pods().await?;
         let has_started = |pod: &&Pod| pod.status.phase == "Running" || pod.is_finished();
         if let Some(pod) = pods.iter().rfind(has_started) {
             self.runner.replace(Some(pod.metadata.name.clone()));
         }
-        let shelf = Shelf { cluster: self.job.cluster.clone(), run: self.job.uid.to_owned() };
+        let archive = RunArchive::new(self.job.cluster, self.job.uid);
         if is_over {
-            let lingers = progress.over_since.get_or_insert_with(Instant::now).elapsed() > POD_REMOVAL;
-            let has_ending = lingers && shelf.read().await?.is_some_and(|kept| kept.ending().is_some());
-            return Ok(has_ending || pods.iter().all(Pod::is_finished));
+            let lingers = state.over_since.get_or_insert_with(Instant::now).elapsed() > POD_REMOVAL;
+            let has_exit = lingers && archive.read().await?.is_some_and(|run| RunnerExit::of(&run).is_some());
+            return Ok(has_exit || pods.iter().all(Pod::is_finished));
         }
-        let trouble = match pods.last() {
+        let cannot_start = match pods.last() {
             Some(pod) if has_started(&pod) => {
-                progress.idle_since = Instant::now();
-                (pod.is_finished() && shelf.read().await?.is_none()).then(|| start::last_words(pod))
+                state.idle_since = Instant::now();
+                (pod.is_finished() && archive.read().await?.is_none()).then(|| startup::early_exit(pod))
             }
             pod => {
                 let events = self.job.events(pod.map_or(self.job.uid, |pod| &pod.metadata.uid)).await;
-                let holdup = start::holdup(pod, &events);
-                let waited = progress.idle_since.elapsed();
+                let delay = startup::start_delay(pod, &events);
+                let waited = state.idle_since.elapsed();
                 // A second pod comes only after the Job's back-off.
-                let patience = holdup.patience
+                let patience = delay.patience
                     + if self.runner.borrow().is_some() { Duration::from_secs(30) } else { Duration::ZERO };
                 if waited < patience && waited > Duration::from_secs(3) {
-                    self.tell_once(progress, format!("Waiting for the Job: {}", holdup.why));
+                    self.tell_once(state, format!("Waiting for the Job: {}", delay.why));
                 }
-                (waited >= patience).then_some(holdup.why)
+                (waited >= patience).then_some(delay.why)
             }
         };
-        if let Some(why) = trouble {
+        if let Some(why) = cannot_start {
             self.withdraw(Failure::refused(format!("Job {} cannot start: {why}", self.job.name))).await?;
         }
         Ok(false)
     }
 
-    /// A pod that has just begun gets SIGTERM, and keeps its rights until it has restored.
+    /// Deletes the Job. A pod that has just begun gets SIGTERM, and keeps its rights until it has restored.
     async fn withdraw(&self, why: Failure) -> Result<(), ApiError> {
         self.withdrawn.set(self.withdrawn.take().or(Some(why)));
-        jobs::delete(self.job.cluster, &self.job.path()).await
+        self.job.delete().await
     }
 
-    /// Returns at the second interrupt.
-    async fn pass_on(&self, interrupts: &mut Interrupts, operator: &str) -> Failure {
+    /// Stops the drill at the first interrupt, and returns at the second.
+    async fn forward_interrupts(&self, interrupts: &mut Interrupts, operator: &str) -> Failure {
         interrupts.next().await;
         self.display.tell("Stopping the drill. A second Ctrl-C leaves at once.");
         let stop = async {
@@ -184,7 +188,7 @@ impl Follower<'_> {
         Failure::new(Exit::Aborted, "left before the drill had stopped")
     }
 
-    /// Through the Lease once the drill holds it, which leaves the Job there to replace a killed pod.
+    /// Stops the drill: through the Lease once it holds that, which leaves the Job there to replace a killed pod.
     async fn stop(&self, operator: &str) -> Result<(), ApiError> {
         let cluster = self.job.cluster;
         match lease::read(cluster).await?.filter(|lease| lease.run == run_id(self.job.uid)) {
@@ -193,26 +197,32 @@ impl Follower<'_> {
         }
     }
 
+    /// Feeds the latest pod's log to the tail, and reopens it whenever it ends.
     async fn read_log(&self) -> Infallible {
         loop {
             let runner = self.runner.borrow().clone();
             if let Some(pod) = runner {
                 let since = self.tail.borrow_mut().reopen();
-                // The display is all that depends on the log, so any trouble with it is just retried.
-                if let Ok(mut log) = self.job.log(&pod, job::CONTAINER, &since).await {
-                    while let Ok(Some(Ok(frame))) = timeout(SILENT_LOG, log.frame()).await {
-                        self.tail.borrow_mut().take(frame.data_ref().map_or(&[][..], |data| data));
+                // The archive has the journal too, so any trouble with the log is just retried.
+                match self.job.log(&pod, job::CONTAINER, &since).await {
+                    Ok(mut log) => {
+                        tracing::debug!(since, "reading the log of pod {pod}");
+                        while let Ok(Some(Ok(frame))) = timeout(SILENT_LOG, log.frame()).await {
+                            self.tail.borrow_mut().take(frame.data_ref().map_or(&[][..], |data| data));
+                        }
+                        tracing::debug!("the log of pod {pod} ended, broke or fell silent; reopening");
                     }
+                    Err(error) => error.log("reopening the log"),
                 }
             }
             sleep(LOOK_EVERY).await;
         }
     }
 
-    fn tell_once(&self, progress: &mut Progress, line: String) {
-        if line != progress.said {
+    fn tell_once(&self, state: &mut WatchState, line: String) {
+        if line != state.said {
             self.display.tell(&line);
-            progress.said = line;
+            state.said = line;
         }
     }
 

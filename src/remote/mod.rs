@@ -1,27 +1,30 @@
 //! Drills that run inside the cluster, once or on a schedule.
 //!
 //! ```text
-//! once     -> Job     -+-> a pod: runner -> ConfigMaps (cluster::archive) -> kept -> a run folder
+//! launch   -> Job     -+-> a pod: runner -> uploader -> the archive's ConfigMaps -> collect, fetch -> a run folder
 //! schedule -> CronJob -'             `----> the pod's log -> follow -> the live display
 //! ```
 
 mod assignment;
 mod calendar;
+mod collect;
+mod exit;
+pub mod fetch;
+mod fetched_run;
 mod follow;
-mod job;
-pub mod kept;
-mod once;
-mod placement;
-mod rbac;
+mod launch;
+mod log_tail;
+mod manifests;
 pub mod runner;
 pub mod schedule;
-mod start;
+mod startup;
 mod successor;
-mod tail;
+mod uploader;
 
-pub use calendar::Calendar;
-pub use once::run;
+pub use launch::run;
+pub use manifests::job::Image;
 
+// The flags of `gameday run` for a drill in the cluster. clap would make a doc comment the command's help.
 #[derive(Debug, Clone, clap::Args)]
 pub struct Flags {
     /// Run the drill as a Job inside the cluster, where ClusterIPs can be reached
@@ -35,6 +38,7 @@ pub struct Flags {
     pub image_pull_secret: Option<String>,
 }
 
+/// Parses the value of `--image`.
 pub fn image_name(text: &str) -> Result<String, &'static str> {
     let valid = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:@[]".contains(c));
     (valid && !text.contains("//"))
@@ -42,12 +46,13 @@ pub fn image_name(text: &str) -> Result<String, &'static str> {
         .ok_or("expected an image, such as registry.example.com/gameday:1")
 }
 
+/// Parses a flag that names a Kubernetes object.
 pub fn object_name(text: &str) -> Result<String, &'static str> {
     let valid = crate::playbook::is_object_name(text);
     valid.then(|| text.to_owned()).ok_or("expected a Kubernetes name: lower-case letters, digits and dashes")
 }
 
-/// A run's id, on Nodes and on the Lease, is the start of its Job's UID.
+/// A run's id, on Nodes and on the Lease: the start of its Job's UID.
 fn run_id(job_uid: &str) -> String {
     job_uid.chars().take(8).collect()
 }

@@ -1,26 +1,25 @@
-//! What a pod does. A Job's first pod drills and files the run; a later one only undoes what the first left.
+//! What a pod does. A Job's first pod drills and archives the run; a later one only undoes what the first left.
 
-use std::io::{Read, Seek, SeekFrom};
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::Path;
 
 use chrono::Utc;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::time::{Instant, sleep};
 
 use super::assignment::{Assignment, Occasion};
-use super::{Calendar, job, run_id, successor};
+use super::calendar::Calendar;
+use super::exit::RunnerExit;
+use super::manifests::job;
+use super::uploader::JournalUploader;
+use super::{run_id, successor};
 use crate::drill::{Options, Prepared};
-use crate::k8s::client::archive::{Ending, PIECE_BYTES, Shelf};
-use crate::k8s::client::{Access, Cluster, jobs};
+use crate::k8s::client::archive::RunArchive;
+use crate::k8s::client::{Access, Cluster, manifests};
 use crate::playbook::Playbook;
 use crate::terminal::exit::{Exit, Failure};
 use crate::terminal::output::say;
 use crate::{local, runs};
 
-/// What a killed runner can lose of a short drill. A long one is filed less often, to need few ConfigMaps.
-const FILE_EVERY: Duration = Duration::from_secs(10);
-
+/// Does this pod's part of a Job, and archives how it ended.
 pub async fn run(access: &Access, job: &str, job_uid: &str) -> Result<Exit, Failure> {
     // A container's first process never sees a signal for which it has no handler.
     let mut terminated = signal(SignalKind::terminate()).map_err(Failure::refused)?;
@@ -32,40 +31,37 @@ pub async fn run(access: &Access, job: &str, job_uid: &str) -> Result<Exit, Fail
         return Ok(Exit::Pass);
     }
     let cluster = access.connect().await?;
-    let shelf = Shelf { cluster: cluster.clone(), run: job_uid.to_owned() };
+    let archive = RunArchive::new(&cluster, job_uid);
     let playbook = assignment.playbook();
-    let is_first = shelf.begin(job, playbook.as_ref().map_or("", |playbook| &playbook.redacted)).await?;
+    let is_first = archive.begin(job, playbook.as_ref().map_or("", |playbook| &playbook.redacted)).await?;
 
-    let ending = if is_first {
+    let ended = if is_first {
         let prepared = tokio::select! {
             biased;
             _ = terminated.recv() => Err(Failure::new(Exit::Aborted, "its pod was stopped before anything was changed")),
             prepared = async { prepare(playbook?, &cluster, &assignment, job_uid).await } => prepared,
         };
-        let outcome =
-            async { drill_and_file(prepared?, &shelf, matches!(assignment.occasion, Occasion::Once { .. })).await }
-                .await;
+        // Whoever started a single run follows it in the pod's log.
+        let echo_journal = matches!(assignment.occasion, Occasion::Once { .. });
+        let outcome = async { drill_and_upload(prepared?, &archive, echo_journal).await }.await;
         let (exit, message) =
             outcome.map_or_else(|failure| (failure.exit, failure.message), |exit| (exit, String::new()));
-        Ending { exit, message, by_successor: false }
+        RunnerExit { exit, message, by_successor: false }
     } else {
         successor::tidy_up(&cluster, job_uid, playbook.ok().as_ref()).await
     };
-    if let Err(error) = shelf.end(&ending).await {
+    if let Err(error) = archive.end(&ended.to_record()).await {
         say(&format!("gameday: cannot file the run's ending: {error}"));
     } else if let Occasion::Once { owner, .. } = &assignment.occasion
-        && (ending.exit != Exit::NotRestored || !is_first)
+        && (ended.exit != Exit::NotRestored || !is_first)
     {
         // Whoever started the Job may be gone, and its rights must not outlive it.
-        jobs::delete(&cluster, owner).await.unwrap_or_else(|error| say(&format!("gameday: {error}")));
+        manifests::delete(&cluster, owner).await.unwrap_or_else(|error| say(&format!("gameday: {error}")));
     }
-    if is_first && !ending.message.is_empty() {
-        Err(Failure::new(ending.exit, ending.message))
-    } else {
-        Ok(ending.exit)
-    }
+    if is_first && !ended.message.is_empty() { Err(Failure::new(ended.exit, ended.message)) } else { Ok(ended.exit) }
 }
 
+/// Plans the drill, and refuses it if it is not the one that the user said yes to.
 async fn prepare(
     playbook: Playbook,
     cluster: &Cluster,
@@ -97,70 +93,22 @@ async fn prepare(
     }
 }
 
-async fn drill_and_file(prepared: Prepared, shelf: &Shelf, echo_journal: bool) -> Result<Exit, Failure> {
+/// Runs the drill, while its journal is uploaded.
+async fn drill_and_upload(prepared: Prepared, archive: &RunArchive, echo_journal: bool) -> Result<Exit, Failure> {
     let folder = Path::new(job::SCRATCH).join("run");
-    let mut filer = Filer { shelf, journal: folder.join(runs::JOURNAL), filed: 0, piece: Vec::new() };
+    let mut uploader = JournalUploader::new(archive.clone(), folder.join(runs::JOURNAL));
+    let outputs = local::Outputs { folder: Some(&folder), echo_journal, sinks: vec![uploader.sink()] };
     let outcome = tokio::select! {
         biased;
-        outcome = local::run(prepared, local::Outputs { folder: Some(&folder), echo_journal, sinks: Vec::new() }) => outcome,
-        never = filer.keep_up() => match never {},
+        outcome = local::run(prepared, outputs) => outcome,
+        never = uploader.keep_up() => match never {},
     };
-    match (filer.catch_up().await, outcome) {
+    match (uploader.catch_up().await, outcome) {
         (Err(error), Ok(exit)) => {
             // A pass with no evidence is none.
             let exit = if exit == Exit::Pass { Exit::Aborted } else { exit };
             Err(Failure::new(exit, format!("the end of the journal could not be filed: {error:#}")))
         }
         (_, outcome) => outcome,
-    }
-}
-
-/// Copies the journal to the cluster as it grows.
-struct Filer<'a> {
-    shelf: &'a Shelf,
-    journal: PathBuf,
-    filed: u64,
-    /// Sent again as it is after a failure, since the first attempt may have arrived.
-    piece: Vec<u8>,
-}
-
-impl Filer<'_> {
-    async fn keep_up(&mut self) -> std::convert::Infallible {
-        let (started, mut last) = (Instant::now(), Instant::now());
-        loop {
-            sleep(Duration::from_millis(500)).await;
-            let is_due = last.elapsed() >= FILE_EVERY.max(started.elapsed() / 10);
-            let tells_of_a_change = |bytes: Vec<u8>| memchr::memmem::find(&bytes, br#""type":"changing""#).is_some();
-            if is_due || self.unfiled().is_ok_and(tells_of_a_change) {
-                // What fails now goes with the next attempt.
-                let _ = self.catch_up().await;
-                last = Instant::now();
-            }
-        }
-    }
-
-    async fn catch_up(&mut self) -> anyhow::Result<()> {
-        loop {
-            let is_fresh = self.piece.is_empty();
-            if is_fresh {
-                self.piece = self.unfiled()?;
-            }
-            if !self.piece.is_empty() {
-                self.shelf.add(self.filed, &self.piece).await?;
-            }
-            let length = std::mem::take(&mut self.piece).len();
-            self.filed += length as u64;
-            if is_fresh && length < PIECE_BYTES {
-                return Ok(());
-            }
-        }
-    }
-
-    fn unfiled(&self) -> std::io::Result<Vec<u8>> {
-        let mut file = std::fs::File::open(&self.journal)?;
-        file.seek(SeekFrom::Start(self.filed))?;
-        let mut piece = Vec::new();
-        file.take(PIECE_BYTES as u64).read_to_end(&mut piece)?;
-        Ok(piece)
     }
 }

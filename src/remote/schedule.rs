@@ -1,43 +1,120 @@
-//! The manifests of a recurring drill.
+//! Writes the manifests of a recurring drill, and says what they will do. It changes nothing.
 
-use serde_json::{Map, Value, json};
+use std::collections::BTreeSet;
+use std::time::Duration;
 
-use super::assignment::{self, ASSIGNMENT, Assignment, Occasion, PLAYBOOK};
-use super::job::{Image, Template, metadata};
-use super::placement::Placement;
-use super::{Calendar, rbac};
-use crate::k8s::objects::Service;
-use crate::plan::permissions;
-use crate::playbook::Playbook;
+use chrono::{DateTime, Utc};
+use chrono_tz::Tz;
+
+use super::calendar::Calendar;
+use super::manifests::cron_job::RecurringDrill;
+use super::manifests::yaml;
+use super::{Image, object_name};
+use crate::faults;
+use crate::k8s::client::{Access, Cluster, Collection, identity};
+use crate::k8s::objects::{Resource, Service};
+use crate::playbook::{Playbook, Window};
 use crate::report::slug;
 use crate::terminal::exit::Failure;
-use crate::text::shell;
+use crate::terminal::output::say;
+use crate::text::some_of;
 
-/// A CronJob's name leaves room for the 11 characters that it adds to its Jobs'.
+/// The longest name of a CronJob, which leaves room for the 11 characters that it adds to its Jobs'.
 pub const LONGEST_NAME: usize = 52;
-/// A drill that could not start within this long is left out, since nobody expects it any more.
-const START_DEADLINE_S: u32 = 300;
+const TIMES_SHOWN: usize = 5;
+/// How many due times are tried against the window: over a month of every minute, and centuries of a monthly drill.
+const TIMES_TRIED: usize = 50_000;
+/// How long to wait for the cluster, which only refines the manifests.
+const CLUSTER_PATIENCE: Duration = Duration::from_secs(5);
 
-pub struct Schedule<'a> {
-    pub name: &'a str,
-    pub namespace: &'a str,
-    pub calendar: &'a Calendar,
-    pub image: &'a str,
-    pub pull_secret: Option<&'a str>,
-    pub secret: &'a str,
-    pub cluster_uid: Option<String>,
-    /// Those of the targets' Services that could be read.
-    pub services: &'a [Service],
+/// When and how a playbook is to be drilled. What is `None` has a default.
+pub struct ScheduleRequest<'a> {
+    pub cron: &'a str,
+    pub timezone: Option<Tz>,
+    pub image: Image<'a>,
+    pub name: Option<&'a str>,
+    pub secret: Option<&'a str>,
 }
 
-pub struct Printed {
+/// The manifests of a recurring drill, and what its user should know.
+pub struct Scheduled {
     pub yaml: String,
-    /// The command that makes the Secret, if the drill needs one.
-    pub secret_command: Option<String>,
+    pub notes: Vec<String>,
 }
 
-/// A name that loses letters on the way gets a digest, or applying one drill could replace another.
-pub fn default_name(playbook: &Playbook) -> String {
+/// What the playbook's own cluster adds to the manifests.
+#[derive(Default)]
+struct ClusterDetails {
+    uid: Option<String>,
+    services: Vec<Service>,
+}
+
+pub async fn schedule(
+    playbook: Playbook,
+    request: &ScheduleRequest<'_>,
+    access: &Access,
+) -> Result<Scheduled, Failure> {
+    let window = playbook.safety.window.as_ref();
+    let zone = request.timezone.or(window.map(|window| window.timezone)).unwrap_or(Tz::UTC);
+    let calendar = Calendar::new(request.cron, zone).map_err(Failure::usage)?;
+    let mut notes = next_runs(&calendar, window, Utc::now())?;
+
+    let cluster = access.connect().await.ok();
+    let namespace =
+        access.namespace.as_deref().or(cluster.as_ref().map(|it| it.namespace.as_str())).unwrap_or("default");
+    let namespace = &object_name(namespace).map_err(|why| Failure::usage(format!("namespace {namespace:?}: {why}")))?;
+    let details = async { read_details(cluster.as_ref()?, &playbook).await };
+    let details = tokio::time::timeout(CLUSTER_PATIENCE, details).await.ok().flatten();
+    if details.is_none() {
+        notes.push(format!(
+            "The playbook's cluster was not read, so the pod will avoid all pods of the targets' namespaces, not just \
+             the Services' own. The manifests are for namespace {namespace}."
+        ));
+    }
+    let details = details.unwrap_or_default();
+    notes.extend(commands_note(&playbook));
+
+    let name = &request.name.map_or_else(|| default_name(&playbook), str::to_owned);
+    let drill = RecurringDrill {
+        name,
+        namespace,
+        calendar: &calendar,
+        image: request.image,
+        secret: request.secret.unwrap_or(name),
+        cluster_uid: uid_for_context(&playbook, details.uid)?,
+        services: &details.services,
+    };
+    let objects = drill.objects(playbook)?;
+    notes.extend(objects.secret_command.map(|command| format!("The drill needs a Secret:\n  {command}")));
+    notes.push(format!(
+        "Once applied, try it with `kubectl -n {namespace} create job gameday-try --from=cronjob/{name}`.\n\
+         `gameday fetch -n {namespace}` copies the reports."
+    ));
+    let heading = format!(
+        "# A gameday drill. {}, in {}.\n\
+         # A drill is never retried: a Job's second pod only undoes what a killed first pod left.\n\
+         # `gameday fetch -n {namespace}` copies the reports.\n",
+        calendar.in_words(),
+        calendar.zone(),
+    );
+    Ok(Scheduled { yaml: heading + &yaml::documents(&objects.manifests).map_err(Failure::usage)?, notes })
+}
+
+/// The cluster UID that stands in for `safety.context` in a pod, if the playbook needs one.
+fn uid_for_context(playbook: &Playbook, uid: Option<String>) -> Result<Option<String>, Failure> {
+    let (Some(context), None) = (&playbook.safety.context, &playbook.safety.cluster_uid) else { return Ok(None) };
+    if uid.is_none() {
+        return Err(Failure::refused(format!(
+            "a pod cannot check safety.context; pass --context {context} from where that cluster can be reached, \
+             or set safety.cluster_uid to the UID of its kube-system namespace"
+        )));
+    }
+    Ok(uid)
+}
+
+/// The name of a playbook's CronJob. One that loses letters gets a digest, or applying one drill could replace
+/// another.
+fn default_name(playbook: &Playbook) -> String {
     let mut name = format!("gameday-{}", slug(&playbook.name));
     if name.len() > LONGEST_NAME || !playbook.name.is_ascii() {
         let digest = ring::digest::digest(&ring::digest::SHA256, playbook.name.as_bytes());
@@ -48,112 +125,55 @@ pub fn default_name(playbook: &Playbook) -> String {
     name
 }
 
-impl Schedule<'_> {
-    pub fn print(&self, mut playbook: Playbook) -> Result<Printed, Failure> {
-        let Self { name, namespace, secret, .. } = *self;
-        if !playbook.literal_secrets().is_empty() {
-            return Err(Failure::usage(
-                "the playbook holds a credential (in a header, a URL or a webhook's address), which a ConfigMap would \
-                 expose; write `{env: NAME}` in its place, and it will be read from a Secret",
-            ));
-        }
-        let mut data = Map::new();
-        data.insert(PLAYBOOK.into(), playbook.source.reveal().map_err(Failure::usage)?.into());
-        data.insert(ASSIGNMENT.into(), self.assignment().text().into());
-
-        let variable = |name| format!("--from-literal={name}=\"${name}\"");
-        let mut secrets: Vec<_> = playbook.variables().into_iter().map(variable).collect();
-        let mut keys = Vec::new();
-        for file in assignment::tls_files(&mut playbook) {
-            let content = file.content()?;
-            // A certificate and its key often share a file.
-            if file.private || content.contains("PRIVATE KEY") {
-                secrets.push(shell(&[format!("--from-file={}={}", file.name, file.path.display())]));
-                keys.push(json!({"key": file.name, "path": file.name}));
-            } else {
-                data.insert(file.name, content.into());
-            }
-        }
-        let mut files = vec![json!({"configMap": {"name": name}})];
-        files.extend((!keys.is_empty()).then(|| json!({"secret": {"name": secret, "items": keys, "optional": true}})));
-
-        let mut needs = permissions::needs(&playbook, namespace);
-        needs.push(rbac::to_archive(namespace));
-        let mut manifests = rbac::manifests(name, namespace, &needs);
-        let metadata = metadata(name, Some(namespace), name);
-        manifests.push(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}));
-
-        let (image, placement) = (Image { name: self.image, pull_secret: self.pull_secret }, self.placement(&playbook));
-        let job = Template { name, playbook: &playbook, image, secret, files, placement }.spec();
-        manifests.push(json!({"apiVersion": "batch/v1", "kind": "CronJob", "metadata": metadata, "spec": {
-            "schedule": self.calendar.for_kubernetes(),
-            "timeZone": self.calendar.zone().name(),
-            "concurrencyPolicy": "Forbid",
-            "startingDeadlineSeconds": START_DEADLINE_S,
-            "successfulJobsHistoryLimit": 3,
-            "failedJobsHistoryLimit": 3,
-            "jobTemplate": {"metadata": {"labels": metadata["labels"]}, "spec": job},
-        }}));
-
-        let secret_command = (!secrets.is_empty())
-            .then(|| format!("kubectl -n {namespace} create secret generic {secret} {}", secrets.join(" ")));
-        Ok(Printed { yaml: self.yaml(&manifests)?, secret_command })
+/// Lines that list the next drills. A calendar that never falls inside the window is refused.
+fn next_runs(calendar: &Calendar, window: Option<&Window>, now: DateTime<Utc>) -> Result<Vec<String>, Failure> {
+    let shown = |at: DateTime<Tz>| at.format("%a %Y-%m-%d %H:%M %Z").to_string();
+    let is_open = |at: &DateTime<Tz>| window.is_none_or(|window| window.is_open(at.to_utc()));
+    if !calendar.times_after(now).take(TIMES_TRIED).any(|at| is_open(&at)) {
+        return Err(Failure::usage(format!(
+            "--cron {:?} never falls inside safety.window ({}), so every drill would be refused; it is next due on {}",
+            calendar.expression(),
+            some_of(window, 1),
+            some_of(calendar.times_after(now).take(2).map(shown), 2),
+        )));
     }
-
-    fn assignment(&self) -> Assignment {
-        let Self { name, namespace, calendar, .. } = self;
-        Assignment {
-            operator: format!("CronJob {namespace}/{name}"),
-            command: format!("kubectl -n {namespace} create job gameday-again --from=cronjob/{name}"),
-            cluster_uid: self.cluster_uid.clone(),
-            occasion: Occasion::Scheduled { cron: calendar.expression().to_owned(), timezone: calendar.zone() },
-        }
+    let mut lines = vec![format!("{}, in {}. The next drills:", calendar.in_words(), calendar.zone())];
+    lines.extend(calendar.times_after(now).take(TIMES_SHOWN).map(|at| {
+        format!("  {}{}", shown(at), if is_open(&at) { "" } else { " (will be refused: outside safety.window)" })
+    }));
+    if calendar.fires_in_vain() {
+        let schedule = calendar.for_kubernetes();
+        lines.push(format!(
+            "A CronJob cannot say that, so it fires at \"{schedule}\", and on other days its pod ends at once."
+        ));
     }
-
-    /// The nodes are chosen anew on the day, so the best guess is wherever the targets' pods are then.
-    fn placement(&self, playbook: &Playbook) -> Placement {
-        let mut placement = Placement::of(playbook);
-        for wanted in playbook.targets.iter().filter_map(|target| target.service.as_ref()) {
-            let namespace = wanted.namespace.as_deref().unwrap_or(self.namespace);
-            let service = self.services.iter().find(|it| it.metadata.key() == format!("{namespace}/{}", wanted.name));
-            placement.away_from_pods(namespace, service.map(|it| it.spec.selector.clone()).unwrap_or_default());
-        }
-        placement
-    }
-
-    fn yaml(&self, manifests: &[Value]) -> Result<String, Failure> {
-        let mut yaml = format!(
-            "# A gameday drill. {}, in {}.\n\
-             # A drill is never retried: a Job's second pod only undoes what a killed first pod left.\n\
-             # `gameday fetch -n {}` copies the reports.\n",
-            self.calendar.in_words(),
-            self.calendar.zone(),
-            self.namespace
-        );
-        for manifest in manifests {
-            yaml += "---\n";
-            yaml += &for_kubectl(manifest).map_err(Failure::usage)?;
-        }
-        Ok(yaml)
-    }
+    Ok(lines)
 }
 
-/// kubectl reads YAML 1.1, in which a bare `yes` or `on` is not text, and the emitter writes 1.2.
-fn for_kubectl(manifest: &Value) -> Result<String, serde_yaml::Error> {
-    // The emitter quotes what starts with `*`, which no name or label does.
-    const GUARD: &str = "*text:";
-    fn guarded(value: &Value) -> Value {
-        let guard = |text: &String| {
-            let is_flag = ["y", "n", "yes", "no", "on", "off"].iter().any(|flag| text.eq_ignore_ascii_case(flag));
-            let is_number = !text.is_empty() && text.chars().all(|c| c.is_ascii_digit() || "_.".contains(c));
-            if is_flag || is_number { format!("{GUARD}{text}") } else { text.clone() }
-        };
-        match value {
-            Value::String(text) => guard(text).into(),
-            Value::Array(items) => items.iter().map(guarded).collect(),
-            Value::Object(entries) => entries.iter().map(|(key, value)| (guard(key), guarded(value))).collect(),
-            other => other.clone(),
+/// The cluster's UID and the targets' Services, if this is the cluster that the playbook is for.
+async fn read_details(cluster: &Cluster, playbook: &Playbook) -> Option<ClusterDetails> {
+    let safety = &playbook.safety;
+    if safety.context.is_some() && safety.context != cluster.context {
+        return None;
+    }
+    let uid = identity::identify(cluster).await.ok()?.uid;
+    if safety.cluster_uid.is_some() && safety.cluster_uid != uid {
+        return None;
+    }
+    let mut services = Vec::new();
+    for wanted in playbook.targets.iter().filter_map(|target| target.service.as_ref()) {
+        let (namespace, name) = (wanted.namespace.as_ref().unwrap_or(&cluster.namespace), &wanted.name);
+        match Collection::new(Resource::Services).in_namespace(namespace).find(cluster, name).await.ok()? {
+            Some(service) => services.push(service),
+            None => say(&format!("There is no Service {namespace}/{name} now; without it, a drill will be refused.")),
         }
     }
-    Ok(serde_yaml::to_string(&guarded(manifest))?.replace(&format!("'{GUARD}"), "'"))
+    Some(ClusterDetails { uid, services })
+}
+
+/// A note that names the programs that the image must hold, if the playbook runs any.
+fn commands_note(playbook: &Playbook) -> Option<String> {
+    let programs = BTreeSet::from_iter(faults::programs(playbook));
+    (!programs.is_empty())
+        .then(|| format!("The image must also hold {}, and the pod any credentials for that.", some_of(programs, 5)))
 }

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 
-use super::{job, run_id};
+use super::exit::RunnerExit;
+use super::manifests::job;
+use super::run_id;
 use crate::changes::restore::{Restore, Scope};
 use crate::changes::{PATIENCE, abort};
 use crate::command::Processes;
 use crate::faults;
-use crate::k8s::client::archive::Ending;
 use crate::k8s::client::jobs::UID_LABEL;
 use crate::k8s::client::{Cluster, Collection, lease, retry};
 use crate::k8s::objects::{Node, Pod, Resource};
@@ -24,7 +25,7 @@ const LAST_WORDS: Duration = Duration::from_secs(10);
 /// For the kubelet to report that the first pod's containers have ended.
 const POD_ENDING: Duration = Duration::from_secs(30);
 
-pub async fn tidy_up(cluster: &Cluster, job_uid: &str, playbook: Option<&Playbook>) -> Ending {
+pub async fn tidy_up(cluster: &Cluster, job_uid: &str, playbook: Option<&Playbook>) -> RunnerExit {
     say("An earlier pod of this Job began the drill, which is never repeated. Undoing anything that it left.");
     let (exit, outcome) = match undo_all(cluster, job_uid, playbook).await {
         Ok(Exit::Pass) => (Exit::Aborted, "undid what it had left".to_owned()),
@@ -35,7 +36,7 @@ pub async fn tidy_up(cluster: &Cluster, job_uid: &str, playbook: Option<&Playboo
         }
     };
     let message = format!("The runner's pod was killed, and the Job's second pod {outcome}");
-    Ending { exit, message, by_successor: true }
+    RunnerExit { exit, message, by_successor: true }
 }
 
 async fn undo_all(cluster: &Cluster, job_uid: &str, playbook: Option<&Playbook>) -> Result<Exit, Failure> {

@@ -1,5 +1,6 @@
 //! Tests of the binary that need no root and no cluster.
 mod audit;
+mod in_cluster;
 mod newcomer;
 mod playbooks;
 mod probe;

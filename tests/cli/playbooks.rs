@@ -216,7 +216,7 @@ fn the_pod_keeps_off_what_the_playbook_names_in_words_that_kubectl_reads_as_text
         affinity["preferredDuringSchedulingIgnoredDuringExecution"][0]["preference"]["matchExpressions"],
         not("spot", "yes")
     );
-    assert!(outcome.stdout.contains("- 'yes'\n"));
+    assert!(outcome.stdout.contains("- \"yes\"\n"));
 }
 
 #[test]

@@ -39,10 +39,10 @@ struct Session {
 }
 
 /// Query parameters, not yet encoded.
-pub type Query<'a> = &'a [(&'a str, &'a str)];
+pub(super) type Query<'a> = &'a [(&'a str, &'a str)];
 
 /// A list, and the version from which to watch it.
-pub struct Page<T> {
+pub(super) struct Page<T> {
     pub items: Vec<T>,
     pub version: String,
 }
@@ -60,12 +60,12 @@ impl Cluster {
     }
 
     /// Reads one object, retrying for a few seconds through the server's passing troubles.
-    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
+    pub(super) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
         retry(SHORT_RETRY, || self.call(Method::GET, path, None)).await
     }
 
     /// As `get`, with `None` for an object that does not exist.
-    pub async fn find<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, ApiError> {
+    pub(super) async fn find<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, ApiError> {
         match self.get(path).await {
             Err(error) if error.is(404) => Ok(None),
             answer => answer.map(Some),
@@ -73,7 +73,7 @@ impl Cluster {
     }
 
     /// Lists a collection, a page at a time.
-    pub async fn list<T: DeserializeOwned>(&self, path: &str, query: Query<'_>) -> Result<Page<T>, ApiError> {
+    pub(super) async fn list<T: DeserializeOwned>(&self, path: &str, query: Query<'_>) -> Result<Page<T>, ApiError> {
         #[derive(Deserialize)]
         struct List<T> {
             #[serde(default)]
@@ -101,7 +101,7 @@ impl Cluster {
     }
 
     /// One request, never retried. A `PATCH` body is a JSON merge patch.
-    pub async fn call<T: DeserializeOwned>(
+    pub(super) async fn call<T: DeserializeOwned>(
         &self,
         method: Method,
         path: &str,
@@ -125,7 +125,12 @@ impl Cluster {
     }
 
     /// Sends a request and returns its body unread, for watches and logs. Any status but 2xx is an error.
-    pub async fn open(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Response<Body>, ApiError> {
+    pub(super) async fn open(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<&Value>,
+    ) -> Result<Response<Body>, ApiError> {
         let kind = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
         self.open_as(method, path, kind, body).await
     }
@@ -164,7 +169,7 @@ impl Cluster {
     }
 
     /// Sends a request as it is, and returns the answer whatever its status.
-    pub async fn send(&self, request: Request<Body>) -> Result<Response<Body>, ApiError> {
+    pub(super) async fn send(&self, request: Request<Body>) -> Result<Response<Body>, ApiError> {
         let what = describe(request.method(), request.uri().path());
         let exchange = async {
             let client = self.session.lock().await.client.clone();
@@ -217,7 +222,7 @@ fn describe(method: &Method, path: &str) -> String {
 }
 
 /// Adds the parameters that have a value.
-pub fn path_with(path: &str, query: Query<'_>) -> String {
+pub(super) fn path_with(path: &str, query: Query<'_>) -> String {
     let mut encoded = url::form_urlencoded::Serializer::new(String::new());
     encoded.extend_pairs(query.iter().filter(|(_, value)| !value.is_empty()));
     format!("{path}?{}", encoded.finish())

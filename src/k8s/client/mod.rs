@@ -10,6 +10,7 @@ pub mod eviction;
 pub mod identity;
 pub mod jobs;
 pub mod lease;
+pub mod manifests;
 pub mod nodes;
 pub mod proxy;
 mod retry;
@@ -18,7 +19,8 @@ pub mod snapshot;
 pub mod watch;
 pub mod workloads;
 
-pub use api::{Cluster, Query, path_with};
+pub use api::Cluster;
+use api::{Query, path_with};
 pub use collection::Collection;
 pub use connect::{Access, ConnectError};
 pub use error::ApiError;

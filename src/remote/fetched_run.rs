@@ -5,23 +5,24 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
+use super::exit::RunnerExit;
 use crate::analysis::replay::replay;
 use crate::analysis::result::RunResult;
 use crate::journal::{Entry, Record};
-use crate::k8s::client::archive::Ending;
-use crate::model::Change;
+use crate::model::Time;
 use crate::runs;
 use crate::terminal::exit::Exit;
 
-pub struct Run {
+/// A journal from the cluster, and its analysis.
+pub struct FetchedRun {
     pub journal: Vec<u8>,
     pub result: RunResult,
 }
 
-impl Run {
-    pub fn new(mut journal: Vec<u8>, ending: Option<&Ending>) -> Result<Self> {
-        if let Some(ending) = ending.filter(|ending| ending.by_successor) {
-            add_epilogue(&mut journal, ending);
+impl FetchedRun {
+    pub fn new(mut journal: Vec<u8>, runner: Option<&RunnerExit>) -> Result<Self> {
+        if let Some(runner) = runner.filter(|runner| runner.by_successor) {
+            add_successors_undos(&mut journal, runner);
         }
         let result = replay(&journal[..])?;
         // This flag is what keeps `restore` from running a command that came from a cluster.
@@ -29,7 +30,7 @@ impl Run {
         Ok(Self { journal, result })
     }
 
-    /// Into a folder that has been claimed.
+    /// Writes the journal, the playbook and the reports into a folder that has been claimed.
     pub fn save(&self, folder: &Path, playbook: &str) -> Result<()> {
         for (name, content) in [(runs::JOURNAL, &self.journal[..]), (runs::PLAYBOOK, playbook.as_bytes())] {
             let path = folder.join(name);
@@ -39,25 +40,27 @@ impl Run {
     }
 }
 
-/// A killed runner's journal ends with its changes still standing, which its successor has undone since.
-fn add_epilogue(journal: &mut Vec<u8>, ending: &Ending) {
+/// Adds what a successor did to a killed runner's journal, which ends with its changes still standing.
+fn add_successors_undos(journal: &mut Vec<u8>, runner: &RunnerExit) {
     journal.truncate(memchr::memrchr(b'\n', journal).map_or(0, |end| end + 1));
-    let (mut last, mut standing) = (Default::default(), Vec::new());
+    let mut last = Time::ZERO;
+    let mut standing = Vec::new();
     for line in journal.split(|byte| *byte == b'\n') {
         let Ok(Entry { t, record }) = serde_json::from_slice(line) else { continue };
         last = t.max(last);
         match record {
             Record::End { .. } => return,
-            Record::Changing { change: Change::DeleteNode { .. }, .. } => {}
-            Record::Changing { id, .. } => standing.push(id),
+            Record::Changing { id, change, .. } if change.is_reversible() => standing.push(id),
             Record::Undone { id, ok: true, .. } => standing.retain(|other| *other != id),
             _ => {}
         }
     }
     let detail = Some("some time later, by the Job's second pod".to_owned());
-    let undone = standing.into_iter().filter(|_| ending.exit != Exit::NotRestored);
-    let undone = undone.map(|id| Record::Undone { id, ok: true, detail: detail.clone(), by_hand: None });
-    for record in [Record::Note { text: ending.message.clone() }].into_iter().chain(undone) {
+    if runner.exit == Exit::NotRestored {
+        standing.clear();
+    }
+    let undone = standing.into_iter().map(|id| Record::Undone { id, ok: true, detail: detail.clone(), by_hand: None });
+    for record in [Record::Note { text: runner.message.clone() }].into_iter().chain(undone) {
         journal.extend(serde_json::to_vec(&Entry { t: last, record }).expect("records have only string keys"));
         journal.push(b'\n');
     }

@@ -13,26 +13,27 @@ const UNSCHEDULABLE: Duration = Duration::from_secs(20);
 const NOT_CREATED: Duration = Duration::from_secs(5);
 const WARNED: Duration = Duration::from_secs(45);
 
+/// What keeps a pod from starting, and how long to wait for it.
 #[derive(Debug, PartialEq)]
-pub struct Holdup {
+pub struct StartDelay {
     pub why: String,
     pub patience: Duration,
 }
 
-/// `pod` is pending, and `events` are its own. With no pod, they are the Job's.
-pub fn holdup(pod: Option<&Pod>, events: &[Event]) -> Holdup {
-    let holdup = |why: String, patience| Holdup { why: clipped(&why, 700), patience };
+/// Explains why a Job is not running. `pod` is pending, and `events` are its own; with no pod, they are the Job's.
+pub fn start_delay(pod: Option<&Pod>, events: &[Event]) -> StartDelay {
+    let delay = |why: String, patience| StartDelay { why: clipped(&why, 700), patience };
     let warning = events.iter().filter(|event| event.is_warning()).max_by_key(|event| event.last_seen());
     let Some(pod) = pod else {
         return match warning {
-            Some(event) => holdup(format!("the cluster will not create its pod: {}", event.message), NOT_CREATED),
-            None => holdup("it has no pod yet".into(), SLOW),
+            Some(event) => delay(format!("the cluster will not create its pod: {}", event.message), NOT_CREATED),
+            None => delay("it has no pod yet".into(), SLOW),
         };
     };
     if let Some(scheduling) = pod.condition("PodScheduled").filter(|condition| !condition.is_true()) {
         let helped = events.iter().any(|event| matches!(event.reason.as_str(), "TriggeredScaleUp" | "Nominated"));
         let why = format!("its pod needs a node that the drill leaves alone: {}", scheduling.message);
-        return holdup(why, if helped { SLOW } else { UNSCHEDULABLE });
+        return delay(why, if helped { SLOW } else { UNSCHEDULABLE });
     }
     let statuses = pod.status.init_container_statuses.iter().chain(&pod.status.container_statuses);
     let mut waits = statuses.filter_map(|status| status.state.waiting.as_deref());
@@ -42,23 +43,23 @@ pub fn holdup(pod: Option<&Pod>, events: &[Event]) -> Holdup {
                 "its image cannot be pulled; check --image and --image-pull-secret ({}: {})",
                 wait.reason, wait.message
             );
-            holdup(why, Duration::ZERO)
+            delay(why, Duration::ZERO)
         }
-        (Some(wait), _) => holdup(format!("{}: {}", wait.reason, wait.message), Duration::ZERO),
+        (Some(wait), _) => delay(format!("{}: {}", wait.reason, wait.message), Duration::ZERO),
         (None, Some(event)) if event.reason != "FailedScheduling" && !is_pulling(events) => {
-            holdup(format!("{}: {}", event.reason, event.message), WARNED)
+            delay(format!("{}: {}", event.reason, event.message), WARNED)
         }
-        (None, _) => holdup(format!("its pod is starting on {}", pod.node().unwrap_or("some node")), SLOW),
+        (None, _) => delay(format!("its pod is starting on {}", pod.node().unwrap_or("some node")), SLOW),
     }
 }
 
-/// Any trouble with its volumes or its network is over by then.
+/// Whether a pod has got as far as its image, by when any trouble with its volumes or its network is over.
 fn is_pulling(events: &[Event]) -> bool {
     events.iter().any(|event| matches!(event.reason.as_str(), "Pulling" | "Pulled"))
 }
 
-/// For a pod that ended without having begun a run.
-pub fn last_words(pod: &Pod) -> String {
+/// Explains a pod that ended without having begun a run.
+pub fn early_exit(pod: &Pod) -> String {
     let ended = pod.status.container_statuses.iter().find_map(|status| status.state.terminated.as_deref());
     match ended {
         Some(end) => format!(
@@ -92,10 +93,10 @@ mod tests {
             (creating, &format!("{sandbox}, {{reason: Pulling}}"), "is starting", SLOW),
             (&creating.replace("ContainerCreating", "ErrImagePull"), "", "--image-pull-secret", Duration::ZERO),
         ] {
-            let found = holdup(Some(&read(pod)), &read::<Vec<Event>>(&format!("[{events}]")));
+            let found = start_delay(Some(&read(pod)), &read::<Vec<Event>>(&format!("[{events}]")));
             assert!(found.why.contains(why) && found.patience == patience, "{events}: {found:?}");
         }
-        let forbidden = holdup(None, &[read("{type: Warning, reason: FailedCreate, message: exceeded quota}")]);
+        let forbidden = start_delay(None, &[read("{type: Warning, reason: FailedCreate, message: exceeded quota}")]);
         assert!(forbidden.why.contains("exceeded quota") && forbidden.patience == NOT_CREATED);
     }
 }

@@ -1,0 +1,120 @@
+//! Creates and deletes whole objects of any kind that k8s-openapi describes.
+
+use std::time::Duration;
+
+use http::Method;
+use k8s_openapi::Metadata;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, ObjectMeta, OwnerReference};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use super::{ApiError, Cluster, Collection};
+use crate::k8s::objects::Meta;
+
+const WRITE_PATIENCE: Duration = Duration::from_secs(20);
+
+/// An object to be created. It is a trait so that objects of several kinds can share a list.
+pub trait Manifest: Send + Sync {
+    fn meta(&self) -> &ObjectMeta;
+    fn meta_mut(&mut self) -> &mut ObjectMeta;
+    /// Where objects of its kind and namespace live.
+    fn collection(&self) -> Collection;
+    /// How other objects name it as their owner, once it has this UID.
+    fn as_owner(&self, uid: &str) -> OwnerReference;
+    fn to_json(&self) -> Value;
+
+    fn name(&self) -> &str {
+        self.meta().name.as_deref().unwrap_or_default()
+    }
+
+    fn path(&self) -> ObjectPath {
+        ObjectPath::new(&self.collection(), self.name())
+    }
+}
+
+impl<K: Metadata<Ty = ObjectMeta> + Serialize + Send + Sync> Manifest for K {
+    fn meta(&self) -> &ObjectMeta {
+        self.metadata()
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        self.metadata_mut()
+    }
+
+    fn collection(&self) -> Collection {
+        match &self.meta().namespace {
+            Some(namespace) => Collection::of::<K>().in_namespace(namespace),
+            None => Collection::of::<K>(),
+        }
+    }
+
+    fn as_owner(&self, uid: &str) -> OwnerReference {
+        OwnerReference {
+            api_version: K::API_VERSION.into(),
+            kind: K::KIND.into(),
+            name: self.name().into(),
+            uid: uid.into(),
+            ..OwnerReference::default()
+        }
+    }
+
+    fn to_json(&self) -> Value {
+        json!(self)
+    }
+}
+
+/// Where one object lives. It is stored as its API path.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct ObjectPath(String);
+
+impl ObjectPath {
+    pub fn new(collection: &Collection, name: &str) -> Self {
+        Self(collection.path_of(name))
+    }
+}
+
+/// As much of an answer as names its object.
+#[derive(Deserialize)]
+struct Answer {
+    #[serde(default)]
+    metadata: Meta,
+}
+
+/// Creates an object. Returns its UID, or `None` if it was there already.
+pub async fn create(cluster: &Cluster, manifest: &dyn Manifest) -> Result<Option<String>, ApiError> {
+    match write(cluster, Method::POST, &manifest.collection().path(), &manifest.to_json()).await {
+        Ok(created) => Ok(Some(created.metadata.uid)),
+        Err(error) if error.is(409) => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+/// The UID of an object that exists.
+pub async fn uid_of(cluster: &Cluster, object: &ObjectPath) -> Result<String, ApiError> {
+    Ok(cluster.get::<Answer>(&object.0).await?.metadata.uid)
+}
+
+/// Deletes an object, and in time whatever it owns. One that is gone already is fine.
+pub async fn delete(cluster: &Cluster, object: &ObjectPath) -> Result<(), ApiError> {
+    let options = DeleteOptions { propagation_policy: Some("Background".into()), ..DeleteOptions::default() };
+    match write(cluster, Method::DELETE, &object.0, &json!(options)).await {
+        Err(error) if !error.is(404) => Err(error),
+        _ => Ok(()),
+    }
+}
+
+/// Sends a write through passing troubles. Unlike `retry`, it takes a conflict for an answer.
+async fn write(cluster: &Cluster, method: Method, path: &str, body: &Value) -> Result<Answer, ApiError> {
+    let deadline = Instant::now() + WRITE_PATIENCE;
+    loop {
+        match cluster.call(method.clone(), path, Some(body)).await {
+            Err(error) if error.is_transient() && Instant::now() < deadline => {
+                error.log("retrying");
+                sleep(Duration::from_millis(500)).await;
+            }
+            answer => return answer,
+        }
+    }
+}

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::result::Audit;
-use super::{Options, audit};
+use super::{AuditOptions, audit};
 use crate::k8s::objects::{Snapshot, Timestamp};
 use crate::k8s::saved::Saved;
 use crate::model::{Finding, Severity};
@@ -151,7 +151,7 @@ impl Cluster {
     }
 
     pub fn audit(&self) -> Audit {
-        audit(&self.snapshot(), None, &Options::default())
+        audit(&self.snapshot(), None, &AuditOptions::default())
     }
 
     /// The gravest finding under a rule, which must have this severity and say this.

@@ -14,7 +14,7 @@ use std::collections::BTreeSet;
 use ipnet::IpNet;
 
 use self::drift::SnapshotDrift;
-use self::facts::Facts;
+use self::facts::AuditFacts;
 use self::result::Audit;
 pub use self::rules::{ACCEPT_ANNOTATION, rule_ids};
 use self::rules::{Findings, InDrills, RULES, pending, pod_range};
@@ -29,7 +29,7 @@ const FORMAT: u32 = 1;
 
 /// What to audit, and what the snapshot cannot tell.
 #[derive(Debug, Clone)]
-pub struct Options {
+pub struct AuditOptions {
     /// `None` is every namespace.
     pub namespace: Option<String>,
     pub pod_ranges: Vec<IpNet>,
@@ -37,7 +37,7 @@ pub struct Options {
     pub ignored_rules: Vec<String>,
 }
 
-impl Default for Options {
+impl Default for AuditOptions {
     fn default() -> Self {
         Self {
             namespace: None,
@@ -48,7 +48,7 @@ impl Default for Options {
     }
 }
 
-impl Options {
+impl AuditOptions {
     /// Whether an object is in the audited namespace.
     fn covers(&self, object: &Meta) -> bool {
         self.namespace.as_ref().is_none_or(|namespace| *namespace == object.namespace)
@@ -56,10 +56,10 @@ impl Options {
 }
 
 /// Audits a snapshot. `again` is a later look at the Services that [`drift::suspects`] names.
-pub fn audit(snapshot: &Snapshot, again: Option<&Snapshot>, options: &Options) -> Audit {
+pub fn audit(snapshot: &Snapshot, again: Option<&Snapshot>, options: &AuditOptions) -> Audit {
     let index = Index::new(snapshot);
     let drift = SnapshotDrift::find(&index, again, |service| options.covers(&service.metadata));
-    let facts = Facts::new(&index, options, drift);
+    let facts = AuditFacts::new(&index, options, drift);
     let rules = RULES.iter().copied().filter(|rule| !options.ignored_rules.iter().any(|id| id == rule.id));
     let findings = Findings::gather(rules, &facts);
     let knows_pods = snapshot.has(Resource::Pods);
@@ -85,11 +85,11 @@ pub fn audit(snapshot: &Snapshot, again: Option<&Snapshot>, options: &Options) -
 /// The findings that bear on a drill of these nodes and Services, and the rules that were not checked.
 pub fn concerning(snapshot: &Snapshot, nodes: &[String], services: &[WatchedService]) -> (Vec<Finding>, Vec<String>) {
     let index = Index::new(snapshot);
-    let options = Options::default();
+    let options = AuditOptions::default();
     let targets: Vec<_> = services.iter().filter_map(|it| snapshot.service(&it.namespace, &it.name)).collect();
     let drift = SnapshotDrift::find(&index, None, |service| targets.contains(&service));
     let rules = RULES.iter().copied().filter(|rule| rule.in_drills != InDrills::Never);
-    let found = Findings::gather(rules, &Facts::new(&index, &options, drift));
+    let found = Findings::gather(rules, &AuditFacts::new(&index, &options, drift));
 
     let objects_over = |pods: Vec<_>| -> BTreeSet<_> {
         let budgets = index.budgets_over(&pods).into_iter().map(|id| snapshot.budgets[id].object());

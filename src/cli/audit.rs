@@ -8,7 +8,7 @@ use ipnet::IpNet;
 
 use super::{print, print_json, say};
 use crate::audit::result::Audit;
-use crate::audit::{self, Options, drift};
+use crate::audit::{self, AuditOptions, drift};
 use crate::k8s::client::Access;
 use crate::k8s::client::snapshot::{self, Scope};
 use crate::k8s::objects::{Resource, Snapshot};
@@ -76,7 +76,7 @@ enum Format {
 }
 
 pub async fn run(args: Args, access: &Access) -> Result<Exit, Failure> {
-    let mut options = Options {
+    let mut options = AuditOptions {
         // As in kubectl, -A wins over -n.
         namespace: access.namespace.clone().filter(|_| !args.all_namespaces),
         pod_ranges: args.pod_range,

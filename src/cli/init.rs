@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{print, say};
-use crate::discovery::{self, Attempt, DiscoveryError, Way, WayKind};
+use crate::discovery::{self, DiscoveryError, TriedWay, Way, WayKind};
 use crate::k8s::client::Access;
 use crate::playbook::{self, ServiceRef};
 use crate::terminal::exit::{Exit, Failure};
@@ -25,8 +25,8 @@ pub async fn run(args: Args, access: &Access) -> Result<Exit, Failure> {
     if !found.has_pods {
         say(&format!("Service {} selects no pod now, so a drill would be refused.", found.service.metadata.key()));
     }
-    let attempts: Vec<_> = found.attempts.iter().map(Attempt::describe).collect();
-    say(&format!("From this machine to {}:\n  {}", found.reference, attempts.join("\n  ")));
+    let tried: Vec<_> = found.tried.iter().map(TriedWay::describe).collect();
+    say(&format!("From this machine to {}:\n  {}", found.reference, tried.join("\n  ")));
     let text = found.playbook();
     playbook::parse(&text, Path::new("the playbook for this Service"))?;
     say(&advice(found.working()));

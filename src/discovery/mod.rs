@@ -45,13 +45,13 @@ pub struct Discovery {
     pub reference: String,
     pub has_pods: bool,
     /// The best first. There is always one that is not public.
-    pub attempts: Vec<Attempt>,
+    pub tried: Vec<TriedWay>,
     /// The key under `safety` that ties a playbook to this cluster, and its value.
     guard: Option<(&'static str, String)>,
 }
 
 /// One request down one way.
-pub struct Attempt {
+pub struct TriedWay {
     pub way: Way,
     /// Why it failed, if it did.
     pub failure: Option<String>,
@@ -67,28 +67,28 @@ pub async fn discover(cluster: &Cluster, wanted: &ServiceRef) -> Result<Discover
         reference: format!("{}:{}", service.metadata.key(), port.port),
         service,
         has_pods: !pods.is_empty(),
-        attempts: Vec::new(),
+        tried: Vec::new(),
         guard: cluster_guard(cluster).await,
     };
     let answers = join_all(ways.iter().map(|way| try_way(cluster, way, discovery.starter(way, &[])))).await;
-    discovery.attempts = ways.into_iter().zip(answers).map(|(way, it)| Attempt { way, failure: it.err() }).collect();
+    discovery.tried = ways.into_iter().zip(answers).map(|(way, it)| TriedWay { way, failure: it.err() }).collect();
     Ok(discovery)
 }
 
 impl Discovery {
     /// The best way that works, if any does.
     pub fn working(&self) -> Option<&Way> {
-        self.attempts.iter().find(|attempt| attempt.failure.is_none()).map(|attempt| &attempt.way)
+        self.tried.iter().find(|it| it.failure.is_none()).map(|it| &it.way)
     }
 
     /// A playbook for the best way that works, or else for the best inside the cluster. It mentions the others.
     pub fn playbook(&self) -> String {
-        let working = self.attempts.iter().position(|attempt| attempt.failure.is_none());
-        let inside = self.attempts.iter().take_while(|attempt| attempt.way.kind == WayKind::Public).count();
+        let working = self.tried.iter().position(|it| it.failure.is_none());
+        let inside = self.tried.iter().take_while(|it| it.way.kind == WayKind::Public).count();
         let chosen = working.unwrap_or(inside);
-        let mut others: Vec<_> = self.attempts.iter().map(Attempt::describe).collect();
+        let mut others: Vec<_> = self.tried.iter().map(TriedWay::describe).collect();
         others.remove(chosen);
-        self.starter(&self.attempts[chosen].way, &others)
+        self.starter(&self.tried[chosen].way, &others)
     }
 
     fn starter(&self, way: &Way, others: &[String]) -> String {
@@ -104,7 +104,7 @@ impl Discovery {
     }
 }
 
-impl Attempt {
+impl TriedWay {
     pub fn describe(&self) -> String {
         match &self.failure {
             None => format!("{} works", self.way.description),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use chrono::TimeDelta;
 
-use super::{PROPAGATION, SLOW_START, View};
+use super::{PROPAGATION, SLOW_START, ServiceView};
 use crate::audit::rules::{Rule, endpoints};
 use crate::k8s::objects::{Backend, Condition, Endpoints, IntOrString, Pod, Timestamp, merge_slices};
 
@@ -62,7 +62,7 @@ pub struct Mismatch<'a> {
 }
 
 /// Every disagreement in a Service.
-pub fn mismatches<'a>(view: &View<'a>) -> Vec<Mismatch<'a>> {
+pub fn mismatches<'a>(view: &ServiceView<'a>) -> Vec<Mismatch<'a>> {
     if view.service.selector().is_none() {
         return Vec::new();
     }
@@ -96,7 +96,7 @@ fn against<'a>(
     source: EndpointSource,
     backends: &[Backend<'a>],
     pods: &[&'a Pod],
-    view: &View<'a>,
+    view: &ServiceView<'a>,
 ) -> Vec<Mismatch<'a>> {
     let mut found = Vec::new();
     let listed: HashMap<_, _> = backends.iter().map(|backend| (backend.id, backend)).collect();
@@ -129,7 +129,7 @@ fn against<'a>(
 }
 
 /// Whether a pod has a port that the Service targets. The legacy object leaves out one that has none.
-fn has_a_port(pod: &Pod, view: &View<'_>) -> bool {
+fn has_a_port(pod: &Pod, view: &ServiceView<'_>) -> bool {
     let declares = |name: &str| pod.spec.lasting_containers().flat_map(|it| &it.ports).any(|port| port.name == name);
     let ports = &view.service.spec.ports;
     ports.is_empty()
@@ -139,7 +139,7 @@ fn has_a_port(pod: &Pod, view: &View<'_>) -> bool {
         })
 }
 
-fn is_dead(node: Option<&str>, view: &View<'_>) -> bool {
+fn is_dead(node: Option<&str>, view: &ServiceView<'_>) -> bool {
     view.nodes.zip(node).is_some_and(|(nodes, name)| nodes.get(name).is_none_or(|node| !node.is_ready()))
 }
 
@@ -152,7 +152,7 @@ fn ready_changed_at(pod: &Pod) -> Option<Timestamp> {
     pod.condition("Ready")?.last_transition_time
 }
 
-fn node_changed_at(node: Option<&str>, view: &View<'_>) -> Option<Timestamp> {
+fn node_changed_at(node: Option<&str>, view: &ServiceView<'_>) -> Option<Timestamp> {
     view.nodes?.get(node?)?.condition("Ready")?.last_transition_time
 }
 

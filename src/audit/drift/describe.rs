@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::compare::{EndpointSource, Mismatch, MismatchKind, legacy_backends, mismatches};
-use super::{Lasting, View};
+use super::{Lasting, ServiceView};
 use crate::k8s::objects::{Backend, Container, Pod, merge_slices};
 use crate::model::{Finding, Severity};
 use crate::text::{clipped, count, seconds, some_of, thousands};
 
 /// One finding from mismatches that all fall under one rule.
-pub fn describe(view: &View<'_>, group: &[Lasting<'_>]) -> Finding {
+pub fn describe(view: &ServiceView<'_>, group: &[Lasting<'_>]) -> Finding {
     let mut by_kind = BTreeMap::<_, Vec<_>>::new();
     for (mismatch, _) in group {
         by_kind.entry(mismatch.kind).or_default().push(mismatch);
@@ -39,7 +39,7 @@ pub fn describe(view: &View<'_>, group: &[Lasting<'_>]) -> Finding {
 }
 
 /// The Ready pods against the ready endpoints: `300 Ready, 117 in endpoints`.
-pub fn ready_counts(view: &View<'_>) -> String {
+pub fn ready_counts(view: &ServiceView<'_>) -> String {
     let ready = |backends: Vec<Backend<'_>>| thousands(backends.iter().filter(|it| it.ready).count() as u64);
     let pods = view.pods.iter().filter(|pod| view.service.selects(pod) && pod.is_healthy()).count();
     let sliced = ready(merge_slices(view.slices.iter().copied(), None));
@@ -76,7 +76,7 @@ fn severity(kind: MismatchKind) -> Severity {
     }
 }
 
-fn nodes_sentence(view: &View<'_>, group: &[Lasting<'_>]) -> Option<String> {
+fn nodes_sentence(view: &ServiceView<'_>, group: &[Lasting<'_>]) -> Option<String> {
     let nodes = view.nodes?;
     let names: BTreeSet<_> = group.iter().filter_map(|(mismatch, _)| mismatch.node).collect();
     let known: Vec<_> = names.iter().filter_map(|name| nodes.get(name)).collect();
@@ -88,7 +88,7 @@ fn nodes_sentence(view: &View<'_>, group: &[Lasting<'_>]) -> Option<String> {
     (!names.is_empty()).then(|| format!("On {} ({}), {spot}.", count(names.len(), "node"), some_of(&names, 3)))
 }
 
-fn unready_sentence(view: &View<'_>, about: MismatchKind) -> Option<String> {
+fn unready_sentence(view: &ServiceView<'_>, about: MismatchKind) -> Option<String> {
     let all: Vec<Mismatch<'_>> = mismatches(view).into_iter().filter(|it| it.kind == MismatchKind::Unready).collect();
     let first = all.iter().min_by_key(|mismatch| mismatch.changed_at)?.pod?;
     let example = format!("{}: {}.", first.metadata.name, why_unready(first, view).trim_end_matches('.'));
@@ -98,7 +98,7 @@ fn unready_sentence(view: &View<'_>, about: MismatchKind) -> Option<String> {
     })
 }
 
-fn why_unready(pod: &Pod, view: &View<'_>) -> String {
+fn why_unready(pod: &Pod, view: &ServiceView<'_>) -> String {
     let unready = pod.status.container_statuses.iter().find(|status| !status.ready);
     if let Some((status, waiting)) = unready.and_then(|status| Some((status, status.state.waiting.as_ref()?))) {
         return format!("container {} is in {}", status.name, waiting.reason);

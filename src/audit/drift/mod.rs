@@ -24,7 +24,7 @@ pub const PROPAGATION: Duration = Duration::from_secs(10);
 const SLOW_START: Duration = Duration::from_secs(60);
 
 /// One Service and what should agree with it.
-pub struct View<'a> {
+pub struct ServiceView<'a> {
     pub service: &'a Service,
     /// Those that the Service does not select are ignored.
     pub pods: Vec<&'a Pod>,
@@ -37,15 +37,15 @@ pub struct View<'a> {
 
 /// The drift of one Service through a run.
 #[derive(Debug, Default)]
-pub struct Tracker {
+pub struct DriftTracker {
     since: HashMap<(MismatchKind, String), Time>,
     /// By rule: the finding at its worst, and how many mismatches it then had.
     worst: BTreeMap<&'static str, (usize, Finding)>,
 }
 
-impl Tracker {
+impl DriftTracker {
     /// Takes in the Service as it stands at `now`.
-    pub fn observe(&mut self, now: Time, view: &View<'_>) {
+    pub fn observe(&mut self, now: Time, view: &ServiceView<'_>) {
         let mut since = HashMap::new();
         let mut lasting = Vec::new();
         for mismatch in mismatches(view) {

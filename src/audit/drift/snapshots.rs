@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::compare::{Mismatch, MismatchKind, mismatches};
 use super::describe::{describe, ready_counts};
-use super::{View, by_rule};
+use super::{ServiceView, by_rule};
 use crate::audit::rules::endpoints::POD_NOT_READY;
 use crate::k8s::objects::{Endpoints, Resource, Service, Snapshot, Timestamp};
 use crate::k8s::sim::index::Index;
@@ -56,7 +56,7 @@ impl<'a> SnapshotDrift<'a> {
         drift
     }
 
-    fn add(&mut self, service: &'a Service, view: &View<'_>, taken_at: Timestamp, second: Option<&SecondLook>) {
+    fn add(&mut self, service: &'a Service, view: &ServiceView<'_>, taken_at: Timestamp, second: Option<&SecondLook>) {
         let key = service.metadata.key();
         let age = |it: &Mismatch<'_>| it.changed_at.and_then(|at| (taken_at - at).to_std().ok()).unwrap_or_default();
         let mut lasting = Vec::new();
@@ -115,7 +115,7 @@ impl SecondLook {
 }
 
 /// Visits each Service of a snapshot, with what should agree with it.
-fn for_each_view<'a>(index: &Index<'a>, mut visit: impl FnMut(&'a Service, &View<'_>)) {
+fn for_each_view<'a>(index: &Index<'a>, mut visit: impl FnMut(&'a Service, &ServiceView<'_>)) {
     let snapshot = index.snapshot;
     let nodes: HashMap<_, _> = snapshot.nodes.iter().map(|node| (node.name(), node)).collect();
     let legacy: HashMap<_, &Endpoints> =
@@ -133,7 +133,7 @@ fn for_each_view<'a>(index: &Index<'a>, mut visit: impl FnMut(&'a Service, &View
         let pods: Vec<_> = index.behind(service).into_iter().map(|pod| index.pod(pod)).collect();
         visit(
             service,
-            &View {
+            &ServiceView {
                 service,
                 slices: slices.remove(&key).unwrap_or_default(),
                 endpoints: legacy.get(&key).copied(),

@@ -2,7 +2,7 @@ use chrono::TimeDelta;
 
 use super::*;
 use crate::audit::fixture::{Cluster, NOW};
-use crate::audit::{Options, audit};
+use crate::audit::{AuditOptions, audit};
 use crate::k8s::objects::Snapshot;
 use crate::model::Severity::{High, Low, Medium};
 
@@ -26,11 +26,11 @@ fn listed_unready(cluster: Cluster) -> Cluster {
 
 /// What a run finds that sees each of these clusters for so many seconds.
 fn tracked(phases: &[(&Cluster, u64)]) -> Vec<Finding> {
-    let (mut tracker, mut now) = (Tracker::default(), Time::ZERO);
+    let (mut tracker, mut now) = (DriftTracker::default(), Time::ZERO);
     for (cluster, seconds) in phases {
         let snapshot = cluster.snapshot();
         let nodes = snapshot.nodes.iter().map(|node| (node.name(), node)).collect();
-        let view = View {
+        let view = ServiceView {
             service: &snapshot.services[0],
             pods: snapshot.pods.iter().collect(),
             slices: snapshot.slices.iter().collect(),
@@ -142,7 +142,7 @@ fn an_audit_believes_only_what_a_second_look_confirms() {
     assert_eq!((suspects(&first).len(), suspects(&web().snapshot()).len()), (1, 0));
     let severity = |later: Cluster| {
         let again = Snapshot { taken_at: first.taken_at + TimeDelta::seconds(10), ..later.snapshot() };
-        audit(&first, Some(&again), &Options::default())
+        audit(&first, Some(&again), &AuditOptions::default())
             .findings
             .iter()
             .find(|it| it.rule == MISSING)

@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 pub use self::node_use::opt_out;
-use super::Options;
+use super::AuditOptions;
 use super::drift::SnapshotDrift;
 use super::result::{NodeCost, NodeUse, WorkloadPlacement};
 use crate::k8s::objects::{Meta, Node};
@@ -15,9 +15,9 @@ use crate::k8s::sim::index::{App, Index, NodeId, PodId};
 use crate::k8s::sim::scheduler::{Absence, NoRoom, Scheduler};
 
 /// A snapshot, with whatever more than one rule or table would otherwise work out from it.
-pub struct Facts<'a> {
+pub struct AuditFacts<'a> {
     pub index: &'a Index<'a>,
-    pub options: &'a Options,
+    pub options: &'a AuditOptions,
     pub zone_count: usize,
     /// The workloads in scope that want any replicas.
     pub workloads: Vec<WorkloadPods<'a>>,
@@ -51,8 +51,8 @@ pub struct NodeLoss {
     pub removed: Vec<(PodId, NoRoom)>,
 }
 
-impl<'a> Facts<'a> {
-    pub fn new(index: &'a Index<'a>, options: &'a Options, drift: SnapshotDrift<'a>) -> Self {
+impl<'a> AuditFacts<'a> {
+    pub fn new(index: &'a Index<'a>, options: &'a AuditOptions, drift: SnapshotDrift<'a>) -> Self {
         let snapshot = index.snapshot;
         let mut facts = Self {
             index,

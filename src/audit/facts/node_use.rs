@@ -2,7 +2,7 @@
 
 use chrono::TimeDelta;
 
-use super::Facts;
+use super::AuditFacts;
 use crate::audit::result::{NodePin, NodeUse, PinCause, ScaleDownOutlook};
 use crate::k8s::objects::{DO_NOT_DISRUPT, Node, Pod, PodVolume, Resource, Resources, SCALE_DOWN_DISABLED};
 use crate::k8s::sim::budget::terms;
@@ -17,7 +17,7 @@ const GPU: &str = "nvidia.com/gpu";
 const SYSTEM_POD_GRACE: (u32, TimeDelta) = (33, TimeDelta::hours(1));
 
 /// Each node outside the control plane as an autoscaler sees it, in the snapshot's order.
-pub fn node_uses(facts: &Facts<'_>) -> Vec<(NodeId, NodeUse)> {
+pub fn node_uses(facts: &AuditFacts<'_>) -> Vec<(NodeId, NodeUse)> {
     let snapshot = facts.index.snapshot;
     if !snapshot.has(Resource::Pods) {
         return Vec::new();
@@ -26,7 +26,7 @@ pub fn node_uses(facts: &Facts<'_>) -> Vec<(NodeId, NodeUse)> {
     workers.map(|(id, _)| (id, facts.node_use(id))).collect()
 }
 
-impl Facts<'_> {
+impl AuditFacts<'_> {
     fn node_use(&self, id: NodeId) -> NodeUse {
         let (index, node) = (self.index, self.index.node(id));
         let mut requested = Resources::default();

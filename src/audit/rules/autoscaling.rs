@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 
 use chrono::TimeDelta;
 
-use super::{CLUSTER, Findings, Fix, InDrills, Rule, Scope};
+use super::{CLUSTER, Findings, Fix, InDrills, Rule, RuleScope};
 use crate::audit::autoscaler_status::AutoscalerStatus;
-use crate::audit::facts::Facts;
+use crate::audit::facts::AuditFacts;
 use crate::k8s::objects::{AUTOSCALER_STATUS, Event, Resource, SCALE_UP_FAILURES, Snapshot};
 use crate::model::Severity;
 use crate::text::{clipped, count, some_of};
@@ -88,12 +88,12 @@ pub static RULE: Rule = Rule {
     id: "autoscaler-failing",
     needs: &[],
     uses: &[Resource::AutoscalerStatus, Resource::Events],
-    scope: Scope::Cluster,
+    scope: RuleScope::Cluster,
     in_drills: InDrills::Targets,
     check,
 };
 
-fn check(facts: &Facts<'_>, findings: &mut Findings) {
+fn check(facts: &AuditFacts<'_>, findings: &mut Findings) {
     let snapshot = facts.index.snapshot;
     let pending = snapshot.pods.iter().filter(|pod| pod.unschedulable().is_some()).count();
     let mut evidence = BTreeMap::<_, Vec<_>>::new();

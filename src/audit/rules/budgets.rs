@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::{Findings, Fix, InDrills, Rule, Scope, WORKLOADS};
-use crate::audit::facts::Facts;
+use super::{Findings, Fix, InDrills, Rule, RuleScope, WORKLOADS};
+use crate::audit::facts::AuditFacts;
 use crate::audit::patches;
 use crate::k8s::objects::{Budget, Resource};
 use crate::k8s::sim::budget::{Standing, terms};
@@ -15,12 +15,12 @@ pub static MISSING: Rule = Rule {
     id: "no-pdb",
     needs: &[],
     uses: &[Resource::Deployments, Resource::StatefulSets, Resource::Budgets],
-    scope: Scope::Namespace,
+    scope: RuleScope::Namespace,
     in_drills: InDrills::Targets,
     check: check_missing,
 };
 
-fn check_missing(facts: &Facts<'_>, findings: &mut Findings) {
+fn check_missing(facts: &AuditFacts<'_>, findings: &mut Findings) {
     let mut by_namespace = HashMap::<_, Vec<_>>::new();
     for budget in &facts.index.snapshot.budgets {
         by_namespace.entry(&budget.metadata.namespace).or_default().push(budget);
@@ -64,12 +64,12 @@ pub static BLOCKS_DRAIN: Rule = Rule {
     id: "pdb-blocks-drain",
     needs: &[Resource::Pods, Resource::Budgets],
     uses: WORKLOADS,
-    scope: Scope::Namespace,
+    scope: RuleScope::Namespace,
     in_drills: InDrills::TargetsAndBystanders,
     check: check_too_tight,
 };
 
-fn check_too_tight(facts: &Facts<'_>, findings: &mut Findings) {
+fn check_too_tight(facts: &AuditFacts<'_>, findings: &mut Findings) {
     for (id, budget) in budgets_in_scope(facts) {
         if let Some(finding) = blocks_drain(budget, &facts.standings[id], facts.index) {
             findings.add(&budget.metadata, finding);
@@ -78,7 +78,7 @@ fn check_too_tight(facts: &Facts<'_>, findings: &mut Findings) {
 }
 
 /// The budgets of the audited namespaces, each with its place in the snapshot.
-fn budgets_in_scope<'a>(facts: &Facts<'a>) -> impl Iterator<Item = (usize, &'a Budget)> {
+fn budgets_in_scope<'a>(facts: &AuditFacts<'a>) -> impl Iterator<Item = (usize, &'a Budget)> {
     facts.index.snapshot.budgets.iter().enumerate().filter(|(_, budget)| facts.covers(&budget.metadata))
 }
 
@@ -140,12 +140,12 @@ pub static ALLOWS_OUTAGE: Rule = Rule {
     id: "pdb-allows-outage",
     needs: &[Resource::Pods, Resource::Budgets],
     uses: WORKLOADS,
-    scope: Scope::Namespace,
+    scope: RuleScope::Namespace,
     in_drills: InDrills::Targets,
     check: check_too_loose,
 };
 
-fn check_too_loose(facts: &Facts<'_>, findings: &mut Findings) {
+fn check_too_loose(facts: &AuditFacts<'_>, findings: &mut Findings) {
     let mut apps_under = vec![Vec::new(); facts.standings.len()];
     for app in facts.workloads.iter().map(|pods| pods.app) {
         for id in facts.index.budgets_over(&app.pods) {
@@ -184,12 +184,12 @@ pub static OVERLAP: Rule = Rule {
     id: "pdb-overlap",
     needs: &[Resource::Pods, Resource::Budgets],
     uses: &[],
-    scope: Scope::Namespace,
+    scope: RuleScope::Namespace,
     in_drills: InDrills::TargetsAndBystanders,
     check: check_overlaps,
 };
 
-fn check_overlaps(facts: &Facts<'_>, findings: &mut Findings) {
+fn check_overlaps(facts: &AuditFacts<'_>, findings: &mut Findings) {
     let index = facts.index;
     let mut by_subject = BTreeMap::new();
     for (id, pod) in index.snapshot.pods.iter().enumerate().filter(|(id, _)| index.budgets_of[*id].len() > 1) {

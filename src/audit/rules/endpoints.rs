@@ -1,14 +1,14 @@
 //! Endpoints that disagree with their pods. `drift` finds the disagreements, for a run as for an audit.
 
-use super::{Findings, InDrills, Rule, Scope};
-use crate::audit::facts::Facts;
+use super::{Findings, InDrills, Rule, RuleScope};
+use crate::audit::facts::AuditFacts;
 use crate::k8s::objects::Resource;
 
 pub static READY_POD_MISSING: Rule = Rule {
     id: "ready-pod-not-in-endpoints",
     needs: &[Resource::Pods, Resource::Services, Resource::Slices],
     uses: &[Resource::Endpoints],
-    scope: Scope::Namespace,
+    scope: RuleScope::Namespace,
     in_drills: InDrills::Targets,
     check: |facts, findings| report(&READY_POD_MISSING, facts, findings),
 };
@@ -17,7 +17,7 @@ pub static STUCK_NOT_READY: Rule = Rule {
     id: "endpoint-stuck-not-ready",
     needs: &[Resource::Pods, Resource::Services, Resource::Slices],
     uses: &[Resource::Endpoints, Resource::Nodes],
-    scope: Scope::Namespace,
+    scope: RuleScope::Namespace,
     in_drills: InDrills::Targets,
     check: |facts, findings| report(&STUCK_NOT_READY, facts, findings),
 };
@@ -26,7 +26,7 @@ pub static ON_DEAD_NODE: Rule = Rule {
     id: "endpoint-on-dead-node",
     needs: &[Resource::Pods, Resource::Services, Resource::Slices, Resource::Nodes],
     uses: &[],
-    scope: Scope::Namespace,
+    scope: RuleScope::Namespace,
     in_drills: InDrills::Targets,
     check: |facts, findings| report(&ON_DEAD_NODE, facts, findings),
 };
@@ -35,7 +35,7 @@ pub static WITHOUT_POD: Rule = Rule {
     id: "endpoint-without-pod",
     needs: &[Resource::Pods, Resource::Services, Resource::Slices],
     uses: &[Resource::Endpoints],
-    scope: Scope::Namespace,
+    scope: RuleScope::Namespace,
     in_drills: InDrills::Targets,
     check: |facts, findings| report(&WITHOUT_POD, facts, findings),
 };
@@ -44,13 +44,13 @@ pub static POD_NOT_READY: Rule = Rule {
     id: "pod-not-ready",
     needs: &[Resource::Pods, Resource::Services],
     uses: &[],
-    scope: Scope::Namespace,
+    scope: RuleScope::Namespace,
     in_drills: InDrills::Targets,
     check: |facts, findings| report(&POD_NOT_READY, facts, findings),
 };
 
 /// Reports the drift that falls under one rule.
-fn report(rule: &Rule, facts: &Facts<'_>, findings: &mut Findings) {
+fn report(rule: &Rule, facts: &AuditFacts<'_>, findings: &mut Findings) {
     for (service, finding) in facts.drift.findings.iter().filter(|(_, finding)| finding.rule == rule.id) {
         findings.add(&service.metadata, finding.clone());
     }

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use super::{Rule, Scope, rule_ids};
-use crate::audit::facts::{Facts, WorkloadPods};
+use super::{Rule, RuleScope, rule_ids};
+use crate::audit::facts::{AuditFacts, WorkloadPods};
 use crate::audit::result::NotChecked;
 use crate::k8s::objects::{Meta, Snapshot};
 use crate::model::Finding;
@@ -22,7 +22,7 @@ pub struct Findings {
 
 impl Findings {
     /// Runs those of the rules that have what they need, and notes whatever any of them lacks.
-    pub fn gather(rules: impl Iterator<Item = &'static Rule>, facts: &Facts<'_>) -> Self {
+    pub fn gather(rules: impl Iterator<Item = &'static Rule>, facts: &AuditFacts<'_>) -> Self {
         let snapshot = facts.index.snapshot;
         let mut findings = Self::default();
         for rule in rules {
@@ -42,8 +42,8 @@ impl Findings {
     fn note_unread(&mut self, rule: &Rule, snapshot: &Snapshot) {
         for resource in rule.needs.iter().chain(rule.uses) {
             let reason = match rule.scope {
-                Scope::Namespace => snapshot.unread.get(resource),
-                Scope::Cluster => snapshot.unread.get(resource).or(snapshot.partial.get(resource)),
+                RuleScope::Namespace => snapshot.unread.get(resource),
+                RuleScope::Cluster => snapshot.unread.get(resource).or(snapshot.partial.get(resource)),
             };
             if let Some(reason) = reason {
                 self.not_checked.insert(NotChecked { rule: rule.id, reason: reason.clone(), unread: true });
@@ -59,7 +59,7 @@ impl Findings {
     /// Adds whatever `check` finds in each workload in scope.
     pub(super) fn add_for_each_workload(
         &mut self,
-        facts: &Facts<'_>,
+        facts: &AuditFacts<'_>,
         check: impl Fn(&WorkloadPods<'_>) -> Option<Finding>,
     ) {
         for pods in &facts.workloads {

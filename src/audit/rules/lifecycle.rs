@@ -1,6 +1,6 @@
 //! How a workload's pods start, stop, and leave a dead node.
 
-use super::{Fix, InDrills, Rule, Scope, WORKLOADS};
+use super::{Fix, InDrills, Rule, RuleScope, WORKLOADS};
 use crate::audit::facts::WorkloadPods;
 use crate::audit::patches::{self, SUGGESTED_TOLERATION_S};
 use crate::k8s::objects::{Container, IntOrString, Resource, ServicePort};
@@ -53,7 +53,7 @@ pub static NO_READINESS_PROBE: Rule = Rule {
     id: "no-readiness-probe",
     needs: &[],
     uses: &[Resource::Deployments, Resource::StatefulSets, Resource::Pods, Resource::Services],
-    scope: Scope::Namespace,
+    scope: RuleScope::Namespace,
     in_drills: InDrills::Targets,
     check: |facts, findings| findings.add_for_each_workload(facts, |pods| no_probe(pods.app)),
 };
@@ -81,7 +81,7 @@ pub static NO_PRESTOP_HOOK: Rule = Rule {
     id: "no-prestop-hook",
     needs: &[Resource::Pods, Resource::Services],
     uses: WORKLOADS,
-    scope: Scope::Namespace,
+    scope: RuleScope::Namespace,
     in_drills: InDrills::Targets,
     check: |facts, findings| findings.add_for_each_workload(facts, |pods| no_pre_stop(pods.app)),
 };
@@ -109,7 +109,7 @@ pub static SLOW_NODE_FAILOVER: Rule = Rule {
     id: "slow-node-failover",
     needs: &[Resource::Pods],
     uses: WORKLOADS,
-    scope: Scope::Namespace,
+    scope: RuleScope::Namespace,
     in_drills: InDrills::Targets,
     check: |facts, findings| findings.add_for_each_workload(facts, |pods| slow_failover(pods, facts.index)),
 };

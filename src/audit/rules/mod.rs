@@ -16,7 +16,7 @@ mod tests;
 
 use self::findings::accepts;
 pub use self::findings::{ACCEPT_ANNOTATION, Findings};
-use super::facts::Facts;
+use super::facts::AuditFacts;
 use crate::k8s::objects::Resource;
 use crate::model::{Finding, Severity};
 
@@ -62,14 +62,14 @@ pub struct Rule {
     needs: &'static [Resource],
     /// The resources without which it may miss something.
     uses: &'static [Resource],
-    scope: Scope,
+    scope: RuleScope,
     pub in_drills: InDrills,
-    check: fn(&Facts<'_>, &mut Findings),
+    check: fn(&AuditFacts<'_>, &mut Findings),
 }
 
 /// How much of each of its resources a rule must have read.
 #[derive(Clone, Copy, PartialEq)]
-enum Scope {
+enum RuleScope {
     /// The audited namespace's objects are enough.
     Namespace,
     /// It needs those of every namespace.

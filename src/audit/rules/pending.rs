@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::{Findings, Fix, InDrills, Rule, Scope};
-use crate::audit::facts::Facts;
+use super::{Findings, Fix, InDrills, Rule, RuleScope};
+use crate::audit::facts::AuditFacts;
 use crate::audit::result::PendingReason;
 use crate::k8s::objects::{Pod, Resource};
 use crate::model::{Finding, Severity};
@@ -14,12 +14,12 @@ pub static RULE: Rule = Rule {
     id: "pods-unschedulable",
     needs: &[Resource::Pods],
     uses: &[],
-    scope: Scope::Namespace,
+    scope: RuleScope::Namespace,
     in_drills: InDrills::Targets,
     check,
 };
 
-fn check(facts: &Facts<'_>, findings: &mut Findings) {
+fn check(facts: &AuditFacts<'_>, findings: &mut Findings) {
     let index = facts.index;
     let mut by_subject = BTreeMap::new();
     for (id, pod) in index.snapshot.pods.iter().enumerate().filter(|(_, pod)| is_pending(facts, pod)) {
@@ -42,11 +42,11 @@ fn check(facts: &Facts<'_>, findings: &mut Findings) {
 }
 
 /// The scheduler's reasons for all the Pending pods in scope, the commonest first.
-pub fn reasons(facts: &Facts<'_>) -> Vec<PendingReason> {
+pub fn reasons(facts: &AuditFacts<'_>) -> Vec<PendingReason> {
     tally(facts.index.snapshot.pods.iter().filter(|pod| is_pending(facts, pod)))
 }
 
-fn is_pending(facts: &Facts<'_>, pod: &Pod) -> bool {
+fn is_pending(facts: &AuditFacts<'_>, pod: &Pod) -> bool {
     pod.unschedulable().is_some() && facts.covers(&pod.metadata)
 }
 

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::IpNet;
 
-use super::{CLUSTER, Findings, Fix, InDrills, Rule, Scope};
-use crate::audit::facts::Facts;
+use super::{CLUSTER, Findings, Fix, InDrills, Rule, RuleScope};
+use crate::audit::facts::AuditFacts;
 use crate::audit::result::{LowerMaxPods, NodePool, PodRange};
 use crate::k8s::objects::{Node, Resource};
 use crate::k8s::sim::index::{Index, NodeId};
@@ -25,12 +25,12 @@ pub static RULE: Rule = Rule {
     id: "pod-range-exhausted",
     needs: &[Resource::Nodes],
     uses: &[],
-    scope: Scope::Namespace,
+    scope: RuleScope::Namespace,
     in_drills: InDrills::Targets,
     check,
 };
 
-fn check(facts: &Facts<'_>, findings: &mut Findings) {
+fn check(facts: &AuditFacts<'_>, findings: &mut Findings) {
     let index = facts.index;
     let blocks = blocks(index);
     if facts.options.pod_ranges.is_empty() {
@@ -57,7 +57,7 @@ fn check(facts: &Facts<'_>, findings: &mut Findings) {
 }
 
 /// The ceiling and the headroom of each of the given ranges that holds a node.
-pub fn measure_all(facts: &Facts<'_>) -> Vec<PodRange> {
+pub fn measure_all(facts: &AuditFacts<'_>) -> Vec<PodRange> {
     let blocks = blocks(facts.index);
     facts.options.pod_ranges.iter().filter_map(|range| measure(range.trunc(), &blocks, facts.index)).collect()
 }

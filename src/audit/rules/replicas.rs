@@ -1,8 +1,8 @@
 //! Where a workload's ready replicas are now.
 
 use super::spreading::{HARD_SPREAD, spread_rules};
-use super::{Findings, Fix, InDrills, Rule, Scope, WORKLOADS};
-use crate::audit::facts::{Facts, WorkloadPods};
+use super::{Findings, Fix, InDrills, Rule, RuleScope, WORKLOADS};
+use crate::audit::facts::{AuditFacts, WorkloadPods};
 use crate::audit::patches;
 use crate::k8s::objects::{HOSTNAME_LABEL, Node, Resource, ZONE_LABEL};
 use crate::k8s::sim::index::Index;
@@ -13,7 +13,7 @@ pub static SINGLE_REPLICA: Rule = Rule {
     id: "single-replica",
     needs: &[],
     uses: WORKLOADS,
-    scope: Scope::Namespace,
+    scope: RuleScope::Namespace,
     in_drills: InDrills::TargetsAndBystanders,
     check: |facts, findings| findings.add_for_each_workload(facts, |pods| single_replica(pods, facts.index)),
 };
@@ -41,7 +41,7 @@ pub static ON_ONE_NODE: Rule = Rule {
     id: "replicas-on-one-node",
     needs: &[Resource::Pods],
     uses: WORKLOADS,
-    scope: Scope::Namespace,
+    scope: RuleScope::Namespace,
     in_drills: InDrills::TargetsAndBystanders,
     check: |facts, findings| findings.add_for_each_workload(facts, on_one_node),
 };
@@ -67,7 +67,7 @@ pub static CONCENTRATED: Rule = Rule {
     id: "replicas-concentrated",
     needs: &[Resource::Pods],
     uses: WORKLOADS,
-    scope: Scope::Namespace,
+    scope: RuleScope::Namespace,
     in_drills: InDrills::Targets,
     check: |facts, findings| findings.add_for_each_workload(facts, concentrated),
 };
@@ -121,12 +121,12 @@ pub static IN_ONE_ZONE: Rule = Rule {
     id: "replicas-in-one-zone",
     needs: &[Resource::Pods, Resource::Nodes],
     uses: WORKLOADS,
-    scope: Scope::Namespace,
+    scope: RuleScope::Namespace,
     in_drills: InDrills::Targets,
     check: check_zones,
 };
 
-fn check_zones(facts: &Facts<'_>, findings: &mut Findings) {
+fn check_zones(facts: &AuditFacts<'_>, findings: &mut Findings) {
     findings.add_for_each_workload(facts, |pods| in_one_zone(pods, facts.zone_count));
     if facts.workloads.iter().any(|pods| pods.zones.is_none()) {
         findings.skip(&IN_ONE_ZONE, format!("some replicas are on nodes with no {ZONE_LABEL} label"));
@@ -155,12 +155,12 @@ pub static ONLY_ON_SPOT: Rule = Rule {
     id: "only-on-spot",
     needs: &[Resource::Pods, Resource::Nodes],
     uses: WORKLOADS,
-    scope: Scope::Namespace,
+    scope: RuleScope::Namespace,
     in_drills: InDrills::Targets,
     check: check_spot,
 };
 
-fn check_spot(facts: &Facts<'_>, findings: &mut Findings) {
+fn check_spot(facts: &AuditFacts<'_>, findings: &mut Findings) {
     let on_demand: Vec<_> = facts.index.snapshot.nodes.iter().filter(|node| !node.is_spot()).collect();
     findings.add_for_each_workload(facts, |pods| only_on_spot(pods, facts.index, &on_demand));
 }

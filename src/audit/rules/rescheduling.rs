@@ -1,7 +1,7 @@
 //! Nodes whose pods would not fit on the others.
 
-use super::{Findings, Fix, InDrills, Rule, Scope, accepts};
-use crate::audit::facts::Facts;
+use super::{Findings, Fix, InDrills, Rule, RuleScope, accepts};
+use crate::audit::facts::AuditFacts;
 use crate::k8s::objects::Resource;
 use crate::k8s::sim::index::{NodeId, PodId};
 use crate::k8s::sim::scheduler::{NoRoom, Obstacle};
@@ -27,12 +27,12 @@ pub static RULE: Rule = Rule {
     id: "no-room-to-reschedule",
     needs: &[Resource::Pods, Resource::Nodes],
     uses: &[],
-    scope: Scope::Cluster,
+    scope: RuleScope::Cluster,
     in_drills: InDrills::Targets,
     check,
 };
 
-fn check(facts: &Facts<'_>, findings: &mut Findings) {
+fn check(facts: &AuditFacts<'_>, findings: &mut Findings) {
     let index = facts.index;
     let may_grow = index.has_autoscaler();
     for (id, node) in index.snapshot.nodes.iter().enumerate() {
@@ -51,7 +51,7 @@ fn check(facts: &Facts<'_>, findings: &mut Findings) {
     }
 }
 
-fn describe(facts: &Facts<'_>, node: NodeId, stranded: &[&(PodId, NoRoom)], may_grow: bool) -> Finding {
+fn describe(facts: &AuditFacts<'_>, node: NodeId, stranded: &[&(PodId, NoRoom)], may_grow: bool) -> Finding {
     let index = facts.index;
     let mut sentences =
         vec![format!("If it were drained or lost, {} would fit on no other node.", count(stranded.len(), "pod"))];

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{CLUSTER, Findings, Fix, InDrills, Rule, Scope};
+use super::{CLUSTER, Findings, Fix, InDrills, Rule, RuleScope};
 use crate::audit::autoscaler_status::AutoscalerStatus;
-use crate::audit::facts::{Facts, opt_out};
+use crate::audit::facts::{AuditFacts, opt_out};
 use crate::audit::result::{NodePin, NodeUse, PinCause, ScaleDownOutlook, whole_percent};
 use crate::k8s::objects::{Node, Resource};
 use crate::model::{Finding, Severity};
@@ -14,12 +14,12 @@ pub static RULE: Rule = Rule {
     id: "scale-down-blocked",
     needs: &[Resource::Pods, Resource::Nodes],
     uses: &[Resource::Budgets],
-    scope: Scope::Cluster,
+    scope: RuleScope::Cluster,
     in_drills: InDrills::Never,
     check,
 };
 
-fn check(facts: &Facts<'_>, findings: &mut Findings) {
+fn check(facts: &AuditFacts<'_>, findings: &mut Findings) {
     let snapshot = facts.index.snapshot;
     let has_autoscaler = facts.index.has_autoscaler();
     for (id, used) in &facts.node_uses {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::{Fix, InDrills, Rule, Scope, WORKLOADS};
-use crate::audit::facts::Facts;
+use super::{Fix, InDrills, Rule, RuleScope, WORKLOADS};
+use crate::audit::facts::AuditFacts;
 use crate::audit::patches;
 use crate::k8s::objects::{AffinityTerm, HOSTNAME_LABEL, Resource, Selector, SpreadConstraint, Workload};
 use crate::k8s::sim::index::{App, PodId};
@@ -61,7 +61,7 @@ pub static NO_SPREAD_RULE: Rule = Rule {
     id: "no-spread-rule",
     needs: &[],
     uses: WORKLOADS,
-    scope: Scope::Namespace,
+    scope: RuleScope::Namespace,
     in_drills: InDrills::Targets,
     check: |facts, findings| findings.add_for_each_workload(facts, |pods| no_rule(pods.app)),
 };
@@ -102,12 +102,12 @@ pub static BLOCKS_DRAIN: Rule = Rule {
     id: "spread-blocks-drain",
     needs: &[],
     uses: &[Resource::Deployments, Resource::StatefulSets, Resource::Pods, Resource::Nodes],
-    scope: Scope::Namespace,
+    scope: RuleScope::Namespace,
     in_drills: InDrills::Targets,
     check: |facts, findings| findings.add_for_each_workload(facts, |pods| blocks_drain(pods.app, facts)),
 };
 
-fn blocks_drain(app: &App<'_>, facts: &Facts<'_>) -> Option<Finding> {
+fn blocks_drain(app: &App<'_>, facts: &AuditFacts<'_>) -> Option<Finding> {
     let (workload, index) = (app.workload, facts.index);
     let is_rigid =
         |it: &&SpreadConstraint| it.is_hard() && it.node_taints_policy != "Honor" && counts_own_pods(it, workload);

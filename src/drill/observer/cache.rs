@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::states;
-use crate::audit::drift::{Tracker, View};
+use crate::audit::drift::{DriftTracker, ServiceView};
 use crate::journal::{EndpointState, NodeState, PodState, Record};
 use crate::k8s::client::watch::{Seen, Store};
 use crate::k8s::objects::{
@@ -39,7 +39,7 @@ struct TargetCache {
     /// One for each of the found's workloads.
     replicas: Vec<u32>,
     desired: Option<u32>,
-    tracker: Tracker,
+    tracker: DriftTracker,
 }
 
 /// A store that knows whether it can be trusted.
@@ -74,7 +74,7 @@ impl WatchCache {
             endpoints: None,
             replicas: found.workloads.iter().map(Workload::replicas).collect(),
             desired: None,
-            tracker: Tracker::default(),
+            tracker: DriftTracker::default(),
         });
         Self {
             recorder,
@@ -205,7 +205,7 @@ impl WatchCache {
     pub fn compare(&mut self) {
         let nodes: HashMap<_, _> = self.nodes.all().map(|node| (node.name(), node)).collect();
         for service in self.services.iter_mut().filter(|it| it.slices.current && it.pods.current && !self.stalled) {
-            let view = View {
+            let view = ServiceView {
                 service: &service.found.service,
                 pods: service.pods.all().collect(),
                 slices: service.slices.all().collect(),

@@ -77,7 +77,7 @@ impl ObjectPath {
 
 /// As much of an answer as names its object.
 #[derive(Deserialize)]
-struct Answer {
+struct NamedObject {
     #[serde(default)]
     metadata: Meta,
 }
@@ -93,7 +93,7 @@ pub async fn create(cluster: &Cluster, manifest: &dyn Manifest) -> Result<Option
 
 /// The UID of an object that exists.
 pub async fn uid_of(cluster: &Cluster, object: &ObjectPath) -> Result<String, ApiError> {
-    Ok(cluster.get::<Answer>(&object.0).await?.metadata.uid)
+    Ok(cluster.get::<NamedObject>(&object.0).await?.metadata.uid)
 }
 
 /// Deletes an object, and in time whatever it owns. One that is gone already is fine.
@@ -106,7 +106,7 @@ pub async fn delete(cluster: &Cluster, object: &ObjectPath) -> Result<(), ApiErr
 }
 
 /// Sends a write through passing troubles. Unlike `retry`, it takes a conflict for an answer.
-async fn write(cluster: &Cluster, method: Method, path: &str, body: &Value) -> Result<Answer, ApiError> {
+async fn write(cluster: &Cluster, method: Method, path: &str, body: &Value) -> Result<NamedObject, ApiError> {
     let deadline = Instant::now() + WRITE_PATIENCE;
     loop {
         match cluster.call(method.clone(), path, Some(body)).await {

@@ -3,7 +3,7 @@ use serde_json::json;
 use super::web;
 use crate::audit::fixture::{Cluster, affinity, cpu, spread};
 use crate::audit::result::{Audit, PendingReason};
-use crate::audit::{Options, audit};
+use crate::audit::{AuditOptions, audit};
 use crate::model::Severity::{High, Low, Medium};
 
 const ROOM: &str = "no-room-to-reschedule";
@@ -117,7 +117,11 @@ fn with_blocks(nodes: usize) -> Cluster {
 }
 
 fn in_range(cluster: &Cluster, range: &str) -> Audit {
-    audit(&cluster.snapshot(), None, &Options { pod_ranges: vec![range.parse().unwrap()], ..Options::default() })
+    audit(
+        &cluster.snapshot(),
+        None,
+        &AuditOptions { pod_ranges: vec![range.parse().unwrap()], ..AuditOptions::default() },
+    )
 }
 
 #[test]

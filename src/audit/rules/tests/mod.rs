@@ -5,7 +5,7 @@ mod scale_down;
 mod workloads;
 
 use crate::audit::fixture::{Cluster, cpu, spread, yaml};
-use crate::audit::{Options, audit, concerning, rule_ids};
+use crate::audit::{AuditOptions, audit, concerning, rule_ids};
 use crate::k8s::objects::Resource;
 use crate::k8s::sim::WatchedService;
 use crate::model::{Finding, Severity};
@@ -67,7 +67,7 @@ fn what_was_not_read_is_not_checked_and_invents_nothing() {
     for (resource, rule) in cases {
         let mut snapshot = cluster.clone().without(resource.kind(), "*").snapshot();
         snapshot.unread.insert(resource, "forbidden".into());
-        let audit = audit(&snapshot, None, &Options::default());
+        let audit = audit(&snapshot, None, &AuditOptions::default());
         assert!(
             audit.not_checked.iter().any(|gap| gap.rule == rule && gap.reason == "forbidden" && gap.unread),
             "{rule}"
@@ -78,7 +78,7 @@ fn what_was_not_read_is_not_checked_and_invents_nothing() {
 
 #[test]
 fn a_file_with_no_budget_reports_no_pdb_with_its_doubt() {
-    let audit = audit(&web("n1 n2", "").saved(), None, &Options::default());
+    let audit = audit(&web("n1 n2", "").saved(), None, &AuditOptions::default());
     assert!(audit.findings.iter().any(|it| it.rule == "no-pdb" && it.message.contains("if they were left out")));
     assert!(audit.not_checked.iter().any(|gap| gap.rule == "pdb-overlap"));
 }
@@ -90,7 +90,7 @@ fn a_namespace_is_audited_alone_but_the_others_take_up_room() {
           spec: {nodeName: n2, containers: [{resources: {requests: {cpu: 3}}}]}}",
     );
     let objects = |namespace: &str| {
-        let options = Options { namespace: Some(namespace.into()), ..Options::default() };
+        let options = AuditOptions { namespace: Some(namespace.into()), ..AuditOptions::default() };
         let findings = audit(&cluster.snapshot(), None, &options).findings;
         findings.into_iter().filter(|it| it.severity >= Severity::Medium).map(|it| it.object).collect::<Vec<_>>()
     };
@@ -130,16 +130,16 @@ fn no_two_rules_share_an_id() {
 fn an_ignored_rule_finds_nothing_and_lacks_nothing() {
     let mut snapshot = web("n1 n1", "").app("one", "n2", "").snapshot();
     snapshot.unread.insert(Resource::Slices, "forbidden".into());
-    let mentioned = |options: &Options| {
+    let mentioned = |options: &AuditOptions| {
         let audit = audit(&snapshot, None, options);
         let unchecked = audit.not_checked.iter().map(|gap| gap.rule.to_owned());
         audit.findings.iter().map(|finding| finding.rule.clone()).chain(unchecked).collect::<Vec<_>>()
     };
-    let all = mentioned(&Options::default());
+    let all = mentioned(&AuditOptions::default());
     assert!(all.contains(&"single-replica".into()) && all.contains(&"endpoint-without-pod".into()), "{all:?}");
     for id in rule_ids() {
         let others: Vec<_> = all.iter().filter(|other| *other != id).cloned().collect();
-        assert_eq!(mentioned(&Options { ignored_rules: vec![id.into()], ..Options::default() }), others);
+        assert_eq!(mentioned(&AuditOptions { ignored_rules: vec![id.into()], ..AuditOptions::default() }), others);
     }
 }
 

@@ -34,8 +34,10 @@ pub fn reserve_descriptors(targets: &[Target]) -> Result<(), String> {
     }
     // Linux stalls a threaded process each time its table of descriptors doubles, which would be
     // in the middle of an outage. Opening a high one makes it grow now.
-    if let Ok(highest) = i32::try_from(needed - 1) {
-        let _ = rustix::io::fcntl_dupfd_cloexec(std::io::stderr(), highest);
+    if let Ok(highest) = i32::try_from(needed - 1)
+        && let Ok(any) = std::fs::File::open("/dev/null")
+    {
+        let _ = rustix::io::fcntl_dupfd_cloexec(any, highest);
     }
     Ok(())
 }

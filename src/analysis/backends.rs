@@ -2,69 +2,44 @@
 
 use std::time::Duration;
 
-use super::Analysis;
-use super::endpoints::ROUTING_LAG;
+use super::log::endpoints::ROUTING_LAG;
+use super::log::{RunLog, TargetLog};
 use super::result::Backends;
-use crate::model::{Connections, Finding, Severity, Time};
-use crate::text::{self, thousands};
+use crate::model::{Connections, Time};
 
 /// Standard deviations of chance; an even spread passes this about once in three million times.
 const BEYOND_CHANCE: f64 = 5.0;
 /// A large sample shows tiny differences. They matter once shares vary by this fraction of the mean.
 const NOTICEABLE: f64 = 0.25;
 
-impl Analysis {
-    pub(super) fn backends(&self, target: usize) -> Option<Backends> {
-        let watched = &self.targets[target];
-        let served = Some(watched.traffic.backends(Time::ZERO, Time::MAX)).filter(|served| !served.is_empty())?;
+/// Who served a target's requests; `None` if no answer named its backend.
+pub fn of(log: &RunLog, target: &TargetLog) -> Option<Backends> {
+    let served = Some(target.traffic.backends(Time::ZERO, Time::MAX)).filter(|served| !served.is_empty())?;
 
-        let changes = watched.endpoints.flips.iter().map(|flip| flip.at);
-        let starts = [Time::ZERO].into_iter().chain(changes.clone().map(|at| at + ROUTING_LAG));
-        // A dead pod serves nothing while it is still listed, which is a gap and no imbalance.
-        let (from, to) = (starts.zip(changes.chain([self.now])))
-            .map(|(from, to)| {
-                (from, self.faults.iter().map(|fault| fault.at).find(|&at| at > from).map_or(to, |at| at.min(to)))
-            })
-            .max_by_key(|&(from, to)| to - from)?;
-        let counts: Vec<u64> = watched.traffic.backends(from, to).into_values().collect();
-        let ready = watched.endpoints.levels_from(to - Duration::from_micros(1)).next().map(|level| level.ready);
-        let sample: u64 = counts.iter().sum();
-        let backends = ready.unwrap_or_default().max(counts.len());
-        let busiest = counts.iter().max().copied().unwrap_or_default();
-        // Kept-alive connections choose a backend once each, so their requests are no sample of the routing.
-        let independent = watched.info.probe.connections == Connections::Fresh;
-        Some(Backends {
-            served,
-            start_s: from.seconds(),
-            end_s: to.seconds(),
-            ready,
-            serving: counts.len(),
-            sample,
-            busiest_ratio: busiest as f64 * backends as f64 / sample.max(1) as f64,
-            even: is_even(&counts, backends).filter(|_| independent),
+    let changes = target.endpoints.flips.iter().map(|flip| flip.at);
+    let starts = [Time::ZERO].into_iter().chain(changes.clone().map(|at| at + ROUTING_LAG));
+    // A dead pod serves nothing while it is still listed, which is a gap and no imbalance.
+    let (from, to) = (starts.zip(changes.chain([log.now])))
+        .map(|(from, to)| {
+            (from, log.runner.faults.iter().map(|fault| fault.at).find(|&at| at > from).map_or(to, |at| at.min(to)))
         })
-    }
-}
-
-pub(super) fn imbalance(object: String, backends: &Backends) -> Option<Finding> {
-    (backends.even == Some(false)).then(|| Finding {
-        rule: "traffic-imbalance".to_owned(),
-        severity: Severity::Medium,
-        object,
-        message: format!(
-            "Over {}, {} of {} ready backends served the {} requests, and the busiest got {:.1} times an even share. \
-             Chance does not explain that.",
-            text::seconds(backends.end_s - backends.start_s),
-            backends.serving,
-            backends.ready.unwrap_or(backends.serving),
-            thousands(backends.sample),
-            backends.busiest_ratio,
-        ),
-        fix: "Look for stale endpoints in the proxy or load balancer, sessionAffinity, a Local traffic policy or \
-              topology-aware routing, and a proxy in front that keeps its connections to the old pods."
-            .to_owned(),
-        fix_yaml: None,
-        names: Vec::new(),
+        .max_by_key(|&(from, to)| to - from)?;
+    let counts: Vec<u64> = target.traffic.backends(from, to).into_values().collect();
+    let ready = target.endpoints.levels_from(to - Duration::from_micros(1)).next().map(|level| level.ready);
+    let sample: u64 = counts.iter().sum();
+    let backends = ready.unwrap_or_default().max(counts.len());
+    let busiest = counts.iter().max().copied().unwrap_or_default();
+    // Kept-alive connections choose a backend once each, so their requests are no sample of the routing.
+    let independent = target.info.probe.connections == Connections::Fresh;
+    Some(Backends {
+        served,
+        start_s: from.seconds(),
+        end_s: to.seconds(),
+        ready,
+        serving: counts.len(),
+        sample,
+        busiest_ratio: busiest as f64 * backends as f64 / sample.max(1) as f64,
+        even: if independent { is_even(&counts, backends) } else { None },
     })
 }
 

@@ -1,248 +1,278 @@
 //! Where the time went: a fault's recovery cut into phases, along the path of its last replacement.
 
-use super::convergence::Course;
-use super::lives::{NodeLife, PodLife};
-use super::result::{Breakdown, Milestone, Phase};
-use super::{Analysis, between};
+use super::between;
+use super::convergence::EndpointRecovery;
+use super::fault_on_target::FaultOnTarget;
+use super::log::cluster::{NodeLog, PodLog};
 use crate::model::{Manner, Time};
-use crate::text;
 
-const DEFAULT_TOLERATION_S: u64 = 300;
-const MONITOR_PERIOD_S: f64 = 5.0;
-const HEARTBEAT_S: f64 = 10.0;
+/// One recovery, cut into phases.
+#[derive(Debug, Clone)]
+pub struct RecoveryPhases {
+    /// End to end from the fault's start. There is at least one.
+    pub phases: Vec<TimedPhase>,
+    /// In order, each with its seconds from the fault's start. The last heartbeat comes before that.
+    pub milestones: Vec<(MilestoneKind, f64)>,
+    /// Set if the fault was a node's death.
+    pub death: Option<NodeDeath>,
+}
+
+/// A phase, and how long it took.
+#[derive(Debug, Clone)]
+pub struct TimedPhase {
+    pub kind: PhaseKind,
+    pub seconds: f64,
+    /// False if it was still going on when the wait ended.
+    pub finished: bool,
+}
+
+/// What the cluster is doing in one part of a recovery.
+#[derive(Debug, Clone, PartialEq)]
+pub enum PhaseKind {
+    Detection,
+    Withdrawal,
+    /// The pods were never replaced, and came back with their node.
+    NodeReturn,
+    Tainting,
+    Toleration,
+    GarbageCollection,
+    BlockedByBudget(String),
+    Eviction,
+    /// A controller took pods away and made none.
+    ScaleDown,
+    Termination,
+    PodCreation,
+    Scheduling,
+    ImagePull,
+    ContainerStart,
+    StartUp,
+    Routing,
+}
+
+/// A moment of a recovery.
+#[derive(Debug, Clone, Copy)]
+pub enum MilestoneKind {
+    LastHeartbeat,
+    NodeNotReady,
+    Tainted,
+    EndpointsWithdrawn,
+    LastFailedRequest,
+    PodsEvicted,
+    OldPodsStopped,
+    ReplacementScheduled,
+    ReplacementStarted,
+    ReplacementReady,
+    InEndpoints,
+}
+
+/// The timers that a node's death ran into. Times are seconds from the fault's start.
+#[derive(Debug, Clone)]
+pub struct NodeDeath {
+    /// When the node was marked not ready, if it was.
+    pub detected_s: Option<f64>,
+    pub last_heartbeat_s: Option<f64>,
+    /// That of the target's pods on it, if any was seen.
+    pub toleration: Option<Toleration>,
+}
+
+/// How long a pod stays on an unreachable node.
+#[derive(Debug, Clone, Copy)]
+pub enum Toleration {
+    Seconds(u64),
+    ForEver,
+}
 
 /// A phase, and the moment that ends it, if that came.
-struct Stage {
-    name: String,
-    end: Option<Time>,
-    governed_by: &'static str,
-    tuning: &'static str,
+type PhaseEnd = (PhaseKind, Option<Time>);
+
+/// The pods and moments that a recovery is cut by.
+struct Evidence<'a> {
+    on: FaultOnTarget<'a>,
+    recovery: &'a EndpointRecovery,
+    nodes: Vec<&'a NodeLog>,
+    old: Vec<&'a PodLog>,
+    new: Option<&'a PodLog>,
 }
 
-fn stage(name: &str, end: Option<Time>, (governed_by, tuning): (&'static str, &'static str)) -> Stage {
-    Stage { name: name.to_owned(), end, governed_by, tuning }
+/// The phases of a recovery; `None` if there was nothing to recover from, or it went unwatched.
+pub(super) fn of(on: FaultOnTarget, recovery: &EndpointRecovery) -> Option<RecoveryPhases> {
+    if recovery.affected == 0 || recovery.watch_lost {
+        return None;
+    }
+    let evidence = Evidence {
+        on,
+        recovery,
+        nodes: on.fault.start.nodes.iter().filter_map(|name| on.log.cluster.nodes.get(name)).collect(),
+        old: on.hit_pods().collect(),
+        new: last_replacement(on, recovery),
+    };
+    let mut ends = evidence.leaving();
+    ends.extend(evidence.replacing());
+    ends.push((PhaseKind::Routing, recovery.restored));
+    Some(RecoveryPhases {
+        phases: lay_out(ends, on.fault.at, recovery.until),
+        milestones: evidence.milestones(),
+        death: (on.manner() == Manner::Abrupt).then(|| evidence.death()),
+    })
 }
 
-// What governs each phase, and what tuning it would gain and risk.
-const DETECTION: (&str, &str) = (
-    "kube-controller-manager's --node-monitor-grace-period and --node-monitor-period, and the kubelet's \
-     nodeLeaseDurationSeconds",
-    "Each second taken off the grace period is a second less of traffic sent to dead pods. The risk is that a slow \
-     API server or a network blip then withdraws healthy pods. Managed clusters rarely expose it; client retries \
-     or a load balancer's own health checks work anywhere.",
-);
-const WITHDRAWAL: (&str, &str) = (
-    "the node and EndpointSlice controllers",
-    "This is normally under a second; if it is not, look at the controller manager's load and API rate limit.",
-);
-const TAINTING: (&str, &str) = (
-    "kube-controller-manager's --node-eviction-rate, which by default taints one node of a zone every 10 s",
-    "It taints more slowly still, or not at all, when most of a zone is down. A higher rate evicts more pods at once \
-     when it is the control plane that is cut off.",
-);
-const TOLERATION: (&str, &str) = (
-    "the pod's tolerationSeconds for node.kubernetes.io/unreachable and not-ready",
-    "A shorter toleration brings replacements that much sooner, but spares no request, since the endpoints are \
-     withdrawn already. The risk is that a brief partition then restarts every such pod on the node.",
-);
-const COLLECTION: (&str, &str) = (
-    "the pod garbage collector, which runs every 20 s and gives a missing Node 40 s",
-    "It has no setting. Drain a node before deleting it.",
-);
-const BUDGET: (&str, &str) = (
-    "the budget's minAvailable or maxUnavailable, and how soon each replacement is Ready",
-    "A looser budget drains faster, with fewer pods serving meanwhile. Spreading the replicas leaves fewer to wait for.",
-);
-const EVICTION: (&str, &str) = ("the API server and its admission webhooks", "Look for a slow webhook on evictions.");
-const TERMINATION: (&str, &str) = (
-    "terminationGracePeriodSeconds, preStop and any finalizers",
-    "A quicker shutdown brings the replacement sooner, at the risk of cutting off requests in flight.",
-);
-const CREATION: (&str, &str) = (
-    "the workload's controller, its rollout strategy, and quotas and admission",
-    "In a rollout, a larger maxSurge creates pods sooner and needs spare capacity. Otherwise look at the \
-     controller's events.",
-);
-const SCHEDULING: (&str, &str) = (
-    "spare capacity, spread and affinity rules, and any autoscaler",
-    "The scheduler's reason says which. Spare room costs idle capacity, and a looser rule costs spread.",
-);
-const PULL: (&str, &str) = (
-    "the image's size, the registry and imagePullPolicy",
-    "A smaller or pre-pulled image shortens it, at the cost of disk on every node.",
-);
-const CONTAINER_START: (&str, &str) = (
-    "the kubelet and runtime: the sandbox, its network, volumes and init containers",
-    "`kubectl describe pod` shows which of them was slow. A volume that must move between nodes is the usual one.",
-);
-const START_UP: (&str, &str) = (
-    "the application's start, and its readiness probe's initialDelaySeconds and periodSeconds",
-    "A faster start or a more frequent probe shortens it; a probe that passes too early sends traffic to a pod \
-     that cannot serve it.",
-);
-const ROUTING: (&str, &str) =
-    ("the EndpointSlice controller and its --endpointslice-updates-batch-period", WITHDRAWAL.1);
-const RETURN: (&str, &str) = ("the undo, and the kubelet reporting its pods Ready again", "");
-
-impl Analysis {
-    pub(super) fn breakdown(&self, index: usize, target: usize, course: &Course) -> Option<Breakdown> {
-        if course.affected == 0 {
-            return None;
-        }
-        let fault = &self.faults[index];
-        let within = |at: &Time| (fault.at..=course.until).contains(at);
-        let nodes: Vec<_> = fault.start.nodes.iter().filter_map(|name| self.nodes.get(name)).collect();
-        let old: Vec<_> = self.affected_pods(index, target).collect();
-        let not_ready = last_of(nodes.iter().map(|node| node.not_ready.iter().copied().find(within)));
-        let tainted = last_of(nodes.iter().map(|node| node.tainted.iter().copied().find(within)));
-        let evicted = last_of(old.iter().map(|pod| pod.left().filter(within)));
-        let new = self.last_replacement(index, target, course);
-
-        let mut stages = match fault.start.manner() {
-            Manner::Abrupt => {
-                // A node that shuts down politely withdraws its pods before it is missed.
-                let mut stages = vec![
-                    stage("detection", not_ready.or(course.withdrawn), DETECTION),
-                    stage("withdrawal", course.withdrawn, WITHDRAWAL),
-                ];
-                if new.is_none() && course.assisted {
-                    stages.push(stage("until the node returned", course.restored, RETURN));
-                } else {
-                    // A toleration runs from the taint, unless something else removed the pods first.
-                    let awaited = tainted.filter(|at| evicted.is_none_or(|evicted| *at <= evicted));
-                    stages.extend(awaited.map(|at| stage("tainting", Some(at), TAINTING)));
-                    stages.push(stage("toleration", evicted, TOLERATION));
-                }
-                stages
+impl Evidence<'_> {
+    /// The phases in which the old pods go.
+    fn leaving(&self) -> Vec<PhaseEnd> {
+        let EndpointRecovery { withdrawn, restored, .. } = *self.recovery;
+        match self.on.manner() {
+            Manner::Abrupt => self.dying(),
+            Manner::Collected => vec![(PhaseKind::GarbageCollection, self.evicted().or(withdrawn))],
+            Manner::Graceful => {
+                let waits = self.on.fault.waits.iter().filter(|wait| self.on.hits(&wait.uid));
+                let last_wait = waits.max_by_key(|wait| wait.to.unwrap_or(Time::MAX));
+                let kind =
+                    last_wait.map_or(PhaseKind::Eviction, |wait| PhaseKind::BlockedByBudget(wait.budget.clone()));
+                vec![(kind, self.evicted().or(withdrawn))]
             }
-            Manner::Collected => vec![stage("pod garbage collection", evicted.or(course.withdrawn), COLLECTION)],
-            Manner::Graceful => vec![self.eviction_stage(index, target, evicted.or(course.withdrawn))],
-            Manner::Rolling if new.is_none() && course.restored.is_some() => {
-                vec![stage("withdrawal", course.restored, CREATION)]
-            }
+            Manner::Rolling if self.new.is_none() && restored.is_some() => vec![(PhaseKind::ScaleDown, restored)],
             Manner::Rolling => Vec::new(),
-        };
-        if new.is_some() || course.restored.is_none() {
-            // A StatefulSet's pod must be gone before its namesake is made. Others stop beside their replacement.
-            let namesake = new.and_then(|new| old.iter().find(|pod| pod.state.name == new.state.name));
-            let lingering = old.iter().find(|pod| new.is_none() && pod.ended.is_none_or(|at| at > course.until));
-            stages.extend(namesake.or(lingering).map(|pod| stage("termination", pod.ended, TERMINATION)));
-            stages.push(stage("pod creation", new.map(|pod| pod.created), CREATION));
-            stages.push(stage("scheduling", new.and_then(|pod| pod.scheduled), SCHEDULING));
-            stages.extend(
-                new.filter(|pod| pod.pulling.is_some())
-                    .map(|pod| stage("image pull", pod.pulled.or(pod.running), PULL)),
-            );
-            // The endpoint can be heard of a moment before the pod itself.
-            let ready = new.and_then(|pod| pod.ready).filter(within).or(course.restored);
-            let running = new.and_then(|pod| pod.running).filter(within).or(ready);
-            stages.push(stage("container start", running.map(|at| at.min(ready.unwrap_or(at))), CONTAINER_START));
-            stages.push(stage("start-up", ready, START_UP));
         }
-        stages.push(stage("routing", course.restored, ROUTING));
+    }
 
-        let phases = cut(&stages, fault.at, course.until);
-        let (longest, governing) = phases.iter().max_by(|a, b| a.0.seconds.total_cmp(&b.0.seconds))?;
-        let mut advice = vec![format!(
-            "The longest phase was {} ({}), governed by {}. {}",
-            longest.name,
-            text::seconds(longest.seconds),
-            governing.governed_by,
-            governing.tuning
-        )];
-        let heartbeat = last_heartbeat_s(&nodes, fault.at, not_ready.unwrap_or(course.until));
-        if fault.start.manner() == Manner::Abrupt {
-            advice.extend(not_ready.map(|at| self.against_defaults(between(fault.at, at), heartbeat)));
-            advice.extend(old.first().map(|pod| about_toleration(pod)));
-            advice.extend((longest.name != "detection").then(|| DETECTION.1.to_owned()));
+    /// The phases in which the control plane gives up on a silent node.
+    fn dying(&self) -> Vec<PhaseEnd> {
+        let EndpointRecovery { withdrawn, restored, assisted, .. } = *self.recovery;
+        // A node that shuts down politely withdraws its pods before it is missed.
+        let mut ends = vec![(PhaseKind::Detection, self.not_ready().or(withdrawn)), (PhaseKind::Withdrawal, withdrawn)];
+        if self.new.is_none() && assisted {
+            ends.push((PhaseKind::NodeReturn, restored));
+            return ends;
         }
+        // A toleration runs from the taint, unless something else removed the pods first.
+        let (tainted, evicted) = (self.tainted(), self.evicted());
+        if tainted.is_some_and(|tainted| evicted.is_none_or(|evicted| tainted <= evicted)) {
+            ends.push((PhaseKind::Tainting, tainted));
+        }
+        ends.push((PhaseKind::Toleration, evicted));
+        ends
+    }
 
+    /// The phases in which the replacement comes, or is waited for.
+    fn replacing(&self) -> Vec<PhaseEnd> {
+        let (new, recovery) = (self.new, self.recovery);
+        let mut ends = Vec::new();
+        if new.is_none() && recovery.restored.is_some() {
+            return ends;
+        }
+        // A StatefulSet's pod must be gone before its namesake is made. Others stop beside their replacement.
+        let awaited = self.old.iter().find(|old| match new {
+            Some(new) => old.state.name == new.state.name,
+            None => old.ended.is_none_or(|at| at > recovery.until),
+        });
+        if let Some(old) = awaited {
+            ends.push((PhaseKind::Termination, old.ended));
+        }
+        ends.push((PhaseKind::PodCreation, new.map(|pod| pod.created)));
+        ends.push((PhaseKind::Scheduling, new.and_then(|pod| pod.scheduled)));
+        if let Some(pod) = new.filter(|pod| pod.pulling.is_some()) {
+            ends.push((PhaseKind::ImagePull, pod.pulled.or(pod.running)));
+        }
+        // The endpoint can be heard of a moment before the pod itself.
+        let ready = self.within(new.and_then(|pod| pod.ready)).or(recovery.restored);
+        let running = self.within(new.and_then(|pod| pod.running)).or(ready);
+        ends.push((PhaseKind::ContainerStart, running.map(|at| at.min(ready.unwrap_or(at)))));
+        ends.push((PhaseKind::StartUp, ready));
+        ends
+    }
+
+    fn milestones(&self) -> Vec<(MilestoneKind, f64)> {
+        let (began, new, recovery) = (self.on.fault.at, self.new, self.recovery);
         let moments = [
-            ("node not ready", not_ready),
-            ("tainted", tainted),
-            ("endpoints withdrawn", course.withdrawn),
-            ("last failed request", self.targets[target].traffic.last_failure_in(fault.at, self.span_end(index))),
-            ("pods evicted", evicted),
-            ("old pods stopped", last_of(old.iter().map(|pod| pod.ended.filter(within)))),
-            ("replacement scheduled", new.and_then(|pod| pod.scheduled).filter(within)),
-            ("replacement started", new.and_then(|pod| pod.running).filter(within)),
-            ("replacement Ready", new.zip(course.restored).and_then(|(pod, at)| Some(pod.ready?.min(at)))),
-            ("in endpoints", course.restored),
+            (MilestoneKind::NodeNotReady, self.not_ready()),
+            (MilestoneKind::Tainted, self.tainted()),
+            (MilestoneKind::EndpointsWithdrawn, recovery.withdrawn),
+            (MilestoneKind::LastFailedRequest, self.on.target.traffic.last_failure_in(began, self.on.span_end())),
+            (MilestoneKind::PodsEvicted, self.evicted()),
+            (MilestoneKind::OldPodsStopped, last_of(self.old.iter().map(|pod| self.within(pod.ended)))),
+            (MilestoneKind::ReplacementScheduled, self.within(new.and_then(|pod| pod.scheduled))),
+            (MilestoneKind::ReplacementStarted, self.within(new.and_then(|pod| pod.running))),
+            (
+                MilestoneKind::ReplacementReady,
+                new.zip(recovery.restored).and_then(|(pod, at)| Some(pod.ready?.min(at))),
+            ),
+            (MilestoneKind::InEndpoints, recovery.restored),
         ];
-        let moments = moments.into_iter().filter_map(|(name, at)| Some((name, between(fault.at, at?))));
-        let mut milestones: Vec<_> = (heartbeat.map(|after_s| ("last heartbeat", after_s)).into_iter().chain(moments))
-            .map(|(name, after_s)| Milestone { name: name.to_owned(), after_s })
-            .collect();
-        milestones.sort_by(|a, b| a.after_s.total_cmp(&b.after_s));
-
-        let advice = advice.iter().map(|sentence| sentence.trim_end().to_owned()).collect();
-        let longest = longest.name.clone();
-        Some(Breakdown { phases: phases.into_iter().map(|(phase, _)| phase).collect(), milestones, longest, advice })
+        let mut milestones =
+            Vec::from_iter(self.last_heartbeat_s().map(|after_s| (MilestoneKind::LastHeartbeat, after_s)));
+        milestones.extend(moments.into_iter().filter_map(|(kind, at)| Some((kind, between(began, at?)))));
+        milestones.sort_by(|(_, a), (_, b)| a.total_cmp(b));
+        milestones
     }
 
-    /// The new pod that completed the recovery, or else the newest one that never became ready.
-    fn last_replacement(&self, index: usize, target: usize, course: &Course) -> Option<&PodLife> {
-        let began = self.faults[index].at;
-        let is_new = |pod: &&PodLife| (began..=course.until).contains(&pod.created);
-        match course.restored {
-            Some(at) => {
-                let flips = self.targets[target].endpoints.flips_in(began, at).iter();
-                flips.rev().filter(|flip| flip.ready).find_map(|flip| self.pods.get(&flip.id).filter(is_new))
-            }
-            None => (self.pods.values().filter(is_new))
-                .filter(|pod| pod.state.targets.contains(&target) && pod.ready.is_none_or(|at| at > course.until))
-                .max_by_key(|pod| pod.created),
+    fn death(&self) -> NodeDeath {
+        NodeDeath {
+            detected_s: self.not_ready().map(|at| between(self.on.fault.at, at)),
+            last_heartbeat_s: self.last_heartbeat_s(),
+            toleration: self
+                .old
+                .first()
+                .map(|pod| pod.state.toleration_s.map_or(Toleration::ForEver, Toleration::Seconds)),
         }
     }
 
-    fn eviction_stage(&self, index: usize, target: usize, end: Option<Time>) -> Stage {
-        let fault = &self.faults[index];
-        let ours = |uid| fault.exposures[target].as_ref().is_some_and(|exposure| exposure.affected.contains(uid));
-        match fault.waits.iter().filter(|wait| ours(&wait.uid)).max_by_key(|wait| wait.to.unwrap_or(Time::MAX)) {
-            Some(wait) => stage(&format!("blocked by budget {}", wait.budget), end, BUDGET),
-            None => stage("eviction", end, EVICTION),
-        }
+    /// A moment, if it lies in the recovery.
+    fn within(&self, at: Option<Time>) -> Option<Time> {
+        at.filter(|at| (self.on.fault.at..=self.recovery.until).contains(at))
     }
 
-    fn against_defaults(&self, detected_s: f64, heartbeat_s: Option<f64>) -> String {
-        let version = &self.header.setting.kubernetes;
-        let minor = version.split('.').nth(1).and_then(|minor| minor.trim_end_matches('+').parse::<u32>().ok());
-        let grace = if minor.is_some_and(|minor| minor < 32) { 40.0 } else { 50.0 };
-        let (soonest, latest) = (grace - HEARTBEAT_S, grace + MONITOR_PERIOD_S);
-        let reading = if detected_s < soonest - 1.0 {
-            "this cluster's timers are shorter, or the node announced its own shutdown"
-        } else if detected_s > latest + MONITOR_PERIOD_S {
-            "this cluster's timers are longer, or the command took a while to stop the node"
-        } else {
-            "this cluster behaves like the defaults"
-        };
-        let silence = heartbeat_s.map(|at| format!(", {} after its last heartbeat", text::seconds(detected_s - at)));
-        format!(
-            "The node was marked not ready after {}{}. The defaults of Kubernetes {version} (a {grace} s grace period, \
-             checked every {MONITOR_PERIOD_S} s, a heartbeat every {HEARTBEAT_S} s) predict {soonest} to {latest} s: \
-             {reading}.",
-            text::seconds(detected_s),
-            silence.unwrap_or_default(),
-        )
+    fn not_ready(&self) -> Option<Time> {
+        last_of(self.nodes.iter().map(|node| node.not_ready.iter().find_map(|&at| self.within(Some(at)))))
+    }
+
+    fn tainted(&self) -> Option<Time> {
+        last_of(self.nodes.iter().map(|node| node.tainted.iter().find_map(|&at| self.within(Some(at)))))
+    }
+
+    fn evicted(&self) -> Option<Time> {
+        last_of(self.old.iter().map(|pod| self.within(pod.left())))
+    }
+
+    /// The nodes' last heartbeat before they were missed, in seconds from the fault's start and so normally negative.
+    fn last_heartbeat_s(&self) -> Option<f64> {
+        let missed = self.not_ready().unwrap_or(self.recovery.until);
+        let beats = self.nodes.iter().flat_map(|node| &node.heartbeats).filter(|(heard, _)| *heard < missed);
+        let (heard, age) = beats.max_by_key(|(heard, _)| *heard)?;
+        Some(((heard.seconds() - age.as_secs_f64() - self.on.fault.at.seconds()) * 1e6).round() / 1e6)
     }
 }
 
-/// Lays the stages end to end. The first that did not end runs to `until`, and is the last.
-fn cut(stages: &[Stage], start: Time, until: Time) -> Vec<(Phase, &Stage)> {
+/// The new pod that completed the recovery, or else the newest one that never became ready.
+fn last_replacement<'a>(on: FaultOnTarget<'a>, recovery: &EndpointRecovery) -> Option<&'a PodLog> {
+    let is_new = |pod: &&PodLog| (on.fault.at..=recovery.until).contains(&pod.created);
+    match recovery.restored {
+        Some(at) => {
+            let flips = on.target.endpoints.flips_in(on.fault.at, at).iter().rev();
+            flips.filter(|flip| flip.ready).find_map(|flip| on.log.cluster.pods.get(&flip.id).filter(is_new))
+        }
+        None => {
+            let unready = on.target_pods().filter(|pod| pod.ready.is_none_or(|at| at > recovery.until));
+            unready.filter(is_new).max_by_key(|pod| pod.created)
+        }
+    }
+}
+
+/// Lays the phases end to end. The first that did not end runs to `until`, and is the last.
+fn lay_out(ends: Vec<PhaseEnd>, start: Time, until: Time) -> Vec<TimedPhase> {
     let mut phases = Vec::new();
     let mut from = start;
-    let finished = stages.last().is_some_and(|last| last.end.is_some());
-    for stage in stages {
-        let end = stage.end.filter(|&end| end <= until);
-        let (name, to) = match end {
-            Some(end) => (stage.name.clone(), end.max(from)),
-            None if finished => continue,
-            None => (format!("{} (unfinished)", stage.name), until),
-        };
-        phases.push((Phase { name, seconds: between(from, to), governed_by: stage.governed_by.to_owned() }, stage));
-        from = to;
-        if end.is_none() {
-            break;
+    let recovered = ends.last().is_some_and(|(_, end)| end.is_some());
+    for (kind, end) in ends {
+        match end.filter(|&end| end <= until) {
+            Some(end) => {
+                phases.push(TimedPhase { kind, seconds: between(from, end), finished: true });
+                from = end.max(from);
+            }
+            None if recovered => {}
+            None => {
+                phases.push(TimedPhase { kind, seconds: between(from, until), finished: false });
+                break;
+            }
         }
     }
     phases
@@ -251,25 +281,4 @@ fn cut(stages: &[Stage], start: Time, until: Time) -> Vec<(Phase, &Stage)> {
 /// When the last of several things happened, if they all did.
 fn last_of(times: impl Iterator<Item = Option<Time>>) -> Option<Time> {
     times.collect::<Option<Vec<_>>>()?.into_iter().max()
-}
-
-/// In seconds from the fault's start, so normally negative.
-fn last_heartbeat_s(nodes: &[&NodeLife], start: Time, before: Time) -> Option<f64> {
-    let beats = nodes.iter().flat_map(|node| &node.heartbeats).filter(|(heard, _)| *heard < before);
-    let (heard, age) = beats.max_by_key(|(heard, _)| *heard)?;
-    Some(((heard.seconds() - age.as_secs_f64() - start.seconds()) * 1e6).round() / 1e6)
-}
-
-fn about_toleration(pod: &PodLife) -> String {
-    let stay = match pod.state.toleration_s {
-        None => "for ever, so they are never replaced while it exists".to_owned(),
-        Some(DEFAULT_TOLERATION_S) => "for 5 min, the default, before they are replaced".to_owned(),
-        Some(seconds) => {
-            format!("for {} before they are replaced (the default is 5 min)", text::seconds(seconds as f64))
-        }
-    };
-    format!(
-        "The pods tolerate an unreachable node {stay}. Only tolerations decide this: --pod-eviction-timeout was \
-         removed in Kubernetes 1.27."
-    )
 }

@@ -1,227 +1,203 @@
-//! Puts the result together, and gives the verdict.
+//! Puts a run's figures together, and gives the verdict.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::result::{BudgetWait, FaultResult, Gap, GapKind, RoundResult, RunResult, TargetResult, Unconverged};
-use super::{Analysis, Fault, backends, between};
-use crate::journal::FORMAT;
-use crate::model::{Change, StepOutcome, Time, Verdict};
-use crate::text::{self, thousands};
+use super::breakdown::RecoveryPhases;
+use super::causes::{self, Cause};
+use super::convergence::{self, EndpointRecovery};
+use super::doubts::{self, Doubt};
+use super::fault_on_target::FaultOnTarget;
+use super::log::timeline::Timeline;
+use super::log::{FaultId, FaultLog, LoggedChange, RunLog, TargetLog};
+use super::objectives::{self, Ruling};
+use super::obstacles::Obstacle;
+use super::result::{
+    Backends, BudgetWait, Convergence, EndpointsByNode, FaultResult, RoundResult, StepResult, WindowResult,
+};
+use super::traffic::TrafficSummary;
+use super::window::{self, Window};
+use super::{backends, between};
+use crate::journal::{CommandRun, Header, NodeState};
+use crate::model::{Finding, StepOutcome, Stop, Time, Verdict};
 
-impl Analysis {
-    pub fn into_result(mut self) -> RunResult {
-        self.conclude()
-    }
-
-    /// The verdict of a run that has come to its end, for its last record.
-    pub fn final_verdict(&mut self) -> Verdict {
-        self.recorded = Some(Verdict::Aborted);
-        verdict(&self.conclude())
-    }
-
-    /// The final figures. No requests may be added afterwards.
-    pub fn conclude(&mut self) -> RunResult {
-        self.control.iter_mut().for_each(|control| control.finish());
-        self.targets.iter_mut().for_each(|target| target.traffic.finish());
-        self.apply_control();
-        if let Some(step) = self.steps.last_mut().filter(|step| step.outcome == StepOutcome::Unknown) {
-            step.end_s = self.now.seconds();
-        }
-
-        let ends: Vec<_> = (0..self.faults.len()).map(|fault| self.window_end(fault)).collect();
-        let mut result = RunResult {
-            format: FORMAT,
-            playbook: self.header.playbook.clone(),
-            hypothesis: self.header.hypothesis.clone(),
-            started_at: self.header.started_at,
-            duration_s: self.now.seconds(),
-            verdict: Verdict::Aborted,
-            complete: self.recorded.is_some(),
-            restored: self.outstanding().next().is_none() && self.unknown_changes() == 0,
-            stopped: self.stopped.clone(),
-            doubts: Vec::new(),
-            setting: self.header.setting.clone(),
-            steps: self.steps.clone(),
-            faults: ends.iter().enumerate().map(|(index, &end)| self.fault_result(index, end)).collect(),
-            targets: Vec::new(),
-            objectives: Vec::new(),
-            rounds: Vec::new(),
-            findings: self.findings.clone(),
-            not_checked: self.not_checked.iter().cloned().collect(),
-            changes: Vec::new(),
-            irreversible: Vec::new(),
-            nodes: Vec::new(),
-            commands: self.commands.clone(),
-            timeline: Vec::new(),
-        };
-        for target in 0..self.targets.len() {
-            self.add_target(target, &ends, &mut result);
-        }
-        result.objectives.sort_by_key(|objective| objective.fault);
-        result.findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
-        self.add_changes(&mut result);
-        result.rounds =
-            (1..=self.round.min(self.faults.len() as u32 + 1)).map(|round| round_result(round, &result)).collect();
-        result.doubts.extend(self.run_doubts(&result));
-        result.timeline = self.timeline.moments(gap_moments(&result.targets));
-        result.verdict = self.recorded.unwrap_or(verdict(&result).interrupted());
-        result
-    }
-
-    fn add_target(&self, index: usize, ends: &[Time], result: &mut RunResult) {
-        let watched = &self.targets[index];
-        let mut target = TargetResult {
-            service: watched.info.service.clone(),
-            probe: Some(watched.info.probe.clone()),
-            workloads: watched.info.workloads.clone(),
-            placement_after: watched.endpoints.placement(),
-            backends: self.backends(index),
-            ..watched.traffic.result(&watched.info.name)
-        };
-        target.series.ready = watched.endpoints.levels.iter().map(|level| (level.at.seconds(), level.ready)).collect();
-
-        let mut findings = Vec::new();
-        let mut owners: BTreeMap<Time, usize> = BTreeMap::new();
-        for (fault, &end) in ends.iter().enumerate() {
-            let convergence = self.convergence(fault, index);
-            let judgement = self.judge(fault, index, end, &target.gaps, convergence.as_ref());
-            for gap in self.gaps_of(fault, index, &target.gaps) {
-                owners.entry(Time::from_seconds(gap.start_s)).or_insert(fault);
-            }
-            findings.extend(self.causes(fault, index, &target.gaps));
-            target.convergence.extend(convergence);
-            target.windows.push(judgement.window);
-            result.objectives.extend(judgement.objectives);
-            result.doubts.extend(judgement.doubts);
-        }
-        for gap in &mut target.gaps {
-            gap.fault = owners.get(&Time::from_seconds(gap.start_s)).copied();
-            gap.step = gap.fault.map(|fault| self.faults[fault].start.step);
-        }
-
-        let object =
-            target.service.as_ref().map_or(format!("Target {}", target.name), |name| format!("Service {name}"));
-        findings.extend(target.backends.as_ref().and_then(|backends| backends::imbalance(object, backends)));
-        for mut finding in findings {
-            // The audit could only suspect it, but has the patch for this very workload.
-            let suspicion = result
-                .findings
-                .iter()
-                .position(|known| known.rule == "no-prestop-hook" && known.object == finding.object);
-            if let Some(suspicion) = suspicion.filter(|_| finding.rule == "no-graceful-shutdown") {
-                finding.fix_yaml = result.findings.remove(suspicion).fix_yaml;
-            }
-            if !result.findings.iter().any(|known| (&known.rule, &known.object) == (&finding.rule, &finding.object)) {
-                result.findings.push(finding);
-            }
-        }
-        result.targets.push(target);
-    }
-
-    fn fault_result(&self, index: usize, end: Time) -> FaultResult {
-        let fault = &self.faults[index];
-        FaultResult {
-            step: fault.start.step,
-            round: fault.round,
-            kind: fault.start.kind,
-            manner: Some(fault.start.manner()),
-            nodes: fault.start.nodes.clone(),
-            options: fault.start.options.clone(),
-            start_s: fault.at.seconds(),
-            end_s: end.seconds(),
-            undone_s: self.undone_at(index).map(Time::seconds),
-            displaced_pods: fault.start.displaced,
-            budget_waits: budget_waits(fault, self.now),
-        }
-    }
-
-    fn add_changes(&self, result: &mut RunResult) {
-        for made in self.changes.values() {
-            match &made.change {
-                // A deletion that the API refused is recorded as undone.
-                Change::DeleteNode { .. } if made.result.undone => {}
-                Change::DeleteNode { node } => result.irreversible.push(format!(
-                    "Node {node} was deleted and will not return by itself: restart its kubelet to register it again, \
-                     then put back any labels and taints that were set by hand."
-                )),
-                _ => result.changes.push(made.result.clone()),
-            }
-        }
-        let touched: BTreeSet<_> = self.steps.iter().flat_map(|step| &step.nodes).collect();
-        result.nodes = touched.into_iter().filter_map(|name| self.nodes.get(name)?.state.clone()).collect();
-    }
-
-    fn run_doubts(&self, result: &RunResult) -> Vec<String> {
-        let mut doubts = Vec::new();
-        let watches = self.targets.iter().any(|target| target.info.service.is_some());
-        let convergences = || result.targets.iter().flat_map(|target| &target.convergence);
-        let bit = |(index, fault): (usize, &FaultResult)| match watches {
-            true => convergences().any(|c| c.fault == index && c.reason != Some(Unconverged::NotAffected)),
-            // What a command or a scale displaces cannot be known without a Service to watch.
-            false => fault.displaced_pods > 0,
-        };
-        for round in result.rounds.iter().filter(|_| self.stopped.is_none() && !self.steps.is_empty()) {
-            let mut faults =
-                result.faults.iter().enumerate().filter(|(_, fault)| fault.round == round.round).peekable();
-            let doubt = match (faults.peek().is_some(), watches) {
-                (false, _) => "no step was a fault, so nothing was tested; add a drain, kill or the like",
-                _ if faults.any(bit) => continue,
-                (_, true) => {
-                    "no watched endpoint was affected, so nothing was tested; aim it at a target's pods, as `hosting` does"
-                }
-                (_, false) => {
-                    "no pod is known to have been displaced; give a target its `service`, or choose other nodes"
-                }
-            };
-            let when = if result.rounds.len() > 1 { format!("In round {}", round.round) } else { "In this run".into() };
-            doubts.push(format!("{when} {doubt}."));
-        }
-        if !self.timeouts.is_empty() && result.objectives.iter().all(|objective| objective.met != Some(false)) {
-            doubts.push("The targets had not settled when the wait for recovery ran out.".to_owned());
-        }
-        if self.damaged_lines > 0 {
-            let lines = text::count(self.damaged_lines, "line");
-            doubts.push(format!("The journal is damaged: {lines} could not be read, so figures may be wrong."));
-        }
-        doubts
-    }
+/// All that the analysis makes of a run, as types. `report::result` puts it into words.
+#[derive(Debug)]
+pub struct Conclusion {
+    pub header: Header,
+    pub duration_s: f64,
+    pub verdict: Verdict,
+    /// The run came to its end.
+    pub complete: bool,
+    pub stopped: Option<Stop>,
+    pub doubts: Vec<Doubt>,
+    pub steps: Vec<StepResult>,
+    pub faults: Vec<FaultResult>,
+    /// In the header's order.
+    pub targets: Vec<TargetConclusion>,
+    /// In the order of the faults.
+    pub rulings: Vec<Ruling>,
+    pub rounds: Vec<RoundResult>,
+    pub audit_findings: Vec<Finding>,
+    pub not_checked: Vec<String>,
+    /// In the order in which they were made.
+    pub changes: Vec<LoggedChange>,
+    /// The last state seen of each node that the run touched; deleted ones are absent.
+    pub nodes: Vec<NodeState>,
+    pub commands: Vec<CommandRun>,
+    pub timeline: Timeline,
 }
 
-fn verdict(result: &RunResult) -> Verdict {
-    if result.objectives.iter().any(|objective| objective.met == Some(false)) {
+/// All that the analysis makes of one target.
+#[derive(Debug)]
+pub struct TargetConclusion {
+    pub traffic: TrafficSummary,
+    /// The number of ready endpoints from each time on.
+    pub ready: Vec<(f64, usize)>,
+    pub convergence: Vec<Convergence<Obstacle, RecoveryPhases>>,
+    /// One for each fault.
+    pub windows: Vec<WindowResult>,
+    pub backends: Option<Backends>,
+    pub placement_after: EndpointsByNode,
+    pub causes: Vec<Cause>,
+}
+
+/// The conclusion of a journal that ends here. A verdict that it records stands.
+pub(super) fn of(log: &RunLog) -> Conclusion {
+    let recorded = log.runner.recorded;
+    let mut conclusion = draw(log, recorded.is_some());
+    conclusion.verdict = recorded.unwrap_or(conclusion.verdict);
+    conclusion
+}
+
+/// The verdict of a run that has come to its end, and has yet to record it.
+pub(super) fn final_verdict(log: &RunLog) -> Verdict {
+    draw(log, true).verdict
+}
+
+/// Works out every figure, and the verdict that follows from them.
+fn draw(log: &RunLog, complete: bool) -> Conclusion {
+    let log = &log.finished();
+    let runner = &log.runner;
+    let window_ends: Vec<_> = log.fault_ids().map(|id| (id, window::end(log, id))).collect();
+    let touched: BTreeSet<_> = runner.steps.iter().flat_map(|step| &step.nodes).collect();
+    let mut conclusion = Conclusion {
+        header: log.header.clone(),
+        duration_s: log.now.seconds(),
+        verdict: Verdict::Aborted,
+        complete,
+        stopped: runner.stopped.clone(),
+        doubts: Vec::new(),
+        steps: runner.steps.clone(),
+        faults: window_ends.iter().map(|&(id, end)| fault_result(log, id, end)).collect(),
+        targets: Vec::new(),
+        rulings: Vec::new(),
+        rounds: Vec::new(),
+        audit_findings: runner.findings.clone(),
+        not_checked: runner.not_checked.iter().cloned().collect(),
+        changes: runner.changes.values().cloned().collect(),
+        nodes: touched.into_iter().filter_map(|name| log.cluster.nodes.get(name)?.state.clone()).collect(),
+        commands: runner.commands.clone(),
+        timeline: log.timeline.clone(),
+    };
+    if let Some(step) = conclusion.steps.last_mut().filter(|step| step.outcome == StepOutcome::Unknown) {
+        step.end_s = log.now.seconds();
+    }
+    for target in &log.targets {
+        add_target(&mut conclusion, log, target, &window_ends);
+    }
+    conclusion.rulings.sort_by_key(|ruling| ruling.fault);
+    let rounds = runner.round.min(runner.faults.len() as u32 + 1);
+    conclusion.rounds = (1..=rounds).map(|round| round_result(&conclusion, round)).collect();
+    conclusion.doubts.extend(doubts::of_run(log, &conclusion));
+    conclusion.verdict = verdict(&conclusion);
+    conclusion
+}
+
+/// Adds a target's figures, with the rulings and doubts of each fault's window.
+fn add_target(conclusion: &mut Conclusion, log: &RunLog, target: &TargetLog, window_ends: &[(FaultId, Time)]) {
+    let complete = conclusion.complete;
+    let mut drawn = TargetConclusion {
+        traffic: target.traffic.summary(),
+        ready: target.endpoints.levels.iter().map(|level| (level.at.seconds(), level.ready)).collect(),
+        convergence: Vec::new(),
+        windows: Vec::new(),
+        backends: backends::of(log, target),
+        placement_after: target.endpoints.placement(),
+        causes: Vec::new(),
+    };
+    // Each gap, by its start, belongs to the first fault that it counts against.
+    let mut owners: BTreeMap<Time, FaultId> = BTreeMap::new();
+    for &(id, end) in window_ends {
+        let on = FaultOnTarget::new(log, id, target);
+        let window = Window::new(on, end, &drawn.traffic.gaps);
+        for gap in &window.gaps {
+            owners.entry(Time::from_seconds(gap.start_s)).or_insert(id);
+        }
+        let mut rulings = objectives::on_requests(on, &window);
+        let recovery = EndpointRecovery::of(on);
+        let convergence = recovery.and_then(|recovery| convergence::figures(on, &recovery, complete));
+        if let (Some(recovery), Some(convergence)) = (&recovery, &convergence) {
+            rulings.extend(objectives::on_endpoints(on, recovery, convergence, complete));
+            drawn.causes.extend(causes::of(on, recovery, &window.gaps));
+        }
+        conclusion.doubts.extend(doubts::of_window(on, &window, convergence.as_ref(), &rulings, complete));
+        conclusion.rulings.extend(rulings);
+        drawn.convergence.extend(convergence);
+        drawn.windows.push(window.figures);
+    }
+    for gap in &mut drawn.traffic.gaps {
+        let owner = owners.get(&Time::from_seconds(gap.start_s));
+        gap.fault = owner.map(|id| id.0);
+        gap.step = owner.map(|&id| log.fault(id).step);
+    }
+    conclusion.targets.push(drawn);
+}
+
+/// The verdict that the figures call for. Of a run that did not come to its end, only a miss stands.
+fn verdict(conclusion: &Conclusion) -> Verdict {
+    let ran_every_step =
+        conclusion.stopped.is_none() && conclusion.steps.iter().all(|step| step.outcome == StepOutcome::Done);
+    if conclusion.rulings.iter().any(Ruling::is_missed) {
         Verdict::Fail
-    } else if result.stopped.is_some() || result.steps.iter().any(|step| step.outcome != StepOutcome::Done) {
+    } else if !conclusion.complete || !ran_every_step {
         Verdict::Aborted
-    } else if !result.doubts.is_empty() || result.faults.is_empty() {
+    } else if !conclusion.doubts.is_empty() || conclusion.faults.is_empty() {
         Verdict::Inconclusive
     } else {
         Verdict::Pass
     }
 }
 
-impl Verdict {
-    /// What remains of a verdict when the journal has no end: only a miss stands.
-    fn interrupted(self) -> Self {
-        if self == Self::Fail { self } else { Self::Aborted }
+fn fault_result(log: &RunLog, id: FaultId, window_end: Time) -> FaultResult {
+    let fault = log.fault(id);
+    FaultResult {
+        step: fault.step,
+        round: fault.round,
+        kind: fault.start.kind,
+        manner: Some(fault.start.manner()),
+        nodes: fault.start.nodes.clone(),
+        options: fault.start.options.clone(),
+        parameters: fault.start.parameters.clone(),
+        start_s: fault.at.seconds(),
+        end_s: window_end.seconds(),
+        undone_s: log.undone_at(id).map(Time::seconds),
+        displaced_pods: fault.start.displaced,
+        budget_waits: budget_waits(fault, log.now),
     }
 }
 
-fn round_result(round: u32, result: &RunResult) -> RoundResult {
-    let ours = |fault: usize| result.faults[fault].round == round;
-    let windows = || result.targets.iter().flat_map(|target| &target.windows).filter(|window| ours(window.fault));
-    let recoveries: Option<Vec<f64>> = (result.targets.iter().flat_map(|target| &target.convergence))
+fn round_result(conclusion: &Conclusion, round: u32) -> RoundResult {
+    let ours = |fault: usize| conclusion.faults[fault].round == round;
+    let windows = || conclusion.targets.iter().flat_map(|target| &target.windows).filter(|window| ours(window.fault));
+    let recoveries: Option<Vec<f64>> = (conclusion.targets.iter().flat_map(|target| &target.convergence))
         .filter(|convergence| ours(convergence.fault) && convergence.affected > 0)
         .map(|convergence| convergence.restored_s)
         .collect();
+    let faults = conclusion.faults.iter().filter(|fault| fault.round == round);
     RoundResult {
         round,
-        nodes: result
-            .faults
-            .iter()
-            .filter(|fault| fault.round == round)
-            .flat_map(|fault| fault.nodes.clone())
-            .collect(),
-        met: !result.objectives.iter().any(|objective| ours(objective.fault) && objective.met == Some(false)),
+        nodes: faults.flat_map(|fault| fault.nodes.clone()).collect(),
+        met: !conclusion.rulings.iter().any(|ruling| ours(ruling.fault.0) && ruling.is_missed()),
         failed: windows().map(|window| window.failed).sum(),
         longest_gap_s: windows().map(|window| window.longest_gap_s).fold(0.0, f64::max),
         restored_s: recoveries.and_then(|times| times.into_iter().reduce(f64::max)),
@@ -229,7 +205,7 @@ fn round_result(round: u32, result: &RunResult) -> RoundResult {
 }
 
 /// For each budget, how long at least one pod was waiting for it.
-fn budget_waits(fault: &Fault, now: Time) -> Vec<BudgetWait> {
+fn budget_waits(fault: &FaultLog, now: Time) -> Vec<BudgetWait> {
     let mut budgets: BTreeMap<&str, (BudgetWait, Time)> = BTreeMap::new();
     for wait in &fault.waits {
         let empty = || (BudgetWait { budget: wait.budget.clone(), pods: Vec::new(), seconds: 0.0 }, Time::ZERO);
@@ -240,22 +216,4 @@ fn budget_waits(fault: &Fault, now: Time) -> Vec<BudgetWait> {
         *counted_to = to.max(*counted_to);
     }
     budgets.into_values().map(|(total, _)| total).collect()
-}
-
-fn gap_moments(targets: &[TargetResult]) -> Vec<(f64, String)> {
-    const MOST_GAPS: usize = 10;
-    let mut moments = Vec::new();
-    for target in targets {
-        let mut gaps: Vec<&Gap> = target.gaps.iter().collect();
-        gaps.sort_by(|a, b| b.duration_s.total_cmp(&a.duration_s));
-        for gap in gaps.into_iter().take(MOST_GAPS) {
-            let kind = if gap.kind == GapKind::Total { "total" } else { "partial" };
-            moments.push((gap.start_s, format!("Requests to {} began to fail", target.name)));
-            let (length, failed) = (text::seconds(gap.duration_s), thousands(gap.failed));
-            let ending = if gap.open { "was still open at the end" } else { "ended" };
-            let text = format!("The {kind} gap of {} {ending}: {length}, {failed} failed", target.name);
-            moments.push((gap.start_s + gap.duration_s, text));
-        }
-    }
-    moments
 }

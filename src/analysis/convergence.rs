@@ -2,18 +2,22 @@
 
 use std::collections::BTreeSet;
 
-use super::endpoints::{Flip, Level};
+use super::between;
+use super::breakdown::{self, RecoveryPhases};
+use super::fault_on_target::FaultOnTarget;
+use super::log::endpoints::{Flip, Level};
+use super::log::{EndpointsBefore, first_from};
+use super::obstacles::{self, Obstacle};
 use super::result::{Convergence, PredictionResult, Unconverged};
-use super::{Analysis, Exposure, between, first_from};
 use crate::model::{Expected, Manner, StepOutcome, Time};
 
-/// The course of one target's endpoints after one fault.
+/// How far one target's endpoints have recovered from one fault.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Course {
+pub struct EndpointRecovery {
     pub affected: usize,
     pub withdrawn: Option<Time>,
     pub restored: Option<Time>,
-    /// When the story ends: at the recovery, or when the wait for it did.
+    /// When it ends: as the endpoints are restored, or as the wait for that does.
     pub until: Time,
     /// `None` if restored, or still under way.
     pub reason: Option<Unconverged>,
@@ -21,51 +25,37 @@ pub(super) struct Course {
     pub watch_lost: bool,
 }
 
-impl Course {
-    pub fn is_pending(&self) -> bool {
-        self.restored.is_none() && self.reason.is_none()
-    }
-}
-
-impl Analysis {
+impl EndpointRecovery {
     /// `None` for a target whose endpoints are not watched.
-    pub(super) fn course(&self, index: usize, target: usize) -> Option<Course> {
-        let fault = &self.faults[index];
-        let exposure = fault.exposures[target].as_ref()?;
-        let log = &self.targets[target].endpoints;
-        let undone = self.undone_at(index);
+    pub fn of(on: FaultOnTarget) -> Option<Self> {
+        let before = on.before()?;
+        let (began, undone, endpoints) = (on.fault.at, on.undone_at(), &on.target.endpoints);
+        let cutoff = cutoff(on);
+        let limit = cutoff.map_or(on.log.now, |(at, _)| at);
 
-        // A later fault takes over only if it touches this target; otherwise a stranded pod would be forgotten.
-        let superseded = (index + 1..self.faults.len()).find(|&later| self.affected(later, target) > 0);
-        let cutoff = [
-            (first_from(&self.timeouts, fault.at), Unconverged::Never),
-            (first_from(&self.early_ends, fault.at), Unconverged::Undone),
-            (superseded.map(|later| self.faults[later].at), Unconverged::Superseded),
-        ];
-        let cutoff = cutoff.into_iter().filter_map(|(at, reason)| Some((at?, reason))).min_by_key(|&(at, _)| at);
-        let limit = cutoff.map_or(self.now, |(at, _)| at);
-
-        let affected = self.affected(index, target);
-        let (withdrawn, from) = if fault.start.manner() == Manner::Rolling {
-            let flips = self.comings_and_goings(index, target);
-            let withdrawn = flips.iter().rfind(|flip| !flip.ready).map(|flip| flip.at);
-            // A scale's pods may come only after the next fault has begun.
-            (withdrawn, withdrawn.or(flips.first().map(|flip| flip.at)).or(exposure.scaled.then_some(fault.at)))
-        } else {
-            let withdrawn = all_withdrawn(&exposure.affected, log.flips_in(fault.at, limit));
-            (withdrawn, withdrawn)
+        let affected = on.affected();
+        let (withdrawn, from) = match on.manner() {
+            Manner::Rolling => {
+                let flips = on.flips_until_undone();
+                let withdrawn = flips.iter().rfind(|flip| !flip.ready).map(|flip| flip.at);
+                // A scale's pods may come only after the next fault has begun.
+                (withdrawn, withdrawn.or(flips.first().map(|flip| flip.at)).or(before.scaled.then_some(began)))
+            }
+            Manner::Graceful | Manner::Abrupt | Manner::Collected => {
+                let withdrawn = all_withdrawn(&before.hit, endpoints.flips_in(began, limit));
+                (withdrawn, withdrawn)
+            }
         };
+        let settle = on.log.header.recovery.settle;
         let restored = from
-            .and_then(|from| {
-                log.first_held(from, self.header.recovery.settle, self.now, |level| exposure.is_met(level))
-            })
+            .and_then(|from| endpoints.first_held(from, settle, on.log.now, |level| is_enough(before, level)))
             .filter(|&at| at <= limit);
 
         let reason = if affected == 0 {
             Some(Unconverged::NotAffected)
         } else if restored.is_some() {
             None
-        } else if withdrawn.is_none() && fault.start.manner() == Manner::Abrupt && undone.is_some_and(|at| at < limit) {
+        } else if withdrawn.is_none() && on.manner() == Manner::Abrupt && undone.is_some_and(|at| at < limit) {
             // The node came back before the control plane had missed it.
             Some(Unconverged::Undone)
         } else {
@@ -73,104 +63,110 @@ impl Analysis {
         };
         let until = match (restored, reason) {
             (Some(restored), _) => restored,
-            (_, Some(Unconverged::NotAffected)) => fault.at,
+            (_, Some(Unconverged::NotAffected)) => began,
             (_, Some(Unconverged::Undone)) if withdrawn.is_none() => undone.unwrap_or(limit).min(limit),
             _ => limit,
         };
         let watch_lost = match reason {
             // Endpoints that were seen to be missing at the end are missing, whatever went unseen before.
-            Some(Unconverged::Never) => log.watch_was_lost(until, until),
-            _ => log.watch_was_lost(fault.at, until),
+            Some(Unconverged::Never) => endpoints.watch_was_lost(until, until),
+            _ => endpoints.watch_was_lost(began, until),
         };
         let assisted = restored.zip(undone).is_some_and(|(restored, undone)| restored > undone);
-        Some(Course { affected, withdrawn, restored, until, reason, assisted, watch_lost })
+        Some(Self { affected, withdrawn, restored, until, reason, assisted, watch_lost })
     }
 
-    fn affected(&self, index: usize, target: usize) -> usize {
-        let fault = &self.faults[index];
-        let Some(exposure) = &fault.exposures[target] else { return 0 };
-        if fault.start.manner() != Manner::Rolling {
-            return exposure.affected.len();
-        }
-        let moved: BTreeSet<_> = self.comings_and_goings(index, target).iter().map(|flip| &flip.id).collect();
-        // Pods that a scale asked for count even if they never come.
-        let asked = if exposure.scaled { exposure.wanted.abs_diff(exposure.ready_before) } else { 0 };
-        moved.len().max(asked)
-    }
-
-    /// What a fault that names no node did to a target, up to its undoing.
-    fn comings_and_goings(&self, index: usize, target: usize) -> &[Flip] {
-        let end = self.span_end(index).min(self.undone_at(index).unwrap_or(Time::MAX));
-        self.targets[target].endpoints.flips_in(self.faults[index].at, end)
-    }
-
-    pub(super) fn convergence(&self, index: usize, target: usize) -> Option<Convergence> {
-        let fault = &self.faults[index];
-        let exposure = fault.exposures[target].as_ref()?;
-        let course = self.course(index, target)?;
-        let log = &self.targets[target].endpoints;
-        // A time is given only if the watch was up all the way to it.
-        let seen =
-            |at: Option<Time>| at.filter(|&at| !log.watch_was_lost(fault.at, at)).map(|at| between(fault.at, at));
-        let reason = match course.reason {
-            _ if course.watch_lost => Some(Unconverged::WatchLost),
-            None if course.restored.is_none() && self.recorded.is_none() => Some(Unconverged::WatchLost),
-            None if course.restored.is_none() => Some(Unconverged::Never),
-            reason => reason,
-        };
-        let level = log.levels_from(course.until).next();
-        let ready_min = log.fewest_ready(fault.at, course.until).unwrap_or(exposure.ready_before);
-        let prediction = fault.start.predictions.iter().find(|prediction| prediction.target == target);
-        Some(Convergence {
-            step: fault.start.step,
-            fault: index,
-            nodes: fault.start.nodes.clone(),
-            wanted: level.map_or(exposure.wanted, |level| exposure.wanted_at(level)),
-            ready_before: exposure.ready_before,
-            affected: course.affected,
-            ready_min,
-            withdrawn_s: seen(course.withdrawn),
-            restored_s: seen(course.restored),
-            assisted: course.assisted,
-            reason,
-            obstacles: self.obstacles(index, target, &course),
-            placement_before: exposure.placement.clone(),
-            prediction: prediction.map(|prediction| PredictionResult {
-                expected: prediction.expected,
-                text: prediction.text.clone(),
-                happened: self.happened(index, target, &course, ready_min),
-            }),
-            breakdown: self.breakdown(index, target, &course).filter(|_| !course.watch_lost),
-        })
-    }
-
-    /// What happened, in the terms of the plan's prediction.
-    fn happened(&self, index: usize, target: usize, course: &Course, ready_min: usize) -> Option<Expected> {
-        let fault = &self.faults[index];
-        let exposure = fault.exposures[target].as_ref()?;
-        let blocked = self.steps.get(fault.start.step).is_some_and(|step| step.outcome == StepOutcome::Blocked)
-            && course.withdrawn.is_none()
-            && fault.waits.iter().any(|wait| exposure.affected.contains(&wait.uid));
-        match course.reason {
-            _ if course.watch_lost => None,
-            Some(Unconverged::NotAffected) => Some(Expected::Unaffected),
-            _ if blocked => Some(Expected::Blocked),
-            _ if ready_min == 0 => Some(Expected::Outage),
-            _ if course.restored.is_some() && !course.assisted => Some(Expected::Drains),
-            _ => self.is_stranded(index, target, course).then_some(Expected::Stranded),
-        }
+    pub fn is_pending(&self) -> bool {
+        self.restored.is_none() && self.reason.is_none()
     }
 }
 
-impl Exposure {
-    fn wanted_at(&self, level: Level) -> usize {
-        level.desired.filter(|_| !self.scaled).map_or(self.wanted, |desired| desired.min(self.wanted))
-    }
+/// When and why the wait for a recovery ended, if it has.
+fn cutoff(on: FaultOnTarget) -> Option<(Time, Unconverged)> {
+    // A later fault takes over only if it touches this target; otherwise a stranded pod would be forgotten.
+    let mut later = on.log.fault_ids().skip(on.id.0 + 1).map(|id| FaultOnTarget::new(on.log, id, on.target));
+    let endings = [
+        (first_from(&on.log.runner.timeouts, on.fault.at), Unconverged::Never),
+        (first_from(&on.log.runner.early_ends, on.fault.at), Unconverged::Undone),
+        (later.find(|later| later.affected() > 0).map(|later| later.fault.at), Unconverged::Superseded),
+    ];
+    endings.into_iter().filter_map(|(at, reason)| Some((at?, reason))).min_by_key(|&(at, _)| at)
+}
 
-    fn is_met(&self, level: Level) -> bool {
-        let still_shrinking = self.scaled && self.wanted < self.ready_before && level.ready > self.wanted;
-        level.ready >= self.wanted_at(level) && !still_shrinking
+/// The figures of a recovery. `complete` says that the run came to its end, so that what is pending never came.
+pub fn figures(
+    on: FaultOnTarget,
+    recovery: &EndpointRecovery,
+    complete: bool,
+) -> Option<Convergence<Obstacle, RecoveryPhases>> {
+    let before = on.before()?;
+    let (began, endpoints) = (on.fault.at, &on.target.endpoints);
+    // A time is given only if the watch was up all the way to it.
+    let seen = |at: Option<Time>| at.filter(|&at| !endpoints.watch_was_lost(began, at)).map(|at| between(began, at));
+    let reason = if recovery.watch_lost {
+        Some(Unconverged::WatchLost)
+    } else if recovery.is_pending() {
+        Some(if complete { Unconverged::Never } else { Unconverged::WatchLost })
+    } else {
+        recovery.reason
+    };
+    let level = endpoints.levels_from(recovery.until).next();
+    let ready_min = endpoints.fewest_ready(began, recovery.until).unwrap_or(before.ready);
+    let prediction = on.fault.start.predictions.iter().find(|prediction| prediction.target == on.target.id.0);
+    Some(Convergence {
+        step: on.fault.step,
+        fault: on.id.0,
+        nodes: on.fault.start.nodes.clone(),
+        wanted: level.map_or(before.wanted, |level| wanted_at(before, level)),
+        ready_before: before.ready,
+        affected: recovery.affected,
+        ready_min,
+        withdrawn_s: seen(recovery.withdrawn),
+        restored_s: seen(recovery.restored),
+        assisted: recovery.assisted,
+        reason,
+        obstacles: obstacles::of(on, recovery),
+        placement_before: before.placement.clone(),
+        prediction: prediction.map(|prediction| PredictionResult {
+            expected: prediction.expected,
+            text: prediction.text.clone(),
+            happened: happened(on, recovery, ready_min),
+        }),
+        breakdown: breakdown::of(on, recovery),
+    })
+}
+
+/// What happened, in the terms of the plan's prediction.
+fn happened(on: FaultOnTarget, recovery: &EndpointRecovery, ready_min: usize) -> Option<Expected> {
+    let blocked = on.log.runner.steps.get(on.fault.step).is_some_and(|step| step.outcome == StepOutcome::Blocked)
+        && recovery.withdrawn.is_none()
+        && on.fault.waits.iter().any(|wait| on.hits(&wait.uid));
+    if recovery.watch_lost {
+        None
+    } else if recovery.reason == Some(Unconverged::NotAffected) {
+        Some(Expected::Unaffected)
+    } else if blocked {
+        Some(Expected::Blocked)
+    } else if ready_min == 0 {
+        Some(Expected::Outage)
+    } else if recovery.restored.is_some() && !recovery.assisted {
+        Some(Expected::Drains)
+    } else {
+        obstacles::is_stranded(on, recovery).then_some(Expected::Stranded)
     }
+}
+
+/// The endpoints wanted at a level. An autoscaler may lower that number, unless the fault itself set it.
+fn wanted_at(before: &EndpointsBefore, level: Level) -> usize {
+    match level.desired {
+        Some(desired) if !before.scaled => desired.min(before.wanted),
+        _ => before.wanted,
+    }
+}
+
+fn is_enough(before: &EndpointsBefore, level: Level) -> bool {
+    let still_shrinking = before.scaled && before.wanted < before.ready && level.ready > before.wanted;
+    level.ready >= wanted_at(before, level) && !still_shrinking
 }
 
 /// When the last of `affected` first stopped being ready.

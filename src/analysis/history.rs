@@ -3,20 +3,21 @@
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 
-use super::compare::{self, Figure, Measure, Movement, Outcome, Reading};
+use super::compare::{self, Caveat, ComparisonVerdict, Figure, Measure, Movement, Reading};
 use super::result::RunResult;
 use crate::model::Verdict;
 
 /// The runs of one playbook against one context, the oldest first.
-#[derive(Debug, Serialize)]
+#[derive(Debug)]
 pub struct Trend {
     pub playbook: String,
     pub context: String,
-    pub runs: Vec<Entry>,
+    pub runs: Vec<TrendRun>,
 }
 
+/// One run of a trend. `report` adds the reasons to its JSON, as sentences.
 #[derive(Debug, Serialize)]
-pub struct Entry {
+pub struct TrendRun {
     pub folder: String,
     pub started_at: DateTime<Utc>,
     pub verdict: Verdict,
@@ -26,17 +27,18 @@ pub struct Entry {
     pub failed: Option<Reading>,
     pub restored_s: Option<Reading>,
     /// Against the last sound run before it; `None` if there is none.
-    pub trend: Option<Outcome>,
+    pub trend: Option<ComparisonVerdict>,
     pub regression: bool,
     /// The figures that got worse, if it is a regression.
     pub worse: Vec<Figure>,
     /// Why it is not comparable.
-    pub reasons: Vec<String>,
+    #[serde(skip)]
+    pub reasons: Vec<Caveat>,
     /// It ran to its end, and its measurement is not in doubt.
     pub sound: bool,
 }
 
-/// Takes each run with the name of its folder.
+/// Sorts runs into trends. Takes each run with the name of its folder.
 pub fn history(mut runs: Vec<(String, RunResult)>) -> Vec<Trend> {
     let series = |result: &RunResult| (result.playbook.clone(), result.setting.context.clone());
     runs.sort_by_cached_key(|(folder, result)| (series(result), result.started_at, folder.clone()));
@@ -47,16 +49,16 @@ pub fn history(mut runs: Vec<(String, RunResult)>) -> Vec<Trend> {
     runs.chunk_by(|(_, a), (_, b)| series(a) == series(b)).map(trend).collect()
 }
 
-fn entries(runs: &[(String, RunResult)]) -> Vec<Entry> {
+fn entries(runs: &[(String, RunResult)]) -> Vec<TrendRun> {
     let mut last_sound = None;
     let mut entries = Vec::new();
     for (folder, result) in runs {
         let comparison = last_sound.map(|last| compare::trend(last, result));
         let trend = comparison.as_ref().map(|comparison| comparison.verdict);
-        let regression = trend == Some(Outcome::Worse);
+        let regression = trend == Some(ComparisonVerdict::Worse);
         let (mut worse, reasons) = comparison.map(|each| (each.figures, each.reasons)).unwrap_or_default();
         worse.retain(|figure| regression && figure.movement == Movement::Worse);
-        let entry = Entry {
+        let entry = TrendRun {
             folder: folder.clone(),
             started_at: result.started_at,
             verdict: result.verdict,
@@ -88,7 +90,7 @@ mod tests {
     use super::*;
     use crate::report::examples::{aborted, clean, outage, scattered};
 
-    fn trends(runs: Vec<RunResult>) -> Vec<Vec<Option<Outcome>>> {
+    fn trends(runs: Vec<RunResult>) -> Vec<Vec<Option<ComparisonVerdict>>> {
         let dated = runs.into_iter().enumerate().map(|(day, mut result)| {
             result.started_at += TimeDelta::days(day as i64);
             (format!("day-{day}"), result)
@@ -98,19 +100,27 @@ mod tests {
 
     #[test]
     fn an_aborted_run_neither_improves_on_the_last_nor_hides_a_regression() {
-        let expected = [None, Some(Outcome::Better), Some(Outcome::NotComparable), Some(Outcome::Worse)];
+        let expected = [
+            None,
+            Some(ComparisonVerdict::Better),
+            Some(ComparisonVerdict::NotComparable),
+            Some(ComparisonVerdict::Worse),
+        ];
         assert_eq!(trends(vec![outage(), clean(), aborted(), outage()]), [expected]);
     }
 
     #[test]
     fn a_run_in_doubt_is_no_yardstick() {
         let doubtful = RunResult { doubts: vec!["Half went unmeasured.".into()], ..scattered() };
-        assert_eq!(trends(vec![clean(), doubtful, outage()]), [[None, Some(Outcome::Worse), Some(Outcome::Worse)]]);
+        assert_eq!(
+            trends(vec![clean(), doubtful, outage()]),
+            [[None, Some(ComparisonVerdict::Worse), Some(ComparisonVerdict::Worse)]]
+        );
     }
 
     #[test]
     fn pods_that_drift_onto_one_node_are_a_regression() {
-        assert_eq!(trends(vec![scattered(), outage()]), [[None, Some(Outcome::Worse)]]);
+        assert_eq!(trends(vec![scattered(), outage()]), [[None, Some(ComparisonVerdict::Worse)]]);
     }
 
     #[test]
@@ -119,7 +129,7 @@ mod tests {
         elsewhere.setting.context = "other".into();
         assert_eq!(
             trends(vec![clean(), elsewhere, clean()]),
-            [vec![None], vec![None, Some(Outcome::NoRealDifference)]]
+            [vec![None], vec![None, Some(ComparisonVerdict::NoRealDifference)]]
         );
     }
 }

@@ -1,190 +1,125 @@
-//! Turns a journal into figures and a verdict. It makes no network call and reads no clock.
+//! Turns a journal into figures and a verdict. It makes no network call, reads no clock and writes no sentence.
 //!
-//! `intake` folds entries into an [`Analysis`]; `live` answers a run in progress from it, and
-//! `conclusion` draws the result.
+//! [`log`] folds the entries. Every other module is a query over that log: `live` for a run in progress, and
+//! `conclusion`, with those that it calls, for the whole. `compare` and `history` work on results.
 
 mod backends;
-mod breakdown;
-mod causes;
+pub mod breakdown;
+pub mod causes;
 pub mod compare;
-mod conclusion;
+pub mod conclusion;
 mod convergence;
-mod endpoints;
+pub mod doubts;
+mod fault_on_target;
 pub mod history;
-mod intake;
-mod live;
-mod lives;
-mod objectives;
-mod obstacles;
+pub mod limits;
+pub mod live;
+pub mod log;
+pub mod objectives;
+pub mod obstacles;
 pub mod replay;
 pub mod result;
 #[cfg(test)]
 mod tests;
-mod timeline;
 pub mod traffic;
+mod window;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
-use self::endpoints::EndpointLog;
-pub use self::live::{Glance, Waiting};
-use self::lives::{Nodes, Pods};
-use self::result::{ChangeResult, Placement, StepResult};
-use self::timeline::Timeline;
-use self::traffic::Traffic;
-use crate::journal::{ClusterEvent, CommandRun, FaultStart, Header, TargetInfo};
-use crate::model::{Change, Finding, Stop, Time, Verdict};
+use self::conclusion::Conclusion;
+use self::log::RunLog;
+use self::traffic::Tally;
+use crate::journal::{Entry, Header};
+use crate::model::{Change, Time, Verdict};
 
+/// One run's log, with the questions that a runner asks of it. Any of them can be asked after any entry.
 pub struct Analysis {
-    header: Header,
-    /// The time of the latest entry.
-    now: Time,
-    targets: Vec<Target>,
-    control: Option<Traffic>,
-    pods: Pods,
-    nodes: Nodes,
-    /// Those about anything but a watched pod.
-    warnings: Vec<(Time, ClusterEvent)>,
-
-    round: u32,
-    steps: Vec<StepResult>,
-    faults: Vec<Fault>,
-    changes: BTreeMap<usize, Made>,
-    unknown_changes: BTreeSet<usize>,
-    commands: Vec<CommandRun>,
-    waiting: Option<Waiting>,
-    /// When each undo began.
-    undos: Vec<Time>,
-    /// When a stop, or an early undo, cut the recoveries short.
-    early_ends: Vec<Time>,
-    /// When a wait for recovery ran out.
-    timeouts: Vec<Time>,
-    stopped: Option<Stop>,
-    recorded: Option<Verdict>,
-
-    findings: Vec<Finding>,
-    not_checked: BTreeSet<String>,
-    timeline: Timeline,
-    damaged_lines: usize,
-}
-
-struct Target {
-    info: TargetInfo,
-    traffic: Traffic,
-    endpoints: EndpointLog,
-    /// The ready endpoints before the round's first fault, or what a `scale` has asked for since.
-    wanted: Option<usize>,
-}
-
-struct Fault {
-    at: Time,
-    round: u32,
-    start: FaultStart,
-    applied: Option<Time>,
-    /// One for each target; `None` if its endpoints are not watched.
-    exposures: Vec<Option<Exposure>>,
-    waits: Vec<Wait>,
-}
-
-/// Where a target stood when a fault began.
-struct Exposure {
-    wanted: usize,
-    /// This fault is the `scale` that set `wanted`.
-    scaled: bool,
-    ready_before: usize,
-    affected: BTreeSet<String>,
-    placement: Placement,
-}
-
-/// One pod's wait for a budget.
-struct Wait {
-    budget: String,
-    pod: String,
-    uid: String,
-    from: Time,
-    to: Option<Time>,
-}
-
-impl Wait {
-    fn end(&mut self, at: Time) {
-        self.to = self.to.or(Some(at));
-    }
-}
-
-struct Made {
-    change: Change,
-    result: ChangeResult,
+    log: RunLog,
 }
 
 impl Analysis {
     pub fn new(header: Header) -> Self {
-        let target = |info: &TargetInfo| Target {
-            info: info.clone(),
-            traffic: Traffic::new(info.pace),
-            endpoints: EndpointLog::default(),
-            wanted: None,
-        };
-        Self {
-            now: Time::ZERO,
-            targets: header.targets.iter().map(target).collect(),
-            control: header.control.map(Traffic::new),
-            header,
-            pods: Pods::new(),
-            nodes: Nodes::new(),
-            warnings: Vec::new(),
-            round: 1,
-            steps: Vec::new(),
-            faults: Vec::new(),
-            changes: BTreeMap::new(),
-            unknown_changes: BTreeSet::new(),
-            commands: Vec::new(),
-            waiting: None,
-            undos: Vec::new(),
-            early_ends: Vec::new(),
-            timeouts: Vec::new(),
-            stopped: None,
-            recorded: None,
-            findings: Vec::new(),
-            not_checked: BTreeSet::new(),
-            timeline: Timeline::default(),
-            damaged_lines: 0,
-        }
+        Self { log: RunLog::new(header) }
     }
 
-    pub fn header(&self) -> &Header {
-        &self.header
+    pub fn add(&mut self, entry: &Entry) {
+        self.log.add(entry);
     }
 
     pub fn note_damaged_line(&mut self) {
-        self.damaged_lines += 1;
+        self.log.damaged_lines += 1;
+    }
+
+    /// The log, for the queries in [`live`] and [`limits`].
+    pub fn log(&self) -> &RunLog {
+        &self.log
+    }
+
+    pub fn header(&self) -> &Header {
+        &self.log.header
     }
 
     /// The changes that can be undone and have not been, with their ids, in the order they were made.
     pub fn outstanding(&self) -> impl DoubleEndedIterator<Item = (usize, &Change)> {
-        let open = self.changes.iter().filter(|(_, made)| !made.result.undone);
-        open.map(|(&id, made)| (id, &made.change)).filter(|(_, change)| !matches!(change, Change::DeleteNode { .. }))
+        let open = self.log.runner.changes.iter().filter(|(_, logged)| logged.is_outstanding());
+        open.filter_map(|(&id, logged)| Some((id, logged.change.as_ref()?)))
     }
 
     /// How many changes of a kind that this version does not know have not been undone.
     pub fn unknown_changes(&self) -> usize {
-        self.unknown_changes.len()
+        self.log.runner.changes.values().filter(|logged| logged.is_outstanding() && logged.change.is_none()).count()
     }
 
-    /// Failures count against a fault until the next one begins, so those of the restore count too.
-    fn span_end(&self, fault: usize) -> Time {
-        self.faults.get(fault + 1).map_or(self.now, |next| next.at)
+    pub fn steps_begun(&self) -> usize {
+        self.log.runner.steps.len()
     }
 
-    /// Any undo may help a recovery along, whichever fault it belongs to.
-    fn undone_at(&self, fault: usize) -> Option<Time> {
-        first_from(&self.undos, self.faults[fault].at)
+    pub fn has_faults(&self) -> bool {
+        !self.log.runner.faults.is_empty()
+    }
+
+    /// Whether a node has been seen to be not ready, or deleted.
+    pub fn is_down(&self, node: &str) -> bool {
+        self.log.cluster.nodes.get(node).is_some_and(|node| node.state.as_ref().is_none_or(|state| !state.ready))
+    }
+
+    /// Whether the nodes and every watched target's endpoints are in sight.
+    pub fn is_watching(&self) -> bool {
+        let mut watched = self.log.targets.iter().filter(|target| target.info.service.is_some());
+        !self.log.cluster.nodes.is_empty()
+            && watched.all(|target| target.endpoints.ready_now().is_some() && !target.endpoints.watch_is_lost())
+    }
+
+    /// Whether requests and endpoints have been undisturbed for `quiet`, all of it after `since`.
+    /// `tolerated` is the availability that the baseline accepts as healthy.
+    pub fn is_calm(&self, since: Time, quiet: Duration, tolerated: f64) -> bool {
+        self.log.targets.iter().all(|target| live::is_calm(&self.log, target, since, quiet, tolerated))
+    }
+
+    /// Whether every target has the endpoints that it wants.
+    pub fn is_whole(&self) -> bool {
+        self.log.targets.iter().all(|target| target.endpoints.ready_now() >= target.wanted)
+    }
+
+    /// Each target's requests up to `until`, once they have all ended.
+    pub fn tallies(&self, until: Time) -> Option<Vec<Tally>> {
+        let targets = &self.log.targets;
+        let have_ended = targets.iter().all(|target| live::horizon(&self.log, target) >= until);
+        have_ended.then(|| targets.iter().map(|target| target.traffic.tally(Time::ZERO, until)).collect())
+    }
+
+    /// The verdict of a run that has come to its end, for its last record.
+    pub fn final_verdict(&self) -> Verdict {
+        conclusion::final_verdict(&self.log)
+    }
+
+    /// All that the journal shows, taking it to end here.
+    pub fn conclusion(&self) -> Conclusion {
+        conclusion::of(&self.log)
     }
 }
 
-fn first_from(times: &[Time], from: Time) -> Option<Time> {
-    times.iter().copied().find(|&at| at >= from)
-}
-
-/// In seconds.
+/// The time from one moment to a later one, in seconds.
 fn between(from: Time, to: Time) -> f64 {
     (to - from).as_secs_f64()
 }

@@ -1,73 +1,75 @@
-//! Why endpoints did not come back, in the cluster's own words.
+//! Why endpoints did not come back.
 
 use std::collections::BTreeMap;
 
-use super::Analysis;
-use super::convergence::Course;
-use super::lives::PodLife;
+use super::convergence::EndpointRecovery;
+use super::fault_on_target::FaultOnTarget;
+use super::log::cluster::PodLog;
 use super::result::Unconverged;
+use crate::journal::ClusterEvent;
 use crate::model::{Manner, Time};
-use crate::text;
 
-const MOST_OBSTACLES: usize = 8;
+/// Something that stood in the way of a recovery.
+#[derive(Debug, Clone)]
+pub enum Obstacle {
+    /// The cluster's latest word on why a pod was not serving. `reason` is that of the Event, if it came in one.
+    PodHeldUp { pod: String, reason: Option<String>, message: String },
+    /// The latest warning of its kind about a workload, a Service or the autoscaler.
+    Warning(ClusterEvent),
+    /// A pod was still tolerating its dead node; `None` is for ever.
+    Tolerating { pod: String, toleration_s: Option<u64> },
+}
 
-impl Analysis {
-    pub(super) fn obstacles(&self, index: usize, target: usize, course: &Course) -> Vec<String> {
-        if course.reason == Some(Unconverged::NotAffected) || (course.restored.is_some() && !course.assisted) {
-            return Vec::new();
-        }
-        let fault = &self.faults[index];
-        let at = self.unaided_until(index, course);
+/// The obstacles to a recovery that did not come by itself.
+pub(super) fn of(on: FaultOnTarget, recovery: &EndpointRecovery) -> Vec<Obstacle> {
+    if recovery.reason == Some(Unconverged::NotAffected) || (recovery.restored.is_some() && !recovery.assisted) {
+        return Vec::new();
+    }
+    let until = unaided_until(on, recovery);
+    let unaided = on.fault.at..=until;
 
-        let mut pods_by_trouble: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-        for pod in self.unready_at(at).filter(|pod| pod.state.targets.contains(&target)) {
-            let said = pod.troubles.iter().filter(|(when, ..)| (fault.at..=at).contains(when));
-            let latest: BTreeMap<_, _> = said.map(|(_, reason, message)| (reason, message)).collect();
-            for message in latest.into_values() {
-                pods_by_trouble.entry(message).or_default().push(&pod.state.name);
-            }
-        }
-        let mut obstacles: Vec<_> =
-            pods_by_trouble.iter().map(|(trouble, pods)| format!("{}: {trouble}", text::some_of(pods, 3))).collect();
-
-        let warnings = self.warnings.iter().filter(|(when, _)| (fault.at..=at).contains(when));
-        let latest: BTreeMap<_, _> = warnings.map(|(_, event)| ((&event.object, &event.reason), event)).collect();
-        obstacles.extend(latest.values().map(|event| format!("{}: {}: {}", event.object, event.reason, event.message)));
-
-        if fault.start.manner() == Manner::Abrupt && course.withdrawn.is_some() {
-            let mut staying = self.affected_pods(index, target).filter(|pod| pod.left().is_none_or(|left| left > at));
-            obstacles.extend(staying.next().map(|pod| {
-                let time = pod.state.toleration_s.map_or("ever".into(), |seconds| text::seconds(seconds as f64));
-                format!("{}: not evicted yet, since it tolerates an unreachable node for {time}", pod.state.name)
-            }));
-        }
-        obstacles.truncate(MOST_OBSTACLES);
-        obstacles
+    let mut obstacles = Vec::new();
+    for pod in unready_at(on, until) {
+        let complaints = pod.complaints.iter().filter(|complaint| unaided.contains(&complaint.at));
+        let latest: BTreeMap<_, _> = complaints.map(|complaint| (&complaint.reason, &complaint.message)).collect();
+        obstacles.extend(latest.into_iter().map(|(reason, message)| Obstacle::PodHeldUp {
+            pod: pod.state.name.clone(),
+            reason: reason.clone(),
+            message: message.clone(),
+        }));
     }
 
-    /// Whether a replacement had been turned away by the scheduler and still had no node.
-    pub(super) fn is_stranded(&self, index: usize, target: usize, course: &Course) -> bool {
-        let at = self.unaided_until(index, course);
-        self.unready_at(at).any(|pod| {
-            pod.state.targets.contains(&target)
-                && pod.scheduled.is_none_or(|scheduled| scheduled > at)
-                && pod.troubles.iter().any(|(when, ..)| *when <= at)
-        })
-    }
+    let warnings = on.log.cluster.warnings.iter().filter(|(at, _)| unaided.contains(at));
+    let latest: BTreeMap<_, _> = warnings.map(|(_, event)| ((&event.object, &event.reason), event)).collect();
+    obstacles.extend(latest.into_values().cloned().map(Obstacle::Warning));
 
-    fn unaided_until(&self, index: usize, course: &Course) -> Time {
-        self.undone_at(index).map_or(course.until, |undone| undone.min(course.until))
+    if on.manner() == Manner::Abrupt
+        && recovery.withdrawn.is_some()
+        && let Some(pod) = on.hit_pods().find(|pod| pod.left().is_none_or(|left| left > until))
+    {
+        obstacles.push(Obstacle::Tolerating { pod: pod.state.name.clone(), toleration_s: pod.state.toleration_s });
     }
+    obstacles
+}
 
-    fn unready_at(&self, at: Time) -> impl Iterator<Item = &PodLife> {
-        self.pods.values().filter(move |pod| {
-            let was_ready = pod.state.ready && pod.ready.is_some_and(|ready| ready <= at);
-            pod.created <= at && !was_ready && pod.left().is_none_or(|left| left > at)
-        })
-    }
+/// Whether a replacement had been turned away by the scheduler and still had no node.
+pub(super) fn is_stranded(on: FaultOnTarget, recovery: &EndpointRecovery) -> bool {
+    let until = unaided_until(on, recovery);
+    unready_at(on, until).any(|pod| {
+        pod.scheduled.is_none_or(|scheduled| scheduled > until)
+            && pod.complaints.iter().any(|complaint| complaint.at <= until)
+    })
+}
 
-    pub(super) fn affected_pods(&self, index: usize, target: usize) -> impl Iterator<Item = &PodLife> {
-        let exposure = self.faults[index].exposures[target].iter();
-        exposure.flat_map(|exposure| &exposure.affected).filter_map(|uid| self.pods.get(uid))
-    }
+/// The end of the time in which the cluster was left to recover by itself.
+fn unaided_until(on: FaultOnTarget, recovery: &EndpointRecovery) -> Time {
+    on.undone_at().map_or(recovery.until, |undone| undone.min(recovery.until))
+}
+
+/// The target's pods that existed at a moment, and were neither ready nor leaving.
+fn unready_at(on: FaultOnTarget<'_>, at: Time) -> impl Iterator<Item = &PodLog> {
+    on.target_pods().filter(move |pod| {
+        let was_ready = pod.state.ready && pod.ready.is_some_and(|ready| ready <= at);
+        pod.created <= at && !was_ready && pod.left().is_none_or(|left| left > at)
+    })
 }

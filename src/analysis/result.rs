@@ -1,15 +1,21 @@
 //! A run's figures: `result.json`, and all that a report is drawn from.
 //!
-//! Fields ending in `_s` are seconds; `start_s`, `end_s` and `at_s` count from `started_at`.
+//! Fields ending in `_s` are seconds; `start_s`, `end_s` and `at_s` count from `started_at`. The sentences are
+//! written by `report`. Each is there for readers alone, and what it says is also there as typed values wherever a
+//! decision needs it.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use chrono::{DateTime, SecondsFormat, Utc};
 use serde::{Deserialize, Serialize, Serializer};
 
+use crate::journal::migration::Stored;
+use crate::journal::requests::Class;
 use crate::journal::{CommandRun, NodeState, ProbeSettings, Setting, WorkloadConfig, migration, tolerant};
-use crate::model::{Expected, Finding, Manner, StepKind, StepOutcome, Stop, Verdict};
+use crate::model::{Expected, Finding, Limit, Manner, Objective, Parameters, StepKind, StepOutcome, Stop, Verdict};
 
+/// All that is known of one run.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct RunResult {
     pub format: u32,
@@ -50,6 +56,7 @@ fn with_milliseconds<S: Serializer>(at: &DateTime<Utc>, serializer: S) -> Result
     serializer.serialize_str(&at.to_rfc3339_opts(SecondsFormat::Millis, true))
 }
 
+/// One step of one round.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct StepResult {
     pub kind: StepKind,
@@ -65,7 +72,7 @@ pub struct StepResult {
     pub detail: Option<String>,
 }
 
-/// One drain, deletion, kill, scale or command. Its window is `start_s..end_s`.
+/// One fault. Its window is `start_s..end_s`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct FaultResult {
     /// An index into `steps`.
@@ -78,6 +85,9 @@ pub struct FaultResult {
     pub nodes: Vec<String>,
     /// Whatever else defines the fault, such as its command; never a node's name.
     pub options: String,
+    /// The same as typed values. Empty in a run from before this field.
+    #[serde(default, deserialize_with = "tolerant::or_default")]
+    pub parameters: Parameters,
     pub start_s: f64,
     pub end_s: f64,
     /// When the run began to undo it.
@@ -92,12 +102,18 @@ impl FaultResult {
         self.manner.unwrap_or_else(|| migration::manner(self.kind))
     }
 
+    /// Its parameters, whichever version recorded it.
+    pub fn stored_parameters(&self) -> Stored<Parameters> {
+        migration::parameters(self.kind, &self.parameters, &self.options)
+    }
+
     /// How long the cluster was watched recovering by itself.
     pub fn unaided_s(&self) -> f64 {
         self.undone_s.map_or(self.end_s, |undone| undone.min(self.end_s)) - self.start_s
     }
 }
 
+/// How long a fault's evictions waited for one disruption budget.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct BudgetWait {
     pub budget: String,
@@ -105,6 +121,7 @@ pub struct BudgetWait {
     pub seconds: f64,
 }
 
+/// One round of `--repeat`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct RoundResult {
     pub round: u32,
@@ -117,6 +134,7 @@ pub struct RoundResult {
     pub restored_s: Option<f64>,
 }
 
+/// One target's figures.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct TargetResult {
@@ -131,7 +149,7 @@ pub struct TargetResult {
     pub unmeasured: u64,
     /// `None` if nothing was measured.
     pub availability: Option<f64>,
-    pub errors: BTreeMap<String, u64>,
+    pub errors: BTreeMap<Class, u64>,
     /// `None` if nothing succeeded.
     pub latency_ms: Option<Latency>,
     /// How long after they were due requests were sent.
@@ -144,15 +162,17 @@ pub struct TargetResult {
     pub windows: Vec<WindowResult>,
     pub backends: Option<Backends>,
     /// Ready endpoints by node, when the run ended. Each convergence has its own from before.
-    pub placement_after: Placement,
+    pub placement_after: EndpointsByNode,
     pub workloads: Vec<WorkloadConfig>,
     /// For charts, rebuilt from the journal.
     #[serde(skip)]
-    pub series: Series,
+    pub series: ChartData,
 }
 
-pub type Placement = BTreeMap<String, usize>;
+/// How many of a target's ready endpoints each node has.
+pub type EndpointsByNode = BTreeMap<String, usize>;
 
+/// Percentiles, in milliseconds.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Latency {
     pub p50: f64,
@@ -160,6 +180,7 @@ pub struct Latency {
     pub max: f64,
 }
 
+/// A stretch in which requests failed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Gap {
     /// Indexes into `steps` and `faults`; `None` before the first fault.
@@ -171,9 +192,10 @@ pub struct Gap {
     pub open: bool,
     pub sent: u64,
     pub failed: u64,
-    pub errors: BTreeMap<String, u64>,
+    pub errors: BTreeMap<Class, u64>,
 }
 
+/// Whether nearly all of a gap's requests failed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum GapKind {
@@ -181,6 +203,7 @@ pub enum GapKind {
     Partial,
 }
 
+/// A stretch in which nothing was measured.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Blind {
     pub start_s: f64,
@@ -189,6 +212,7 @@ pub struct Blind {
     pub cause: String,
 }
 
+/// A target's requests in one fault's window.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct WindowResult {
     pub fault: usize,
@@ -201,8 +225,10 @@ pub struct WindowResult {
 }
 
 /// What one fault did to one target's endpoints. Times count from the fault's start.
+///
+/// The analysis yields it with typed obstacles and a typed breakdown, which `report` puts into words.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Convergence {
+pub struct Convergence<O = String, B = Breakdown> {
     pub step: usize,
     pub fault: usize,
     pub nodes: Vec<String>,
@@ -215,12 +241,13 @@ pub struct Convergence {
     pub assisted: bool,
     pub reason: Option<Unconverged>,
     /// Why it did not recover, in the cluster's own words.
-    pub obstacles: Vec<String>,
-    pub placement_before: Placement,
+    pub obstacles: Vec<O>,
+    pub placement_before: EndpointsByNode,
     pub prediction: Option<PredictionResult>,
-    pub breakdown: Option<Breakdown>,
+    pub breakdown: Option<B>,
 }
 
+/// Why a convergence has no time of recovery.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Unconverged {
@@ -231,6 +258,7 @@ pub enum Unconverged {
     WatchLost,
 }
 
+/// The plan's prediction beside what happened.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct PredictionResult {
     pub expected: Expected,
@@ -252,6 +280,7 @@ pub struct Breakdown {
     pub advice: Vec<String>,
 }
 
+/// One part of a recovery.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Phase {
     pub name: String,
@@ -259,6 +288,7 @@ pub struct Phase {
     pub governed_by: String,
 }
 
+/// One moment of a recovery.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Milestone {
     pub name: String,
@@ -288,15 +318,36 @@ pub struct ObjectiveResult {
     pub target: String,
     pub step: usize,
     pub fault: usize,
-    /// `no_failed_request`, `max_gap`, `min_availability`, `max_p99`, `endpoints_restored` or `max_convergence`.
-    pub objective: String,
+    pub objective: Objective,
     /// Both in words, such as "at most 1 s" and "6.4 s".
     pub limit: String,
     pub observed: String,
+    /// Both as numbers: failed requests, a fraction of one, or seconds. `None` where there is no such number, and in a
+    /// result from before these fields.
+    #[serde(default)]
+    pub limit_value: Option<f64>,
+    #[serde(default)]
+    pub observed_value: Option<f64>,
     /// `None` if it could not be judged.
     pub met: Option<bool>,
 }
 
+impl ObjectiveResult {
+    /// Its limit, whichever version recorded it.
+    pub fn stored_limit(&self) -> Stored<Limit> {
+        let exact = match self.objective {
+            Objective::NoFailedRequest | Objective::EndpointsRestored => Some(Limit::Fixed),
+            Objective::MinAvailability => self.limit_value.map(Limit::Share),
+            Objective::MaxGap | Objective::MaxP99 | Objective::MaxConvergence => {
+                self.limit_value.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).map(Limit::Time)
+            }
+            Objective::Unknown => None,
+        };
+        exact.map_or_else(|| migration::limit(&self.limit), Stored::Exact)
+    }
+}
+
+/// A change to the cluster that can be undone, and whether it was.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ChangeResult {
     /// "cordoned n1"
@@ -314,14 +365,16 @@ pub struct Moment {
     pub text: String,
 }
 
+/// What a target's chart is drawn from.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Series {
+pub struct ChartData {
     /// Equal slices of the run, in order.
     pub buckets: Vec<Bucket>,
     /// The number of ready endpoints from each time on.
     pub ready: Vec<(f64, usize)>,
 }
 
+/// The requests in one slice of a chart.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Bucket {
     pub start_s: f64,

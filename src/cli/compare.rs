@@ -2,11 +2,8 @@
 
 use std::path::PathBuf;
 
-use serde::Serialize;
-
 use super::format::Output;
-use crate::analysis::compare::{Comparison, compare};
-use crate::journal::FORMAT;
+use crate::analysis::compare::{ComparisonVerdict, compare};
 use crate::terminal::exit::{Exit, Failure};
 use crate::{report, runs};
 
@@ -24,18 +21,14 @@ pub struct Args {
     output: Output,
 }
 
-#[derive(Serialize)]
-struct Json<'a> {
-    format: u32,
-    headline: String,
-    #[serde(flatten)]
-    comparison: &'a Comparison,
-}
-
 pub fn run(args: Args) -> Result<Exit, Failure> {
     let (before, after) = (runs::open(&args.before)?, runs::open(&args.after)?);
     let comparison = &compare(&before, &after, &args.changed);
-    let json = Json { format: FORMAT, headline: report::comparison_headline(&before, &after, comparison), comparison };
+    let json = report::comparison_json(&before, &after, comparison);
     args.output.deliver("comparison.md", report::comparison(&before, &after, comparison), &json)?;
-    Ok(comparison.verdict.exit())
+    Ok(match comparison.verdict {
+        ComparisonVerdict::Better | ComparisonVerdict::NoRealDifference => Exit::Pass,
+        ComparisonVerdict::Worse => Exit::Fail,
+        ComparisonVerdict::NotComparable => Exit::Inconclusive,
+    })
 }

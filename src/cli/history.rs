@@ -2,12 +2,9 @@
 
 use std::path::PathBuf;
 
-use serde_json::json;
-
 use super::format::Output;
 use super::say;
 use crate::analysis::history::history;
-use crate::journal::FORMAT;
 use crate::terminal::exit::{Exit, Failure};
 use crate::{report, runs};
 
@@ -37,7 +34,7 @@ pub fn run(args: Args) -> Result<Exit, Failure> {
         return Err(Failure::usage(format!("{dir} holds no run; `gameday run` and `gameday fetch` save them")));
     }
     let trends = history(opened);
-    let json = json!({"format": FORMAT, "trends": trends, "unreadable": skipped});
+    let json = report::history_json(&trends, &skipped);
     args.output.deliver("history.md", report::history(&trends), &json)?;
     Ok(Exit::Pass)
 }

@@ -23,6 +23,7 @@ use crate::model::Time;
 use crate::playbook::target::{self, Conflict};
 use crate::playbook::{self, Either, OneOrMore, Target, scalars, written};
 use crate::probe::{self, Generator};
+use crate::report;
 use crate::terminal::exit::{Exit, Failure};
 use crate::text::{count, percent, printable, seconds, some_of, thousands};
 
@@ -250,7 +251,7 @@ async fn measure(generator: Generator, duration: Duration, record: Option<File>)
     };
     let (causes, traffic) = tokio::join!(stop, follow(batches, Traffic::new(pace), clock, duration, record));
 
-    let mut target = traffic.result("");
+    let mut target = report::traffic_result(traffic.summary());
     target.backends = backends(traffic.backends(Time::ZERO, Time::MAX), traffic.horizon());
     let causes = causes.into_iter().flatten().map(|(class, cause): (Class, _)| (class.name(), cause)).collect();
     Ok(Probed { started_at, target, causes })
@@ -305,8 +306,8 @@ fn summary(Probed { started_at, target, causes }: &Probed) -> String {
     let availability = target.availability.map_or("nothing was measured".into(), |share| percent(share) + " available");
     row("requests", format!("{} sent, {} failed: {availability}", thousands(target.sent), thousands(target.failed)));
     for (class, failed) in &target.errors {
-        let cause = causes.get(class.as_str()).map(|cause| format!(", first: {cause}")).unwrap_or_default();
-        row(class, thousands(*failed) + &cause);
+        let cause = causes.get(class.name()).map(|cause| format!(", first: {cause}")).unwrap_or_default();
+        row(class.name(), thousands(*failed) + &cause);
     }
     for gap in target.gaps.iter().take(MOST_LISTED) {
         let kind = if gap.kind == GapKind::Total { "total" } else { "partial" };

@@ -25,6 +25,9 @@ pub fn header(
     for probe in targets.iter_mut().map(|target| &mut target.probe) {
         probe.url = redactor.scrub_written(&probe.url);
         probe.expect = redactor.scrub_written(&probe.expect);
+        if let Some(body) = probe.expectation.as_mut().and_then(|expectation| expectation.body_contains.as_mut()) {
+            *body = redactor.scrub_written(body);
+        }
     }
     let fresh_id = || format!("{}-{:04x}", started_at.format("%Y%m%d-%H%M%S"), fastrand::u16(..));
     Header {

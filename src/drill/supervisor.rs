@@ -38,7 +38,7 @@ pub async fn keep_time(playbook: Playbook, recorder: Recorder, switch: StopSwitc
 pub async fn enforce_limits(abort: Abort, recorder: Recorder, switch: StopSwitch) {
     let since = recorder.clock.now();
     loop {
-        let breach = recorder.ask(|analysis| progress::breach(analysis, &abort, since));
+        let breach = recorder.ask(|analysis| progress::breach(analysis, &abort, since, recorder.clock.now()));
         if let Some(stop) = breach {
             switch.stop(stop.cause, stop.detail);
             return;

@@ -13,6 +13,7 @@ use crate::model::{
     Time, Verdict,
 };
 
+/// The version of the journal and of `result.json`.
 pub const FORMAT: u32 = 1;
 
 /// One line of `journal.jsonl`. The first holds the header.
@@ -23,6 +24,7 @@ pub struct Entry {
     pub record: Record,
 }
 
+/// One thing that a run saw or did.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Record {
@@ -149,6 +151,7 @@ pub enum Record {
     Unknown,
 }
 
+/// The first record of a journal: all that is fixed before the load starts.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Header {
     pub format: u32,
@@ -180,6 +183,7 @@ pub struct Setting {
     pub command: String,
 }
 
+/// A target, as the run was set up to measure it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct TargetInfo {
     pub name: String,
@@ -204,8 +208,20 @@ pub struct ProbeSettings {
     pub gap_merge_s: f64,
     /// What counts as a success, in words.
     pub expect: String,
+    /// The same as typed values, for `compare`. `None` in a run from before this field.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "tolerant::or_default")]
+    pub expectation: Option<Expectation>,
 }
 
+/// What counts as a success.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Expectation {
+    /// Empty means any 2xx.
+    pub status: Vec<u16>,
+    pub body_contains: Option<String>,
+}
+
+/// The way that requests take to a target.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Route {
@@ -214,6 +230,7 @@ pub enum Route {
     ApiProxy,
 }
 
+/// Who chooses the source port of a target's connections.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum SourcePorts {
@@ -221,6 +238,7 @@ pub enum SourcePorts {
     Kernel,
 }
 
+/// The schedule of a series of requests.
 /// Slot `n` is due at `origin + n / rate`.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Pace {
@@ -229,7 +247,7 @@ pub struct Pace {
     pub gap_merge: Duration,
 }
 
-/// What `compare` sets side by side to say what changed between two runs.
+/// A workload's configuration, which `compare` sets side by side to say what changed between two runs.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct WorkloadConfig {
     /// `Deployment shop/checkout`.
@@ -237,8 +255,19 @@ pub struct WorkloadConfig {
     /// Flattened, with keys that are or start with `replicas`, `template.`, `spread.` or `budget.`.
     /// Values that could be secret are digests.
     pub settings: BTreeMap<String, String>,
+    /// The id of the key that made the digests. `None` in a run from before they had one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digest_key: Option<String>,
 }
 
+impl WorkloadConfig {
+    /// What a setting's value begins with if it is a digest.
+    pub const DIGEST: &str = "(digest ";
+    /// The values that are stored as they are under any key, since they can be no secret.
+    pub const NEVER_HIDDEN: [&str; 3] = ["", "true", "false"];
+}
+
+/// One of a Service's endpoints.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct EndpointState {
@@ -251,6 +280,7 @@ pub struct EndpointState {
     pub ready: bool,
 }
 
+/// A pod behind a target.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct PodState {
@@ -272,6 +302,7 @@ pub struct PodState {
     pub toleration_s: Option<u64>,
 }
 
+/// A node.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct NodeState {
@@ -283,17 +314,20 @@ pub struct NodeState {
     pub evicting: bool,
 }
 
+/// A Kubernetes Event.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ClusterEvent {
     /// `Pod shop/checkout-1`.
     pub object: String,
+    /// Empty unless the object is a pod.
     pub uid: String,
     pub reason: String,
     pub message: String,
     pub warning: bool,
 }
 
+/// A fault, as it stood when it began.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct FaultStart {
     pub step: usize,
@@ -341,6 +375,7 @@ pub struct Prediction {
     pub text: String,
 }
 
+/// A command of the playbook's that has ended.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct CommandRun {
     pub command: Vec<String>,

@@ -77,6 +77,7 @@ impl Generator {
             timeout_s: self.timeout.as_secs_f64(),
             gap_merge_s: self.gap_merge.as_secs_f64(),
             expect: self.description.expect.clone(),
+            expectation: self.description.expectation.clone(),
         }
     }
 

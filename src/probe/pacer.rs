@@ -134,7 +134,7 @@ fn is_spoiled(succeeded: bool, took: Duration, paused: Duration, timeout: Durati
 }
 
 fn late() -> RequestError {
-    RequestError::unmeasured(Blindness::Late, Blindness::Late.cause())
+    RequestError::unmeasured(Blindness::Late, "this machine was late")
 }
 
 #[cfg(test)]

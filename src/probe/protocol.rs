@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::RequestError;
 use super::dialer::{Destination, Stream};
+use crate::journal::Expectation;
 
 /// How a request ended: with the name of the backend that served it, if that is known, or with an error.
 pub type Answer = Result<Option<Arc<str>>, RequestError>;
@@ -35,4 +36,6 @@ pub struct Description {
     pub method: String,
     /// What counts as a success, in words.
     pub expect: String,
+    /// The same as typed values, for `compare`.
+    pub expectation: Option<Expectation>,
 }

@@ -78,9 +78,7 @@ impl Recorder {
 
     /// Asks the analysis of all that has been recorded. Nothing can be recorded meanwhile.
     pub fn ask<T>(&self, question: impl FnOnce(&mut Analysis) -> T) -> T {
-        let mut analysis = self.analysis.lock();
-        analysis.apply_control();
-        question(&mut analysis)
+        question(&mut self.analysis.lock())
     }
 
     /// Asks the analysis until it has an answer, or `limit` has passed.

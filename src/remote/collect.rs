@@ -66,7 +66,7 @@ fn show_and_save(
 }
 
 fn save(run: &FetchedRun, playbook: &str, out: Option<&Path>) -> anyhow::Result<PathBuf> {
-    let folder = runs::create(out, &run.result.playbook, run.result.started_at).map_err(anyhow::Error::msg)?;
+    let folder = runs::create(out, &run.result.playbook, run.result.started_at)?;
     run.save(&folder, playbook)?;
     Ok(folder)
 }

@@ -73,7 +73,7 @@ fn copy(run: FetchedRun, playbook: &str, out: &Path) -> anyhow::Result<FetchOutc
         return Ok(FetchOutcome::Copied { folder: folder.clone(), result: Box::new(run.result), was_there: true });
     }
     let claim = |folder: &Path| runs::create(Some(folder), &result.playbook, result.started_at);
-    let folder = claim(&plain).or_else(|_| claim(&with_id)).map_err(anyhow::Error::msg)?;
+    let folder = claim(&plain).or_else(|_| claim(&with_id))?;
     run.save(&folder, playbook).context("the copy is unfinished, and the run stays in the cluster")?;
     Ok(FetchOutcome::Copied { folder, result: Box::new(run.result), was_there: false })
 }

@@ -6,7 +6,6 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use super::exit::RunnerExit;
-use crate::analysis::replay::replay;
 use crate::analysis::result::RunResult;
 use crate::journal::{Entry, Record};
 use crate::model::Time;
@@ -24,7 +23,7 @@ impl FetchedRun {
         if let Some(runner) = runner.filter(|runner| runner.by_successor) {
             add_successors_undos(&mut journal, runner);
         }
-        let result = replay(&journal[..])?;
+        let result = runs::replay(&journal[..])?;
         // This flag is what keeps `restore` from running a command that came from a cluster.
         ensure!(result.setting.in_cluster, "its journal was not written by a pod");
         Ok(Self { journal, result })

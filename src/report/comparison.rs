@@ -1,11 +1,15 @@
 //! Two runs side by side.
 
+use serde::Serialize;
+
+use super::caveats::{self, TOLERANCE};
 use super::chart::{self, Scale};
 use super::document::{Block, Document, Table, Text, Tone, row};
 use super::run::tone;
 use super::words::{self, capitalised, date, measure_name, movements, objective_name, placement, reading, slug};
-use crate::analysis::compare::{Comparison, ConfigChange, Figure, Measure, Movement, Outcome, TOLERANCE, pairs};
+use crate::analysis::compare::{Comparison, ComparisonVerdict, ConfigChange, Figure, Measure, Movement, pairs};
 use crate::analysis::result::RunResult;
+use crate::journal::FORMAT;
 use crate::model::Verdict;
 use crate::text::{clipped, some_of};
 
@@ -17,7 +21,7 @@ pub fn comparison(before: &RunResult, after: &RunResult, comparison: &Comparison
         vec![Block::Banner(tone, label.to_uppercase(), comparison_headline(before, after, comparison).into())];
     for (title, items) in [("Why not:", &comparison.reasons), ("Bear in mind:", &comparison.notes)] {
         if !items.is_empty() {
-            let items = items.iter().map(|item| Text::advice(item)).collect();
+            let items = items.iter().map(|item| Text::advice(&caveats::sentence(item))).collect();
             blocks.extend([Block::Paragraph(Text::strong(title)), Block::List(items)]);
         }
     }
@@ -28,16 +32,40 @@ pub fn comparison(before: &RunResult, after: &RunResult, comparison: &Comparison
     Document { title: format!("Game day comparison: {}", after.playbook), blocks }
 }
 
-pub fn outcome(outcome: Outcome) -> (Tone, &'static str) {
-    match outcome {
-        Outcome::Better => (Tone::Good, "better"),
-        Outcome::Worse => (Tone::Bad, "worse"),
-        Outcome::NoRealDifference => (Tone::Neutral, "no real difference"),
-        Outcome::NotComparable => (Tone::Doubt, "not comparable"),
+/// A comparison as `compare --json` prints it.
+pub fn comparison_json<'a>(
+    before: &RunResult,
+    after: &RunResult,
+    comparison: &'a Comparison,
+) -> impl Serialize + use<'a> {
+    #[derive(Serialize)]
+    struct Json<'a> {
+        format: u32,
+        headline: String,
+        reasons: Vec<String>,
+        notes: Vec<String>,
+        #[serde(flatten)]
+        comparison: &'a Comparison,
+    }
+    Json {
+        format: FORMAT,
+        headline: comparison_headline(before, after, comparison),
+        reasons: caveats::sentences(&comparison.reasons),
+        notes: caveats::sentences(&comparison.notes),
+        comparison,
     }
 }
 
-pub fn comparison_headline(before: &RunResult, after: &RunResult, comparison: &Comparison) -> String {
+pub fn outcome(outcome: ComparisonVerdict) -> (Tone, &'static str) {
+    match outcome {
+        ComparisonVerdict::Better => (Tone::Good, "better"),
+        ComparisonVerdict::Worse => (Tone::Bad, "worse"),
+        ComparisonVerdict::NoRealDifference => (Tone::Neutral, "no real difference"),
+        ComparisonVerdict::NotComparable => (Tone::Doubt, "not comparable"),
+    }
+}
+
+fn comparison_headline(before: &RunResult, after: &RunResult, comparison: &Comparison) -> String {
     let moved = |way: Movement| {
         let mut figures: Vec<_> = comparison.figures.iter().filter(|figure| figure.movement == way).collect();
         figures.sort_by_key(|figure| figure.measure as u8);
@@ -46,30 +74,30 @@ pub fn comparison_headline(before: &RunResult, after: &RunResult, comparison: &C
     };
     let (better, worse) = (moved(Movement::Better), moved(Movement::Worse));
     let misses = comparison.newly_missed.iter().take(2).map(|miss| {
-        format!("{} now misses its objective for {}", miss.target, objective_name(&miss.objective).to_lowercase())
+        format!("{} now misses its objective for {}", miss.target, objective_name(miss.objective).to_lowercase())
     });
     let (main, against) = match comparison.figures_say {
-        Outcome::Better => (better, worse),
-        Outcome::Worse => (worse.into_iter().chain(misses).take(2).collect(), better),
+        ComparisonVerdict::Better => (better, worse),
+        ComparisonVerdict::Worse => (worse.into_iter().chain(misses).take(2).collect(), better),
         _ => (Vec::new(), Vec::new()),
     };
     let mut text = main.join(", and ");
-    if let Some(against) = against.first().filter(|_| comparison.verdict != Outcome::NotComparable) {
+    if let Some(against) = against.first().filter(|_| comparison.verdict != ComparisonVerdict::NotComparable) {
         text += &format!(", although {against}");
     }
     let text = match comparison.verdict {
-        Outcome::NotComparable if text.is_empty() => {
+        ComparisonVerdict::NotComparable if text.is_empty() => {
             "these runs cannot show whether anything got better or worse".into()
         }
-        Outcome::NotComparable => format!("{text}; but these runs cannot show that a change caused it"),
-        Outcome::NoRealDifference if (before.verdict, after.verdict) == (Verdict::Fail, Verdict::Pass) => {
+        ComparisonVerdict::NotComparable => format!("{text}; but these runs cannot show that a change caused it"),
+        ComparisonVerdict::NoRealDifference if (before.verdict, after.verdict) == (Verdict::Fail, Verdict::Pass) => {
             "the second run passes, but no figure moved by more than chance could move it; \
              to prove so small a fix, drill with --repeat 3 or more before and after it"
                 .into()
         }
-        Outcome::NoRealDifference => format!("no figure moved by more than its tolerance{}", still(after)),
-        Outcome::Better => format!("{text}{}{}", causes(comparison), still(after)),
-        Outcome::Worse => format!("{text}{}", causes(comparison)),
+        ComparisonVerdict::NoRealDifference => format!("no figure moved by more than its tolerance{}", still(after)),
+        ComparisonVerdict::Better => format!("{text}{}{}", causes(comparison), still(after)),
+        ComparisonVerdict::Worse => format!("{text}{}", causes(comparison)),
     };
     words::sentence(&capitalised(&text))
 }
@@ -95,7 +123,7 @@ fn kind(change: &ConfigChange) -> (usize, &'static str) {
 }
 
 fn figures(before: &RunResult, after: &RunResult, comparison: &Comparison) -> Vec<Block> {
-    let believed = comparison.verdict != Outcome::NotComparable;
+    let believed = comparison.verdict != ComparisonVerdict::NotComparable;
     let figure = |figure: &Figure| {
         let change = match figure.movement {
             Movement::Better if believed => Text::status(Tone::Good, "better"),
@@ -135,10 +163,14 @@ fn changes(before: &RunResult, after: &RunResult, comparison: &Comparison) -> Ve
     }
     if changes.is_empty() {
         let recorded = pairs(before, after).iter().any(|pair| pair.iter().all(|(_, each)| !each.workloads.is_empty()));
-        blocks.push(Block::Paragraph(Text::from(match recorded {
-            true => "The replicas, spread rules, disruption budget and pod template are the same in both runs.",
-            false => "No workload's configuration was recorded in both runs.",
-        })));
+        let text = if !recorded {
+            "No workload's configuration was recorded in both runs."
+        } else if comparison.incomparable_values.is_empty() {
+            "The replicas, spread rules, disruption budget and pod template are the same in both runs."
+        } else {
+            "Every setting that can be compared is the same in both runs."
+        };
+        blocks.push(Block::Paragraph(text.into()));
     }
     let declared = comparison.declared_changes.iter();
     blocks
@@ -149,8 +181,8 @@ fn changes(before: &RunResult, after: &RunResult, comparison: &Comparison) -> Ve
         let [was, is] = hits.map(|hit| placement(&hit.placement));
         let placed = exposure.before.ready.map(|_| row!["Placement", &exposure.target, was, is]);
         let [was, is] = hits.map(|hit| match hit.nodes.as_slice() {
-            [] => hit.describe(),
-            nodes => format!("{} ({})", hit.describe(), words::nodes(nodes)),
+            [] => caveats::hit(hit),
+            nodes => format!("{} ({})", caveats::hit(hit), words::nodes(nodes)),
         });
         placed.into_iter().chain([row!["The worst fault hit", &exposure.target, was, is]])
     });

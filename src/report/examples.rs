@@ -3,6 +3,7 @@
 use serde_json::{from_value, json};
 
 use crate::analysis::result::{Bucket, Gap, GapKind, Latency, RoundResult, RunResult, Unconverged};
+use crate::journal::requests::Class;
 use crate::model::{StepOutcome, Stop, StopCause, Verdict};
 
 /// All three replicas are on the node.
@@ -130,7 +131,7 @@ pub fn with_setting(mut result: RunResult, key: &str, value: &str) -> RunResult 
 pub fn with_gap(mut result: RunResult, duration_s: f64, failed: u64) -> RunResult {
     let sent = (duration_s * 200.0).round() as u64;
     let kind = if failed * 10 >= sent * 9 { GapKind::Total } else { GapKind::Partial };
-    let errors = [("refused".to_owned(), failed)].into();
+    let errors = [(Class::Refused, failed)].into();
     let gap =
         Gap { step: Some(0), fault: Some(0), start_s: 10.05, duration_s, kind, open: false, sent, failed, errors };
     let target = &mut result.targets[0];

@@ -2,7 +2,7 @@
 
 use super::words::{self, action, capitalised, clock, gap_length, objective_name, share};
 use crate::analysis::result::{Convergence, FaultResult, Gap, GapKind, RunResult, TargetResult, Unconverged};
-use crate::model::{Manner, StepOutcome, StopCause, Verdict};
+use crate::model::{Manner, Objective, StepOutcome, StopCause, Verdict};
 use crate::text::{clipped, count, seconds, thousands};
 
 pub fn headline(result: &RunResult) -> String {
@@ -128,12 +128,12 @@ fn unrecovered(result: &RunResult) -> Option<String> {
 /// A miss that the gap does not already tell of.
 fn other_miss(result: &RunResult) -> Option<String> {
     let mut misses = result.objectives.iter().filter(|objective| objective.met == Some(false));
-    let about_gaps = ["no_failed_request", "max_gap", "min_availability"];
-    if misses.clone().any(|miss| about_gaps.contains(&miss.objective.as_str())) {
+    let about_gaps = [Objective::NoFailedRequest, Objective::MaxGap, Objective::MinAvailability];
+    if misses.clone().any(|miss| about_gaps.contains(&miss.objective)) {
         return None;
     }
     misses.next().map(|miss| {
-        let name = objective_name(&miss.objective).to_lowercase();
+        let name = objective_name(miss.objective).to_lowercase();
         format!("{} missed its objective for {name} ({}; wanted {})", miss.target, miss.observed, miss.limit)
     })
 }

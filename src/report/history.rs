@@ -1,18 +1,33 @@
 //! A table and a chart for each playbook's runs.
 
+use serde_json::{Value, json};
+
+use super::caveats::{self, TOLERANCE};
 use super::chart::{self, TrendPoint};
 use super::comparison::outcome;
 use super::document::{Block, Document, Table, Text, Tone, row};
 use super::run::tone;
 use super::words::{capitalised, date, movements, reading, sentence, slug};
-use crate::analysis::compare::{Measure, Outcome, Reading, TOLERANCE};
-use crate::analysis::history::{Entry, Trend};
+use crate::analysis::compare::{ComparisonVerdict, Measure, Reading};
+use crate::analysis::history::{Trend, TrendRun};
+use crate::journal::FORMAT;
 use crate::text::count;
 
 pub fn history(trends: &[Trend]) -> Document {
     let mut blocks: Vec<_> = trends.iter().enumerate().flat_map(|(index, each)| trend(index, each)).collect();
     blocks.push(Block::Note(format!("Each run is set against the last one that passed or failed with no doubt about its measurement. {TOLERANCE}").into()));
     Document { title: "Game day history".into(), blocks }
+}
+
+/// The trends as `history --json` prints them, with the folders that could not be opened.
+pub fn history_json(trends: &[Trend], unreadable: &[String]) -> Value {
+    let run = |run: &TrendRun| {
+        let mut json = json!(run);
+        json["reasons"] = caveats::sentences(&run.reasons).into();
+        json
+    };
+    let trend = |trend: &Trend| json!({"playbook": trend.playbook, "context": trend.context, "runs": Value::from_iter(trend.runs.iter().map(run))});
+    json!({"format": FORMAT, "trends": Value::from_iter(trends.iter().map(trend)), "unreadable": unreadable})
 }
 
 fn trend(index: usize, trend: &Trend) -> Vec<Block> {
@@ -34,7 +49,11 @@ fn trend(index: usize, trend: &Trend) -> Vec<Block> {
     ];
     // An unsound run's verdict already says why it is not comparable.
     let unlike = trend.runs.iter().filter(|run| run.sound).filter_map(|run| {
-        Some(Text::strong(date(run.started_at)).and(" is not comparable. ").and(Text::advice(run.reasons.first()?)))
+        Some(
+            Text::strong(date(run.started_at))
+                .and(" is not comparable. ")
+                .and(Text::advice(&caveats::sentence(run.reasons.first()?))),
+        )
     });
     let remarks: Vec<_> = regressions.into_iter().map(regression).chain(unlike).collect();
     if !remarks.is_empty() {
@@ -43,16 +62,16 @@ fn trend(index: usize, trend: &Trend) -> Vec<Block> {
     blocks
 }
 
-fn run_row(run: &Entry) -> Vec<Text> {
+fn run_row(run: &TrendRun) -> Vec<Text> {
     let mut verdict = Text::status(tone(run.verdict), run.verdict.name());
     for (flaw, words) in [(!run.complete, ", incomplete"), (!run.restored, ", not restored")] {
         verdict = if flaw { verdict.and(words) } else { verdict };
     }
     let trend = match run.trend {
         None => Text::default(),
-        Some(Outcome::Worse) => Text::status(Tone::Bad, "regression"),
+        Some(ComparisonVerdict::Worse) => Text::status(Tone::Bad, "regression"),
         // Whether a fix lies behind it is for `compare` to say.
-        Some(Outcome::Better) => "lower figures".into(),
+        Some(ComparisonVerdict::Better) => "lower figures".into(),
         Some(other) => outcome(other).1.into(),
     };
     row![
@@ -66,14 +85,14 @@ fn run_row(run: &Entry) -> Vec<Text> {
     ]
 }
 
-fn regression(run: &Entry) -> Text {
+fn regression(run: &TrendRun) -> Text {
     let figures = movements(&run.worse.iter().take(4).collect::<Vec<_>>());
     let why =
         if figures.is_empty() { "an objective that was met is now missed".into() } else { figures.join(", and ") };
     Text::strong(date(run.started_at)).and(": ").and(sentence(&capitalised(&why)))
 }
 
-fn point(run: &Entry, time_format: &str) -> TrendPoint {
+fn point(run: &TrendRun, time_format: &str) -> TrendPoint {
     let figure = |measure, figure: Option<Reading>| (figure.map(|figure| figure.value), reading(measure, figure));
     TrendPoint {
         date: run.started_at.format(time_format).to_string(),

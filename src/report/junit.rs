@@ -7,6 +7,7 @@ use super::words::{fault_name, objective_line};
 use crate::analysis::result::{ObjectiveResult, RunResult};
 use crate::model::{StopCause, Verdict};
 
+/// One `testcase` element.
 struct Case {
     class: String,
     name: String,
@@ -57,7 +58,7 @@ fn objective_case(result: &RunResult, objective: &ObjectiveResult) -> Case {
         // CI systems merge cases of one name, and a playbook can drain a node twice.
         name: format!(
             "{} in fault {}: {}",
-            objective.objective,
+            objective.objective.name(),
             objective.fault.saturating_add(1),
             fault_name(result, objective.fault)
         ),

@@ -1,8 +1,9 @@
-//! Draws reports from figures. It touches no file, network or clock.
+//! Writes every sentence, and draws reports from figures. It touches no file, network or clock.
 //!
 //! Each report is built as a [`Document`], which alone knows how to escape text.
 
 mod audit;
+mod caveats;
 mod chart;
 mod comparison;
 mod document;
@@ -11,7 +12,9 @@ pub mod examples;
 mod headline;
 mod history;
 mod junit;
+pub mod live;
 mod plan;
+mod result;
 mod run;
 mod terminal;
 #[cfg(test)]
@@ -19,12 +22,13 @@ mod tests;
 mod words;
 
 pub use audit::{audit, prometheus};
-pub use comparison::{comparison, comparison_headline};
+pub use comparison::{comparison, comparison_json};
 pub use document::Document;
 pub use headline::headline;
-pub use history::history;
+pub use history::{history, history_json};
 pub use junit::junit;
 pub use plan::plan;
+pub use result::{result, traffic_result};
 pub use run::{run, summary};
 pub use terminal::terminal;
 pub use words::slug;

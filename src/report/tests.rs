@@ -155,6 +155,7 @@ fn saying(text: &str) -> RunResult {
             "verdict",
             "kind",
             "manner",
+            "objective",
             "outcome",
             "route",
             "connections",

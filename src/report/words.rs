@@ -3,8 +3,11 @@
 use chrono::{DateTime, TimeDelta, Utc};
 
 use crate::analysis::compare::{Figure, Measure, Reading};
-use crate::analysis::result::{Convergence, FaultResult, Gap, ObjectiveResult, Placement, RunResult, Unconverged};
-use crate::model::StepKind;
+use crate::analysis::result::{
+    Convergence, EndpointsByNode, FaultResult, Gap, ObjectiveResult, RunResult, Unconverged,
+};
+use crate::journal::requests::Blindness;
+use crate::model::{Objective, StepKind};
 use crate::text::{clipped, seconds, some_of, thousands};
 
 /// A name as part of a file's name.
@@ -65,7 +68,7 @@ pub fn nodes(names: &[String]) -> String {
 }
 
 /// `n1: 2, n2: 1`, the fullest node first.
-pub fn placement(placement: &Placement) -> String {
+pub fn placement(placement: &EndpointsByNode) -> String {
     let mut hosts: Vec<_> = placement.iter().filter(|(_, pods)| **pods > 0).collect();
     hosts.sort_by_key(|(_, pods)| std::cmp::Reverse(**pods));
     if hosts.is_empty() {
@@ -110,14 +113,31 @@ fn subject(result: &RunResult, fault: &FaultResult) -> String {
     }
 }
 
-pub fn objective_name(objective: &str) -> &str {
+/// A step with its nodes or else its subject: `drain n1, n2`.
+pub fn step_name(kind: StepKind, nodes: &[String], subject: &str) -> String {
+    format!("{} {}", kind.name(), if nodes.is_empty() { subject.to_owned() } else { some_of(nodes, 5) })
+}
+
+/// Why slots went unmeasured, as a clause.
+pub fn blind_cause(cause: Blindness) -> &'static str {
+    match cause {
+        Blindness::Late => "this machine was late",
+        Blindness::Ports => "this machine was out of source ports",
+        Blindness::Descriptors => "this machine was out of descriptors or buffers",
+        Blindness::Relay => "the API server did not relay the requests",
+        Blindness::Control => "the control URL was down",
+        Blindness::Unfinished => "the run ended before the answers were recorded",
+    }
+}
+
+pub fn objective_name(objective: Objective) -> &'static str {
     match objective {
-        "no_failed_request" => "Failed requests",
-        "max_gap" => "Longest gap",
-        "min_availability" => "Availability",
-        "max_p99" => "p99 latency",
-        "endpoints_restored" | "max_convergence" => "Endpoint recovery",
-        other => other,
+        Objective::NoFailedRequest => "Failed requests",
+        Objective::MaxGap => "Longest gap",
+        Objective::MinAvailability => "Availability",
+        Objective::MaxP99 => "p99 latency",
+        Objective::EndpointsRestored | Objective::MaxConvergence => "Endpoint recovery",
+        Objective::Unknown => "An objective of a later version",
     }
 }
 
@@ -125,7 +145,7 @@ pub fn objective_name(objective: &str) -> &str {
 pub fn objective_line(result: &RunResult, objective: &ObjectiveResult) -> String {
     let ObjectiveResult { target, observed, limit, .. } = objective;
     let fault = fault_name(result, objective.fault);
-    format!("{target}, {fault}. {}: {observed} (objective: {limit})", objective_name(&objective.objective))
+    format!("{target}, {fault}. {}: {observed} (objective: {limit})", objective_name(objective.objective))
 }
 
 /// What stands in for a convergence time that there is none of.

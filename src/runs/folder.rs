@@ -6,12 +6,11 @@ use std::path::{Path, PathBuf};
 
 use chrono::{DateTime, Utc};
 
-use super::{FOLDER, PLAYBOOK};
+use super::{FOLDER, PLAYBOOK, PathError};
 use crate::report::slug;
-use crate::terminal::exit::Failure;
 
 /// Makes `reports/<UTC time>-<name>/`, or exactly `out`. It holds an empty playbook, to be overwritten.
-pub fn create(out: Option<&Path>, name: &str, now: DateTime<Utc>) -> Result<PathBuf, Failure> {
+pub fn create(out: Option<&Path>, name: &str, now: DateTime<Utc>) -> Result<PathBuf, PathError> {
     match out {
         Some(out) => claim(out).map(|()| out.to_owned()).map_err(|error| refusal(out, &error)),
         None => create_under(Path::new(FOLDER), name, now),
@@ -19,7 +18,7 @@ pub fn create(out: Option<&Path>, name: &str, now: DateTime<Utc>) -> Result<Path
 }
 
 /// Refuses early what `create` would refuse, and creates nothing.
-pub fn check(out: Option<&Path>) -> Result<(), Failure> {
+pub fn check(out: Option<&Path>) -> Result<(), PathError> {
     let folder = out.unwrap_or(Path::new(FOLDER));
     match vacant(folder) {
         Err(error) if out.is_some() || error.kind() != ErrorKind::AlreadyExists => Err(refusal(folder, &error)),
@@ -27,7 +26,7 @@ pub fn check(out: Option<&Path>) -> Result<(), Failure> {
     }
 }
 
-fn create_under(parent: &Path, name: &str, now: DateTime<Utc>) -> Result<PathBuf, Failure> {
+fn create_under(parent: &Path, name: &str, now: DateTime<Utc>) -> Result<PathBuf, PathError> {
     fs::create_dir_all(parent).map_err(|error| unusable(parent, &error))?;
     let stem = format!("{}-{}", now.format("%Y%m%dT%H%M%SZ"), slug(name));
     let mut folder = parent.join(&stem);
@@ -57,18 +56,18 @@ fn vacant(folder: &Path) -> io::Result<()> {
     }
 }
 
-fn refusal(folder: &Path, error: &io::Error) -> Failure {
+fn refusal(folder: &Path, error: &io::Error) -> PathError {
     if error.kind() != ErrorKind::AlreadyExists {
         return unusable(folder, error);
     }
-    Failure::usage(format!(
+    PathError(format!(
         "{} already exists and is not empty, and a run folder is never overwritten; give --out a new or empty folder",
         folder.display()
     ))
 }
 
-fn unusable(folder: &Path, error: &io::Error) -> Failure {
-    Failure::usage(format!("cannot keep the run in {}: {error}; name another folder with --out", folder.display()))
+fn unusable(folder: &Path, error: &io::Error) -> PathError {
+    PathError(format!("cannot keep the run in {}: {error}; name another folder with --out", folder.display()))
 }
 
 #[cfg(test)]
@@ -80,7 +79,7 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let notes = dir.path().join("notes");
         fs::write(&notes, "mine").unwrap();
-        assert!(check(Some(dir.path())).unwrap_err().message.contains("never overwritten"));
+        assert!(check(Some(dir.path())).unwrap_err().to_string().contains("never overwritten"));
         for taken in [dir.path(), &notes] {
             assert!(check(Some(taken)).is_err());
             assert!(create(Some(taken), "x", DateTime::UNIX_EPOCH).is_err());

@@ -1,38 +1,43 @@
 //! Opens saved runs.
 
 use std::fs::{self, File};
-use std::io::BufReader;
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 
-use super::{JOURNAL, RESULT};
-use crate::analysis::replay::replay;
+use super::{JOURNAL, PathError, RESULT};
+use crate::analysis::replay::analyse;
 use crate::analysis::result::RunResult;
 use crate::journal::FORMAT;
-use crate::terminal::exit::Failure;
+use crate::report;
 
 /// How far below a folder runs are looked for.
 const DEPTH: usize = 3;
 
 /// Opens a run's folder or its journal. A `result.json` kept alone opens too, with no data for charts.
-pub fn open(path: &Path) -> Result<RunResult, Failure> {
+pub fn open(path: &Path) -> Result<RunResult, PathError> {
     let file = match record_in(path) {
         Some(file) => file,
         None if path.is_dir() => {
             let inside = find(path).ok().and_then(|mut runs| runs.pop());
             let hint = inside.map(|run| format!(", such as {}", run.display())).unwrap_or_default();
-            return Err(Failure::usage(format!("{} holds no {JOURNAL}; name one run's folder{hint}", path.display())));
+            return Err(PathError(format!("{} holds no {JOURNAL}; name one run's folder{hint}", path.display())));
         }
         None => path.to_owned(),
     };
     let hint = "a run is a folder that `gameday run` wrote, or the journal in it";
-    let result = read(&file)
-        .map_err(|error| Failure::usage(format!("cannot open the run {}: {error:#}; {hint}", file.display())))?;
+    let result =
+        read(&file).map_err(|error| PathError(format!("cannot open the run {}: {error:#}; {hint}", file.display())))?;
     Ok(if result.complete { result } else { outlived_journal(&file, &result).unwrap_or(result) })
 }
 
-/// A run can outlive its journal, as on a disk that filled for a time. The verdict that it gave then stands.
+/// Rebuilds a run's result from its journal.
+pub fn replay(journal: impl BufRead) -> anyhow::Result<RunResult> {
+    Ok(report::result(analyse(journal)?.conclusion()))
+}
+
+/// The result of a run that outlived its journal, as on a disk that filled for a time. The verdict that it gave stands.
 fn outlived_journal(journal: &Path, replayed: &RunResult) -> Option<RunResult> {
     let recorded = read(&journal.with_file_name(RESULT)).ok()?;
     (recorded.complete && recorded.setting.run == replayed.setting.run).then_some(recorded)
@@ -44,15 +49,12 @@ pub(super) fn has_interim_reports(folder: &Path) -> bool {
 }
 
 /// The folders of the runs at or below a folder, in order of name.
-pub fn find(folder: &Path) -> Result<Vec<PathBuf>, Failure> {
+pub fn find(folder: &Path) -> Result<Vec<PathBuf>, PathError> {
     if !folder.exists() {
-        return Err(Failure::usage(format!(
-            "there is no folder {}; name the one that holds the runs",
-            folder.display()
-        )));
+        return Err(PathError(format!("there is no folder {}; name the one that holds the runs", folder.display())));
     }
     let mut runs = Vec::new();
-    collect(folder, DEPTH, &mut runs).map_err(Failure::usage)?;
+    collect(folder, DEPTH, &mut runs).map_err(|error| PathError(format!("{error:#}")))?;
     runs.sort();
     Ok(runs)
 }

@@ -11,27 +11,32 @@ use console::style;
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use tokio::sync::oneshot;
 
-use crate::analysis::{Analysis, Glance};
+use crate::analysis::{Analysis, live};
 use crate::model::Time;
+use crate::report;
 use crate::terminal::output::say;
-use crate::text::{self, printable, thousands};
+use crate::text::{self, printable};
 
 /// How often a log says how the targets stand.
 const LOG_EVERY: Duration = Duration::from_secs(10);
 const MOST_ROWS: usize = 12;
 
+/// A handle on the live view.
 #[derive(Clone)]
 pub struct Display {
     orders: mpsc::Sender<Order>,
+    /// How many of the timeline's happenings have been told.
     seen: Arc<AtomicUsize>,
 }
 
+/// A job for the display's thread.
 enum Order {
     Line(String),
     Frame(Frame),
     Close(oneshot::Sender<()>),
 }
 
+/// How the drill stands at one moment.
 struct Frame {
     clock: String,
     title: String,
@@ -50,10 +55,12 @@ impl Display {
         Self { orders, seen: Arc::default() }
     }
 
+    /// Writes a line above the bars.
     pub fn tell(&self, line: &str) {
         let _ = self.orders.send(Order::Line(line.to_owned()));
     }
 
+    /// Tells what is new, and redraws. Its cost does not grow with the run, since records wait for it.
     pub fn show(&self, analysis: &Analysis, now: Time) {
         let header = analysis.header();
         let clock = |at: Time| {
@@ -62,22 +69,21 @@ impl Display {
                 .and_then(|at| header.started_at.checked_add_signed(at));
             at.map(|at| at.format("%H:%M:%S%.3f").to_string()).unwrap_or_default()
         };
-        let mut seen = self.seen.load(Ordering::Relaxed);
-        for moment in analysis.news(&mut seen) {
+        let log = analysis.log();
+        let happenings = &log.timeline.0;
+        let seen = self.seen.swap(happenings.len(), Ordering::Relaxed);
+        for moment in report::live::news(happenings.get(seen..).unwrap_or_default()) {
             self.tell(&format!("{}  {}", clock(Time::from_seconds(moment.at_s)), moment.text));
         }
-        self.seen.store(seen, Ordering::Relaxed);
 
-        let step = analysis.current_step().map(|(number, step)| {
-            let subject = if step.nodes.is_empty() { step.subject.clone() } else { text::some_of(&step.nodes, 5) };
-            format!(", step {number}: {} {subject}", step.kind.name())
-        });
         let width = header.targets.iter().map(|target| target.name.chars().count()).max().unwrap_or_default();
+        let rows =
+            live::statuses(log).map(|status| (report::live::status(&status, width), status.open_gap_s.is_some()));
         let _ = self.orders.send(Order::Frame(Frame {
             clock: clock(now),
-            title: format!("{}{}", header.playbook, step.unwrap_or_default()),
-            wait: analysis.waiting().map(|wait| (wait.what.clone(), now - wait.since, wait.limit)),
-            rows: analysis.glances().map(|glance| (row(&glance, width), glance.open_gap_s.is_some())).collect(),
+            title: report::live::title(log),
+            wait: log.runner.waiting.as_ref().map(|wait| (wait.what.clone(), now - wait.since, wait.limit)),
+            rows: rows.collect(),
         }));
     }
 
@@ -89,28 +95,16 @@ impl Display {
     }
 }
 
-fn row(glance: &Glance<'_>, width: usize) -> String {
-    let rate =
-        glance.availability.map_or("no data".into(), |ok| format!("{} ok", text::percent((ok * 1e3).floor() / 1e3)));
-    let mut row = format!("{:width$}  {rate:>9}  {} failed", glance.name, thousands(glance.failed));
-    match (glance.ready, glance.wanted) {
-        (Some(ready), Some(wanted)) => row += &format!("  {ready} of {wanted} endpoints ready"),
-        (Some(ready), None) => row += &format!("  {} ready", text::count(ready, "endpoint")),
-        _ => {}
-    }
-    if let Some(open_s) = glance.open_gap_s {
-        row += &format!("  GAP {}", text::seconds(open_s));
-    }
-    row
-}
-
+/// The display's thread.
 fn serve(inbox: &mpsc::Receiver<Order>) {
     let is_dumb = std::env::var("TERM").is_ok_and(|term| term == "dumb");
     let mut bars = (std::io::stderr().is_terminal() && !is_dumb).then(Bars::new).filter(|bars| !bars.all.is_hidden());
     let mut logged = (Instant::now(), Vec::new());
     for order in inbox {
         match (order, &mut bars) {
-            (Order::Line(line), Some(bars)) => drop(bars.all.println(one_line(&line))),
+            (Order::Line(line), Some(bars)) => {
+                let _ = bars.all.println(one_line(&line));
+            }
             (Order::Line(line), None) => say(&one_line(&line)),
             (Order::Frame(frame), Some(bars)) => bars.draw(&frame),
             (Order::Frame(frame), None) => {
@@ -122,7 +116,9 @@ fn serve(inbox: &mpsc::Receiver<Order>) {
                 logged.1 = failing;
             }
             (Order::Close(done), _) => {
-                bars.take().inspect(Bars::clear);
+                if let Some(bars) = bars.take() {
+                    bars.clear();
+                }
                 let _ = done.send(());
                 return;
             }
@@ -134,6 +130,7 @@ fn one_line(text: &str) -> String {
     printable(text).replace('\n', " ")
 }
 
+/// The lines that are redrawn in place on a terminal.
 struct Bars {
     all: MultiProgress,
     title: ProgressBar,

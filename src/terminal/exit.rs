@@ -6,6 +6,7 @@ use crate::analysis::result::RunResult;
 use crate::k8s::client::{ApiError, ConnectError};
 use crate::model::{StopCause, Verdict};
 use crate::playbook::PlaybookError;
+use crate::runs::PathError;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Exit {
@@ -80,5 +81,11 @@ impl From<ApiError> for Failure {
 impl From<ConnectError> for Failure {
     fn from(error: ConnectError) -> Self {
         Self::refused(error)
+    }
+}
+
+impl From<PathError> for Failure {
+    fn from(error: PathError) -> Self {
+        Self::usage(error)
     }
 }

@@ -7,16 +7,16 @@ use std::cmp::Ordering;
 
 use serde::Serialize;
 
-use super::{ConfigChange, Doubt, Figure, Movement, Pair, Side};
-use crate::analysis::result::{Placement, RunResult, TargetResult};
+use super::{Caveat, ConfigChange, ExposureFlaw, Figure, Movement, Objection, Pair, Side};
+use crate::analysis::result::{EndpointsByNode, RunResult, TargetResult};
 use crate::model::Manner;
-use crate::text::count;
 
 /// Shares closer than this, such as 33 and 34 of 100 pods, move no figure beyond its tolerance.
 const SAME_SHARE: f64 = 0.1;
 /// The settings that keep pods apart. A node affinity only draws them somewhere else.
 const SPREAD_RULES: [&str; 2] = ["spread.topologySpreadConstraints", "spread.affinity.podAntiAffinity"];
 
+/// How hard one target was hit in each of the two runs.
 #[derive(Debug, Clone, Serialize)]
 pub struct Exposure {
     pub target: String,
@@ -32,7 +32,7 @@ pub struct Hit {
     pub affected: usize,
     /// `None` where no endpoints are watched.
     pub ready: Option<usize>,
-    pub placement: Placement,
+    pub placement: EndpointsByNode,
     /// The workload has a spread rule.
     #[serde(skip)]
     spread: bool,
@@ -71,15 +71,18 @@ fn pods_hit(result: &RunResult) -> Option<Hit> {
         .filter(|fault| fault.manner() != Manner::Rolling)
         .max_by_key(|each| each.displaced_pods)?;
     let (nodes, affected) = (fault.nodes.clone(), fault.displaced_pods);
-    Some(Hit { nodes, affected, ready: None, placement: Placement::new(), spread: false })
+    Some(Hit { nodes, affected, ready: None, placement: EndpointsByNode::new(), spread: false })
 }
 
-pub fn doubt(exposure: &Exposure, all_changes: &[ConfigChange], figures: &[Figure]) -> Option<Doubt> {
+/// The objection to a target that was hit less hard in one run, unless a change accounts for that.
+pub(super) fn objection(exposure: &Exposure, all_changes: &[ConfigChange], figures: &[Figure]) -> Option<Objection> {
     let Exposure { target, before, after } = exposure;
+    if before.is_like(after) {
+        return None;
+    }
     let (side, lighter, heavier) = match before.by_share(after) {
-        _ if before.is_like(after) => return None,
         Ordering::Less => (Side::Before, before, after),
-        _ => (Side::After, after, before),
+        Ordering::Equal | Ordering::Greater => (Side::After, after, before),
     };
     let changed =
         |prefix: &str| all_changes.iter().any(|each| each.target == *target && each.setting.starts_with(prefix));
@@ -89,43 +92,26 @@ pub fn doubt(exposure: &Exposure, all_changes: &[ConfigChange], figures: &[Figur
         return None;
     }
 
-    let fact = format!("The fault hit {} of {target} before and {} after", before.describe(), after.describe());
-    let by_rule = SPREAD_RULES.into_iter().any(changed) && lighter.spread && !lighter.nodes.is_empty();
+    let by_rule = SPREAD_RULES.into_iter().any(changed) && lighter.spread;
     let by_replicas = changed("replicas") && lighter.affected >= heavier.affected;
-    let why = match () {
-        () if before.ready.is_none() => {
-            "Give the target a `service`, so that its placement and configuration are recorded"
-        }
-        () if lighter.nodes.is_empty() && !by_replicas => {
-            "It names its pods wherever they run, so only more replicas make them a smaller share"
-        }
-        () if !changed("") => {
-            "Its configuration is the same, so the difference lies in where its pods happened to be. \
-             Any drain scatters pods, and nothing keeps them apart"
-        }
-        () if !by_rule && !by_replicas => {
-            "Its configuration changed, but in no way that accounts for this: any rollout can scatter pods, \
-             and only a spread rule keeps them apart"
-        }
-        () if lighter.spared_fuller_nodes() && !heavier.spared_fuller_nodes() => {
-            "One run spared the node with most of its endpoints; choose nodes with `hosting` to hit that one"
-        }
-        () => return None,
+    let flaw = if before.ready.is_none() {
+        ExposureFlaw::Unwatched
+    } else if lighter.nodes.is_empty() && !by_replicas {
+        ExposureFlaw::NamedPods
+    } else if !changed("") {
+        ExposureFlaw::SameConfiguration
+    } else if !by_rule && !by_replicas {
+        ExposureFlaw::UnrelatedChange
+    } else if lighter.spared_fuller_nodes() && !heavier.spared_fuller_nodes() {
+        ExposureFlaw::SparedFullestNode
+    } else {
+        return None;
     };
-    let text = format!("{fact}. {why}.");
-    Some(if all_changes.is_empty() { Doubt::fatal(text) } else { Doubt::flattering(side, text) })
+    let caveat = Caveat::ExposureDiffers { exposure: Box::new(exposure.clone()), flaw };
+    Some(if all_changes.is_empty() { Objection::fatal(caveat) } else { Objection::flattering(side, caveat) })
 }
 
 impl Hit {
-    /// `3 of 3 ready endpoints`.
-    pub fn describe(&self) -> String {
-        match self.ready {
-            Some(ready) => format!("{} of {}", self.affected, count(ready, "ready endpoint")),
-            None if self.nodes.is_empty() => count(self.affected, "pod"),
-            None => format!("nodes with {}", count(self.affected, "pod")),
-        }
-    }
-
     fn share(&self) -> f64 {
         self.affected as f64 / self.ready.unwrap_or(1).max(1) as f64
     }
@@ -134,14 +120,14 @@ impl Hit {
         self.share().total_cmp(&other.share())
     }
 
-    /// One surviving endpoint is the difference between an outage and none, however many were lost.
+    /// Whether two hits are the same exposure. One surviving endpoint is the difference between an outage and none, however many were lost.
     fn is_like(&self, other: &Self) -> bool {
         let took_all = |hit: &Self| hit.ready == Some(hit.affected);
         took_all(self) == took_all(other)
             && (self.share() - other.share()).abs() <= SAME_SHARE * self.share().max(other.share())
     }
 
-    /// As many other nodes held more endpoints.
+    /// Whether as many other nodes held more endpoints.
     fn spared_fuller_nodes(&self) -> bool {
         let mut hosted: Vec<_> = self.placement.values().copied().collect();
         hosted.sort_unstable();

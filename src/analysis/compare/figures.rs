@@ -4,14 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{NewMiss, Outcome, Pair};
+use super::{ComparisonVerdict, NewMiss, Pair};
 use crate::analysis::result::{Convergence, ObjectiveResult, RunResult, TargetResult, Unconverged};
-
-/// The rule of `Measure::tolerance`, for readers.
-pub const TOLERANCE: &str = "A difference counts if it exceeds 30% of the larger figure, and also 3 failed requests, \
-    3 request intervals for a gap, 2 s for a recovery or 100 ms for latency. \
-    An objective that was met and is now missed always counts, and so do failures in every one of 3 or more rounds \
-    against none in as many.";
 
 /// Like drains of one service differ by up to a quarter, and so does the time to notice a dead node.
 const NOISE: f64 = 0.3;
@@ -19,6 +13,7 @@ const STRAY_FAILURES: f64 = 3.0;
 /// Three rounds that all fail and three that all do not fall that way by chance at most once in 64.
 const TELLING_ROUNDS: usize = 3;
 
+/// One measure of one target in both runs.
 #[derive(Debug, Clone, Serialize)]
 pub struct Figure {
     pub target: String,
@@ -30,7 +25,7 @@ pub struct Figure {
     pub movement: Movement,
 }
 
-/// Each is a run's worst: of any fault, or for failed requests of any round.
+/// A figure that is compared. Each is a run's worst: of any fault, or for failed requests of any round.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 pub enum Measure {
     #[serde(rename = "longest_gap_s")]
@@ -43,6 +38,7 @@ pub enum Measure {
     P99,
 }
 
+/// One run's value of a measure.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 pub struct Reading {
     pub value: f64,
@@ -50,6 +46,7 @@ pub struct Reading {
     pub at_least: bool,
 }
 
+/// Which way a figure went.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Movement {
@@ -107,32 +104,36 @@ fn movement(before: Reading, after: Reading, tolerance: f64) -> Movement {
     }
 }
 
-/// Failed requests outrank the rest: a budget that ends an outage also slows the drain.
-pub fn outcome(figures: &[Figure], newly_missed: &[NewMiss]) -> Outcome {
+/// What the figures say. Failed requests outrank the rest: a budget that ends an outage also slows the drain.
+pub fn outcome(figures: &[Figure], newly_missed: &[NewMiss]) -> ComparisonVerdict {
     if !newly_missed.is_empty() {
-        return Outcome::Worse;
+        return ComparisonVerdict::Worse;
     }
     for measures in [[Measure::Gap, Measure::Failed], [Measure::Restored, Measure::P99]] {
         let moved = |way| figures.iter().any(|figure| measures.contains(&figure.measure) && figure.movement == way);
         if moved(Movement::Worse) {
-            return Outcome::Worse;
+            return ComparisonVerdict::Worse;
         } else if moved(Movement::Better) {
-            return Outcome::Better;
+            return ComparisonVerdict::Better;
         }
     }
-    Outcome::NoRealDifference
+    ComparisonVerdict::NoRealDifference
 }
 
 pub fn newly_missed(before: &RunResult, after: &RunResult) -> Vec<NewMiss> {
+    let asks_the_same = |old: &ObjectiveResult, new: &ObjectiveResult| {
+        let wanted = |result, objective| convergence_of(result, objective).map(|convergence| convergence.wanted);
+        old.stored_limit().agrees_with(&new.stored_limit()) && wanted(before, old) == wanted(after, new)
+    };
     let was_met = |miss: &ObjectiveResult| {
         let same = |old: &&ObjectiveResult| old.target == miss.target && old.objective == miss.objective;
         let mut earlier = before.objectives.iter().filter(same).peekable();
         earlier.peek().is_some()
-            && earlier.all(|old| old.met == Some(true) && (old.limit == miss.limit || stranded(after, miss)))
+            && earlier.all(|old| old.met == Some(true) && (asks_the_same(old, miss) || stranded(after, miss)))
     };
     let mut misses = Vec::new();
     for miss in after.objectives.iter().filter(|objective| objective.met == Some(false) && was_met(objective)) {
-        let miss = NewMiss { target: miss.target.clone(), objective: miss.objective.clone() };
+        let miss = NewMiss { target: miss.target.clone(), objective: miss.objective };
         if !misses.contains(&miss) {
             misses.push(miss);
         }
@@ -140,12 +141,18 @@ pub fn newly_missed(before: &RunResult, after: &RunResult) -> Vec<NewMiss> {
     misses
 }
 
-/// Endpoints that never came back miss their objective whatever its limit, which follows the replicas.
+/// Whether a miss is of endpoints that never came back by themselves, which miss any limit.
 fn stranded(result: &RunResult, miss: &ObjectiveResult) -> bool {
-    let targets = result.targets.iter().filter(|target| target.name == miss.target);
-    let mut convergences = targets.flat_map(|target| &target.convergence).filter(|each| each.fault == miss.fault);
-    matches!(miss.objective.as_str(), "endpoints_restored" | "max_convergence")
-        && convergences.any(|each| each.restored_s.is_none() || each.assisted)
+    convergence_of(result, miss).is_some_and(|convergence| convergence.restored_s.is_none() || convergence.assisted)
+}
+
+/// The convergence that an objective was judged on; `None` for an objective about requests.
+fn convergence_of<'a>(result: &'a RunResult, objective: &ObjectiveResult) -> Option<&'a Convergence> {
+    if !objective.objective.is_about_endpoints() {
+        return None;
+    }
+    let target = result.targets.iter().find(|target| target.name == objective.target)?;
+    target.convergence.iter().find(|convergence| convergence.fault == objective.fault)
 }
 
 impl Measure {

@@ -1,142 +1,129 @@
 //! Whether two runs asked the same question, and were both in a state to answer it.
 
-use std::collections::BTreeSet;
+use super::{Caveat, Figure, Measure, Movement, Objection, ProbeSetting, Side, pairs};
+use crate::analysis::result::{FaultResult, ObjectiveResult, RunResult, TargetResult};
+use crate::journal::{Route, migration};
+use crate::model::{StepKind, StopCause, Verdict};
 
-use super::{Doubt, Figure, Measure, Movement, Side, pairs};
-use crate::analysis::result::{RunResult, TargetResult};
-use crate::journal::Route;
-use crate::model::{Connections, StopCause, Verdict};
-use crate::text::{count, some_of};
-
-pub fn doubts(before: &RunResult, after: &RunResult, figures: &[Figure]) -> Vec<Doubt> {
-    let mut doubts: Vec<_> = soundness(before, Side::Before).into_iter().chain(soundness(after, Side::After)).collect();
-    let names = |result: &RunResult| some_of(result.targets.iter().map(|target| &target.name), 8);
+/// The objections to how the two runs were made.
+pub(super) fn objections(before: &RunResult, after: &RunResult, figures: &[Figure]) -> Vec<Objection> {
+    let mut objections: Vec<_> =
+        soundness(before, Side::Before).into_iter().chain(soundness(after, Side::After)).collect();
     let pairs = pairs(before, after);
     if pairs.len() < before.targets.len().max(after.targets.len()) {
-        doubts.push(differs("The targets differ", &names(before), &names(after)));
+        let names = |result: &RunResult| result.targets.iter().map(|target| target.name.clone()).collect();
+        objections.push(Objection::fatal(Caveat::TargetsDiffer([before, after].map(names))));
     }
-    for [(_, old), (_, new)] in pairs {
-        let different = probing(old).into_iter().zip(probing(new)).filter(|((_, old), (_, new))| old != new);
-        let name = &old.name;
-        doubts.extend(
-            different.map(|((what, old), (_, new))| differs(&format!("The {what} of {name} differs"), &old, &new)),
-        );
+    for [(_, first), (_, second)] in pairs {
+        for (old, new) in probing(first).into_iter().zip(probing(second)).filter(|(old, new)| !old.agrees_with(new)) {
+            let caveat = Caveat::ProbingDiffers { target: first.name.clone(), settings: Box::new([old, new]) };
+            objections.push(Objection::fatal(caveat));
+        }
     }
-    doubts.extend(faults_differ(before, after));
-    doubts.extend(rounds_differ(before, after));
-    let cut_off =
-        figures.iter().filter(|figure| figure.measure == Measure::Gap && figure.movement == Movement::Unknown);
-    if doubts.is_empty() {
-        doubts.extend(cut_off.map(|figure| {
-            Doubt::fatal(format!("The longest gap of {} was not measured to its end in both runs.", figure.target))
-        }));
+    objections.extend(faults_differ(before, after));
+    objections.extend(rounds_differ(before, after));
+    if objections.is_empty() {
+        let cut_off =
+            figures.iter().filter(|figure| figure.measure == Measure::Gap && figure.movement == Movement::Unknown);
+        objections.extend(cut_off.map(|figure| Objection::fatal(Caveat::GapCutOff { target: figure.target.clone() })));
     }
-    doubts
+    objections
 }
 
-pub fn notes(before: &RunResult, after: &RunResult) -> Vec<String> {
+/// The differences that leave the verdict standing.
+pub fn notes(before: &RunResult, after: &RunResult) -> Vec<Caveat> {
     let (old, new) = (&before.setting, &after.setting);
     let mut notes = Vec::new();
     if old.cluster_uid != new.cluster_uid {
-        notes.push("The runs were on different clusters.".to_owned());
+        notes.push(Caveat::ClustersDiffer);
     }
     if old.kubernetes != new.kubernetes {
-        notes.push(format!("Kubernetes went from {} to {}.", old.kubernetes, new.kubernetes));
+        notes.push(Caveat::KubernetesDiffers([old.kubernetes.clone(), new.kubernetes.clone()]));
     }
-    let [old, new] = [before, after].map(limits);
-    if old != new {
-        notes.push("The objectives differ, so the two runs' own verdicts cannot be set against each other.".to_owned());
+    if !asks_all_that(before, after) || !asks_all_that(after, before) {
+        notes.push(Caveat::ObjectivesDiffer);
     }
     for (result, side) in [(before, Side::Before), (after, Side::After)] {
         for target in result.targets.iter().filter(|target| target.gaps.iter().any(|gap| gap.fault.is_none())) {
-            let (run, name) = (side.run(), &target.name);
-            notes.push(format!("{run} saw {name} fail before any fault; such errors are not subtracted."));
+            notes.push(Caveat::FailedBeforeFault { side, target: target.name.clone() });
         }
     }
     notes
 }
 
-/// What the playbook asked of requests. The endpoints wanted are left out, since they follow the replicas.
-fn limits(result: &RunResult) -> BTreeSet<[&str; 3]> {
-    let set =
-        result.objectives.iter().filter(|each| !matches!(&*each.objective, "endpoints_restored" | "max_convergence"));
-    set.map(|each| [&*each.target, &*each.objective, &*each.limit]).collect()
-}
-
-impl Side {
-    fn run(self) -> &'static str {
-        if self == Self::Before { "The first run" } else { "The second run" }
-    }
-}
-
-fn differs(what: &str, before: &str, after: &str) -> Doubt {
-    Doubt::fatal(format!("{what}: {before} before, {after} after."))
-}
-
-/// A run that failed is believed so far, even if it was cut short: it can only have been worse.
-fn soundness(result: &RunResult, side: Side) -> Option<Doubt> {
-    let run = side.run();
-    let stop = result.stopped.as_ref().filter(|stop| stop.cause != StopCause::NotRecovered);
-    let text = match (stop, result.doubts.first()) {
-        _ if !result.complete => return Some(Doubt::fatal(format!("{run} is incomplete: its journal has no end."))),
-        (Some(stop), _) => format!("{run} was stopped early: {}.", stop.detail.trim_end_matches('.')),
-        (None, Some(doubt)) => format!("{run} is in doubt. {doubt}"),
-        _ if matches!(result.verdict, Verdict::Pass | Verdict::Fail) => return None,
-        _ => format!("{run} was {}.", result.verdict.name()),
+/// Whether a run asked of its requests all that another did. The endpoints wanted follow the replicas, and are left out.
+fn asks_all_that(run: &RunResult, other: &RunResult) -> bool {
+    let is_asked = |asked: &ObjectiveResult| {
+        let mut alike =
+            run.objectives.iter().filter(|own| own.target == asked.target && own.objective == asked.objective);
+        alike.any(|own| own.stored_limit().agrees_with(&asked.stored_limit()))
     };
-    Some(if result.verdict == Verdict::Fail { Doubt::flattering(side, text) } else { Doubt::fatal(text) })
+    other.objectives.iter().filter(|asked| !asked.objective.is_about_endpoints()).all(is_asked)
 }
 
-fn probing(target: &TargetResult) -> Vec<(&'static str, String)> {
-    let service = target.service.clone().unwrap_or("none".into());
-    let mut settings = vec![("rate", format!("{} requests a second", target.rate)), ("Service", service)];
+/// The objection to a run that was not whole and conclusive. One that failed is believed so far, even if it was cut
+/// short: it can only have been worse.
+fn soundness(result: &RunResult, side: Side) -> Option<Objection> {
+    if !result.complete {
+        return Some(Objection::fatal(Caveat::Incomplete(side)));
+    }
+    let stop = result.stopped.as_ref().filter(|stop| stop.cause != StopCause::NotRecovered);
+    let caveat = match (stop, result.doubts.first(), result.verdict) {
+        (Some(stop), _, _) => Caveat::Stopped { side, detail: stop.detail.clone() },
+        (None, Some(doubt), _) => Caveat::InDoubt { side, doubt: doubt.clone() },
+        (None, None, Verdict::Pass | Verdict::Fail) => return None,
+        (None, None, verdict) => Caveat::Unjudged { side, verdict },
+    };
+    Some(if result.verdict == Verdict::Fail { Objection::flattering(side, caveat) } else { Objection::fatal(caveat) })
+}
+
+/// How a target was probed, always in the same order.
+fn probing(target: &TargetResult) -> Vec<ProbeSetting> {
+    let mut settings = vec![ProbeSetting::Rate(target.rate), ProbeSetting::Service(target.service.clone())];
     if let Some(probe) = &target.probe {
-        // A ClusterIP is new whenever its Service is made again.
-        let path = probe.url.splitn(4, '/').nth(3).unwrap_or_default();
-        let path = match probe.route {
-            Route::ClusterIp => format!("/{path} on the ClusterIP"),
-            Route::ApiProxy => format!("/{path} through the API server"),
-            Route::Url => probe.url.clone(),
+        let address = match probe.route {
+            // A ClusterIP is new whenever its Service is made again.
+            Route::ClusterIp | Route::ApiProxy => probe.url.splitn(4, '/').nth(3).unwrap_or_default(),
+            Route::Url => &probe.url,
         };
-        let connections = if probe.connections == Connections::Fresh { "fresh" } else { "reused" };
         settings.extend([
-            ("path", format!("{} {path}", probe.method)),
-            ("connection mode", connections.into()),
-            ("timeout", format!("{} s", probe.timeout_s)),
-            ("test of success", probe.expect.clone()),
-            ("`gap_merge`", format!("{} s", probe.gap_merge_s)),
+            ProbeSetting::Request { method: probe.method.clone(), route: probe.route, address: address.to_owned() },
+            ProbeSetting::Connections(probe.connections),
+            ProbeSetting::Timeout { seconds: probe.timeout_s },
+            ProbeSetting::Success { expectation: migration::expectation(probe), words: probe.expect.clone() },
+            ProbeSetting::GapMerge { seconds: probe.gap_merge_s },
         ]);
     }
     settings
 }
 
-/// Which nodes were hit is a matter of exposure. A run that was stopped may lack the later faults.
-fn faults_differ(before: &RunResult, after: &RunResult) -> Option<Doubt> {
-    let [old, new] = [before, after].map(first_round);
-    let cut_short =
-        |result: &RunResult, some: &[String], all: &[String]| result.stopped.is_some() && all.starts_with(some);
-    let list = |faults: &[String]| if faults.is_empty() { "none".into() } else { some_of(faults, 4) };
-    let text = format!("The faults differ: {} before; {} after.", list(&old), list(&new));
-    match () {
-        () if old == new => None,
-        () if cut_short(before, &old, &new) => Some(Doubt::flattering(Side::Before, text)),
-        () if cut_short(after, &new, &old) => Some(Doubt::flattering(Side::After, text)),
-        () => Some(Doubt::fatal(text)),
+/// The objection to runs with other faults. A run that was stopped may merely lack the later ones.
+fn faults_differ(before: &RunResult, after: &RunResult) -> Option<Objection> {
+    let first_round = |result: &RunResult| result.faults.iter().filter(|fault| fault.round <= 1).cloned().collect();
+    let [old, new]: [Vec<_>; 2] = [before, after].map(first_round);
+    let begin_alike = old.iter().zip(&new).all(|(old, new)| is_same_fault(old, new));
+    if begin_alike && old.len() == new.len() {
+        return None;
     }
+    let (shorter, side) = if old.len() < new.len() { (before, Side::Before) } else { (after, Side::After) };
+    let caveat = Caveat::FaultsDiffer([old, new]);
+    Some(if begin_alike && shorter.stopped.is_some() {
+        Objection::flattering(side, caveat)
+    } else {
+        Objection::fatal(caveat)
+    })
 }
 
-fn first_round(result: &RunResult) -> Vec<String> {
-    let faults = result.faults.iter().filter(|fault| fault.round <= 1).map(|fault| {
-        let nodes = (!fault.nodes.is_empty()).then(|| format!(" of {}", count(fault.nodes.len(), "node")));
-        let options = (!fault.options.is_empty()).then(|| format!(" ({})", fault.options));
-        format!("{}{}{}", fault.kind.name(), nodes.unwrap_or_default(), options.unwrap_or_default())
-    });
-    faults.collect()
+/// Whether two faults are alike but for which nodes they hit, which is a matter of exposure.
+fn is_same_fault(old: &FaultResult, new: &FaultResult) -> bool {
+    old.kind == new.kind
+        && old.kind != StepKind::Unknown
+        && old.nodes.len() == new.nodes.len()
+        && old.stored_parameters().agrees_with(&new.stored_parameters())
 }
 
-fn rounds_differ(before: &RunResult, after: &RunResult) -> Option<Doubt> {
+fn rounds_differ(before: &RunResult, after: &RunResult) -> Option<Objection> {
     let [old, new] = [before, after].map(|result| result.rounds.len().max(1));
-    let (first, second) = (count(old, "round"), count(new, "round"));
-    let text = format!("The first run had {first} and the second {second}; the worst of fewer tends to look better.");
-    (old != new).then(|| Doubt::flattering(if old < new { Side::Before } else { Side::After }, text))
+    let fewer = if old < new { Side::Before } else { Side::After };
+    (old != new).then(|| Objection::flattering(fewer, Caveat::RoundsDiffer([old, new])))
 }

@@ -1,8 +1,9 @@
 //! Whether one run is better than another, and whether that may be believed.
 //!
-//! The figures point one way; each doubt says which run it could flatter. A verdict stands only if
-//! every doubt works against it.
+//! The figures point one way; each objection says which run it could flatter. A verdict stands only if
+//! every objection works against it.
 
+mod caveats;
 mod changes;
 mod exposure;
 mod figures;
@@ -12,114 +13,84 @@ mod tests;
 
 use serde::Serialize;
 
-pub use changes::ConfigChange;
-pub use exposure::Exposure;
-pub use figures::{Figure, Measure, Movement, Reading, TOLERANCE};
-
+use self::caveats::Objection;
+pub use self::caveats::{Caveat, ExposureFlaw, ProbeSetting, Side};
+pub use self::changes::{ConfigChange, IncomparableValue};
+pub use self::exposure::{Exposure, Hit};
+pub use self::figures::{Figure, Measure, Movement, Reading};
 use super::result::{RunResult, TargetResult};
-use crate::terminal::exit::Exit;
+use crate::model::Objective;
 
+/// Two runs, set against each other. `report` adds the reasons and notes to its JSON, as sentences.
 #[derive(Debug, Clone, Serialize)]
 pub struct Comparison {
-    pub verdict: Outcome,
+    pub verdict: ComparisonVerdict,
     /// What the figures alone say, which is the verdict unless there are `reasons`.
-    pub figures_say: Outcome,
-    /// Why the runs are not comparable, in whole sentences.
-    pub reasons: Vec<String>,
+    pub figures_say: ComparisonVerdict,
+    /// Why the runs are not comparable.
+    #[serde(skip)]
+    pub reasons: Vec<Caveat>,
     /// What a reader should know, though the verdict stands.
-    pub notes: Vec<String>,
+    #[serde(skip)]
+    pub notes: Vec<Caveat>,
     pub figures: Vec<Figure>,
-    /// Objectives that were met before and are missed now.
     pub newly_missed: Vec<NewMiss>,
     pub changes: Vec<ConfigChange>,
+    pub incomparable_values: Vec<IncomparableValue>,
     /// What the operator says was changed out of gameday's sight.
     pub declared_changes: Vec<String>,
     pub exposure: Vec<Exposure>,
 }
 
+/// How the second run stands beside the first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Outcome {
+pub enum ComparisonVerdict {
     Better,
     Worse,
     NoRealDifference,
     NotComparable,
 }
 
-impl Outcome {
-    pub fn exit(self) -> Exit {
-        match self {
-            Self::Better | Self::NoRealDifference => Exit::Pass,
-            Self::Worse => Exit::Fail,
-            Self::NotComparable => Exit::Inconclusive,
-        }
-    }
-}
-
+/// An objective that was met before and is missed now.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct NewMiss {
     pub target: String,
-    pub objective: String,
-}
-
-/// A reason not to take the figures at face value.
-struct Doubt {
-    /// The one verdict that it cannot have caused, if there is one.
-    spares: Option<Outcome>,
-    text: String,
-}
-
-impl Doubt {
-    fn fatal(text: String) -> Self {
-        Self { spares: None, text }
-    }
-
-    /// One run looks better than it is, so it can still be found the worse of the two.
-    fn flattering(side: Side, text: String) -> Self {
-        Self { spares: Some(if side == Side::After { Outcome::Worse } else { Outcome::Better }), text }
-    }
-
-    fn spoils(&self, outcome: Outcome) -> bool {
-        self.spares != Some(outcome)
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Side {
-    Before,
-    After,
+    pub objective: Objective,
 }
 
 /// One target in both runs.
 type Pair<'a> = [(&'a RunResult, &'a TargetResult); 2];
 
+/// Sets a run against an earlier one.
 pub fn compare(before: &RunResult, after: &RunResult, declared_changes: &[String]) -> Comparison {
     let pairs = pairs(before, after);
     let figures: Vec<_> = pairs.iter().flat_map(figures::of).collect();
     let newly_missed = figures::newly_missed(before, after);
     let figures_say = figures::outcome(&figures, &newly_missed);
-    let changes = changes::between(&pairs);
+    let (changes, incomparable_values) = changes::between(&pairs);
     let exposure = exposure::of(&pairs);
 
-    let mut doubts = method::doubts(before, after, &figures);
-    doubts.extend(exposure.iter().filter_map(|exposure| exposure::doubt(exposure, &changes, &figures)));
-    let unexplained = figures_say == Outcome::Better && changes.is_empty() && declared_changes.is_empty();
-    if unexplained && !doubts.iter().any(|doubt| doubt.spoils(figures_say)) {
-        doubts.push(Doubt::fatal(
-            "Nothing that gameday records changed between the runs, so the better figures may be chance. \
-             If you changed something else, such as the control plane's timers, name it with `--changed`."
-                .into(),
-        ));
+    let mut objections = method::objections(before, after, &figures);
+    objections.extend(exposure.iter().filter_map(|exposure| exposure::objection(exposure, &changes, &figures)));
+    let unexplained = figures_say == ComparisonVerdict::Better && changes.is_empty() && declared_changes.is_empty();
+    if unexplained && !objections.iter().any(|objection| objection.spoils(figures_say)) {
+        objections.push(Objection::fatal(Caveat::NoKnownCause));
     }
-    let (reasons, notes): (Vec<_>, Vec<_>) = doubts.into_iter().partition(|doubt| doubt.spoils(figures_say));
+    let (reasons, mut notes) = weigh(objections, figures_say);
+    notes.extend(method::notes(before, after));
+    if !incomparable_values.is_empty() {
+        notes.push(Caveat::ValuesNotComparable(incomparable_values.clone()));
+    }
     Comparison {
-        verdict: if reasons.is_empty() { figures_say } else { Outcome::NotComparable },
+        verdict: if reasons.is_empty() { figures_say } else { ComparisonVerdict::NotComparable },
         figures_say,
-        reasons: reasons.into_iter().map(|doubt| doubt.text).collect(),
-        notes: notes.into_iter().map(|doubt| doubt.text).chain(method::notes(before, after)).collect(),
+        reasons,
+        notes,
         figures,
         newly_missed,
         changes,
+        incomparable_values,
         declared_changes: declared_changes.to_vec(),
         exposure,
     }
@@ -129,10 +100,17 @@ pub fn compare(before: &RunResult, after: &RunResult, declared_changes: &[String
 /// bad luck to be discounted: they are the regression.
 pub fn trend(before: &RunResult, after: &RunResult) -> Comparison {
     let comparison = compare(before, after, &[]);
-    let doubts = method::doubts(before, after, &comparison.figures).into_iter();
-    let reasons: Vec<_> = doubts.filter(|doubt| doubt.spoils(comparison.figures_say)).map(|doubt| doubt.text).collect();
-    let verdict = if reasons.is_empty() { comparison.figures_say } else { Outcome::NotComparable };
+    let (reasons, _) = weigh(method::objections(before, after, &comparison.figures), comparison.figures_say);
+    let verdict = if reasons.is_empty() { comparison.figures_say } else { ComparisonVerdict::NotComparable };
     Comparison { verdict, reasons, ..comparison }
+}
+
+/// Sorts objections into those that spoil what the figures say, and those that do not.
+fn weigh(objections: Vec<Objection>, figures_say: ComparisonVerdict) -> (Vec<Caveat>, Vec<Caveat>) {
+    let (spoiling, harmless): (Vec<_>, Vec<_>) =
+        objections.into_iter().partition(|objection| objection.spoils(figures_say));
+    let caveats = |objections: Vec<Objection>| objections.into_iter().map(|objection| objection.caveat).collect();
+    (caveats(spoiling), caveats(harmless))
 }
 
 /// The targets that both runs have.

@@ -1,9 +1,10 @@
-use super::Outcome::{Better, NoRealDifference, NotComparable, Worse};
+use super::ComparisonVerdict::{Better, NoRealDifference, NotComparable, Worse};
 use super::*;
-use crate::model::{Connections, StepKind, Stop, StopCause, Verdict};
+use crate::journal::Expectation;
+use crate::model::{Connections, Objective, Parameter, StepKind, Stop, StopCause, Verdict};
 use crate::report::examples::*;
 
-fn verdict(before: &RunResult, after: &RunResult) -> Outcome {
+fn verdict(before: &RunResult, after: &RunResult) -> ComparisonVerdict {
     compare(before, after, &[]).verdict
 }
 
@@ -11,7 +12,9 @@ fn verdict(before: &RunResult, after: &RunResult) -> Outcome {
 fn refused(before: &RunResult, after: &RunResult, reason: &str) {
     let comparison = compare(before, after, &[]);
     assert_eq!(comparison.verdict, NotComparable);
-    assert!(comparison.reasons.iter().any(|each| each.contains(reason)), "{:?}", comparison.reasons);
+    let reasons = crate::report::comparison_json(before, after, &comparison);
+    let reasons = serde_json::to_value(reasons).unwrap()["reasons"].to_string();
+    assert!(reasons.contains(reason), "{reasons}");
 }
 
 fn edited(mut result: RunResult, edit: impl FnOnce(&mut RunResult)) -> RunResult {
@@ -126,18 +129,19 @@ fn one_pod_in_a_hundred_is_the_same_exposure_unless_it_is_the_last() {
 #[test]
 fn a_looser_objective_is_no_fix() {
     let lenient = edited(outage(), |run| {
-        (run.objectives[0].limit, run.objectives[0].met, run.verdict) =
-            ("at most 1 min".into(), Some(true), Verdict::Pass);
+        let objective = &mut run.objectives[0];
+        (objective.objective, objective.limit_value, objective.met) = (Objective::MaxGap, Some(60.0), Some(true));
+        run.verdict = Verdict::Pass;
     });
     let comparison = compare(&outage(), &lenient, &[]);
     assert_eq!(comparison.verdict, NoRealDifference);
-    assert!(comparison.notes[0].contains("objectives differ"));
+    assert!(matches!(comparison.notes[..], [Caveat::ObjectivesDiffer]));
 }
 
 #[test]
 fn a_newly_missed_objective_is_worse_whatever_else_improved() {
     assert_eq!(verdict(&clean(), &with_gap(clean(), 0.005, 1)), Worse);
-    let more_replicas = edited(stranded(), |run| run.objectives[1].limit = "4 ready again".into());
+    let more_replicas = edited(stranded(), |run| run.targets[0].convergence[0].wanted = 4);
     assert_eq!(verdict(&outage(), &more_replicas), Worse);
 }
 
@@ -179,8 +183,92 @@ fn another_question_gets_no_answer() {
     refused(&outage(), &edited(clean(), |run| run.faults[0].kind = StepKind::Kill), "faults differ");
     refused(&outage(), &probe(|probe| probe.expect = "any status".into()), "test of success");
     refused(&outage(), &probe(|probe| probe.gap_merge_s = 0.01), "gap_merge");
-    refused(&outage(), &edited(clean(), |run| run.faults[0].options = "grace_period 5m".into()), "faults differ");
+    refused(&outage(), &edited(clean(), |run| run.faults[0].options = "grace_period 5 min".into()), "faults differ");
     refused(&outage(), &edited(clean(), |run| run.targets[0].name = "cart".into()), "targets differ");
     refused(&repeated(vec![outage(), outage()]), &clean(), "rounds");
     assert_eq!(verdict(&outage(), &probe(|probe| probe.url = "http://10.0.0.99/cart".into())), Better);
+}
+
+#[test]
+fn a_miss_is_new_only_under_the_same_limit_however_that_was_stored() {
+    let limited = |run, words: &str, seconds, met| {
+        edited(run, |run| {
+            let objective = &mut run.objectives[0];
+            (objective.objective, objective.met) = (Objective::MaxGap, Some(met));
+            (objective.limit, objective.limit_value) = (words.into(), seconds);
+        })
+    };
+    let is_new = |words, seconds| {
+        let after = limited(clean(), "reworded", Some(1.02), false);
+        !compare(&limited(clean(), words, seconds, true), &after, &[]).newly_missed.is_empty()
+    };
+    assert!(is_new("at most 1 s", Some(1.02)) && is_new("at most 1 s", None));
+    assert!(!is_new("reworded", Some(1.04)) && !is_new("at most 1.1 s", None));
+}
+
+#[test]
+fn typed_values_decide_whatever_the_wording_and_agree_with_a_released_runs_sentences() {
+    let released = edited(outage(), |run| run.faults[0].options = "grace_period 1.2 s".into());
+    let typed = |run, millis, status: &[u16]| {
+        edited(run, |run| {
+            let grace = Parameter::Duration(std::time::Duration::from_millis(millis));
+            run.faults[0].options = "reworded".into();
+            run.faults[0].parameters = [("grace_period".into(), grace)].into();
+            let probe = run.targets[0].probe.as_mut().unwrap();
+            probe.expect = "reworded".into();
+            probe.expectation = Some(Expectation { status: status.to_vec(), body_contains: None });
+        })
+    };
+    assert_eq!(verdict(&released, &typed(clean(), 1_210, &[])), Better);
+    refused(&released, &typed(clean(), 1_300, &[]), "faults differ");
+    refused(&released, &typed(clean(), 1_210, &[200]), "test of success");
+    refused(&typed(outage(), 1_220, &[]), &typed(clean(), 1_210, &[]), "faults differ");
+}
+
+#[test]
+fn faults_of_an_unknown_kind_are_never_taken_to_be_the_same() {
+    let unknown = |run| edited(run, |run| run.faults[0].kind = StepKind::Unknown);
+    refused(&unknown(outage()), &unknown(clean()), "faults differ");
+}
+
+#[test]
+fn only_more_replicas_make_named_pods_a_smaller_share() {
+    let named = |run, ready| {
+        edited(run, |run| {
+            let convergence = &mut run.targets[0].convergence[0];
+            (convergence.affected, convergence.ready_before) = (1, ready);
+            convergence.nodes.clear();
+            run.faults[0].nodes.clear();
+        })
+    };
+    refused(&named(outage(), 1), &named(clean(), 3), "names its pods");
+    assert_eq!(verdict(&named(with_setting(outage(), "replicas", "1"), 1), &named(clean(), 3)), Better);
+}
+
+#[test]
+fn a_hidden_value_shows_a_change_only_under_one_key_and_otherwise_certifies_nothing() {
+    let hiding = |run, key: Option<&str>, value| {
+        edited(with_setting(run, "template.env[A]", value), |run| {
+            run.targets[0].workloads[0].digest_key = key.map(String::from)
+        })
+    };
+    let after = hiding(with_gap(outage(), 0.0, 0), Some("k1"), "(digest aa)");
+    for (key, value, changes, incomparable, verdict) in [
+        (Some("k1"), "(digest bb)", 1, 0, Better),
+        (Some("k1"), "(digest aa)", 0, 0, NotComparable),
+        (Some("k2"), "(digest bb)", 0, 1, NotComparable),
+        (None, "(digest f52fbd)", 0, 1, NotComparable),
+        (None, "3000", 0, 1, NotComparable),
+        (None, "true", 1, 0, Better),
+    ] {
+        let found = compare(&hiding(outage(), key, value), &after, &[]);
+        let noted = found.notes.iter().filter(|note| matches!(note, Caveat::ValuesNotComparable(_))).count();
+        assert_eq!(
+            (found.changes.len(), found.incomparable_values.len(), noted, found.verdict),
+            (changes, incomparable, incomparable, verdict),
+            "{key:?} {value}"
+        );
+    }
+    let spread = hiding(clean(), Some("k1"), "(digest aa)");
+    assert_eq!(verdict(&hiding(outage(), None, "3000"), &spread), Better);
 }

@@ -1,8 +1,13 @@
 use super::*;
+use crate::analysis::live::{self, Unsettled};
 use crate::analysis::result::{Convergence, Unconverged};
 
 fn last(result: RunResult) -> Convergence {
     result.targets[0].convergence.last().unwrap().clone()
+}
+
+fn unsettled(analysis: &Analysis) -> Option<Unsettled> {
+    live::unsettled(analysis.log(), Time::from_seconds(10.0), 1.0).map(|(_, why)| why)
 }
 
 /// The definitions, read off a table of who was ready at each whole second.
@@ -96,19 +101,21 @@ fn wanted_follows_an_autoscaler_down_but_not_up() {
 
 #[test]
 fn the_run_waits_until_the_endpoints_have_held_and_the_requests_are_quiet() {
-    let pending = |script: Script, now| script.until(now).unsettled(Time::from_seconds(10.0), 1.0);
-    assert!(pending(Script::drained(), 14.0).unwrap().contains("2 of 3 ready"));
-    assert!(pending(Script::recovered(), 16.9).unwrap().contains("stay ready"));
+    let pending = |script: Script, now| unsettled(&script.until(now));
+    assert_eq!(pending(Script::drained(), 14.0), Some(Unsettled::TooFewReady { ready: 2, wanted: 3 }));
+    assert_eq!(pending(Script::recovered(), 16.9), Some(Unsettled::NotHeld));
+    let bystander = Script::drained().fault(12.0, StepKind::Drain, "n4");
+    assert_eq!(pending(bystander, 14.0), Some(Unsettled::TooFewReady { ready: 2, wanted: 3 }));
     assert_eq!(pending(Script::recovered(), 17.0), None);
     let failing = Script::recovered().requests(16.0, 16.01, Outcome::Failed(requests::Class::Reset));
-    assert!(pending(failing, 17.0).unwrap().contains("quiet"));
+    assert_eq!(pending(failing, 17.0), Some(Unsettled::NotQuiet { settle: Duration::from_secs(2) }));
 }
 
 #[test]
 fn a_rollout_is_not_over_when_its_first_pod_is_ready_and_not_yet_an_endpoint() {
     let pod = |ready| Record::Pod(PodState { uid: "d".into(), targets: vec![0], ready, ..PodState::default() });
     let script = Script::new().fault(10.0, StepKind::Exec, "").at(10.1, pod(false)).at(15.0, pod(true));
-    assert!(script.until(15.05).unsettled(Time::from_seconds(10.0), 1.0).unwrap().contains("coming and going"));
+    assert_eq!(unsettled(&script.until(15.05)), Some(Unsettled::PodsMoving));
 }
 
 #[test]

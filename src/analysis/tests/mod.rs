@@ -1,6 +1,7 @@
 //! Whole runs, scripted as journals.
 
 mod convergence;
+mod limits;
 mod verdicts;
 
 use std::time::Duration;
@@ -34,9 +35,9 @@ impl Script {
             timeout_s: 1.0,
             gap_merge_s: 1.0,
             expect: "status 2xx".into(),
+            expectation: None,
         };
         let service = Some("shop/checkout".into());
-        let (objectives, workloads) = Default::default();
         let header = Header {
             format: FORMAT,
             playbook: "test".into(),
@@ -48,7 +49,14 @@ impl Script {
                 timeout: Duration::MAX,
                 allow_assisted: false,
             },
-            targets: vec![TargetInfo { name: "checkout".into(), service, probe, pace: PACE, objectives, workloads }],
+            targets: vec![TargetInfo {
+                name: "checkout".into(),
+                service,
+                probe,
+                pace: PACE,
+                objectives: Objectives::default(),
+                workloads: Vec::new(),
+            }],
             control: None,
         };
         let changed = [("a", "n1"), ("b", "n2"), ("c", "n3")].map(|(pod, node)| endpoint(pod, node, true)).to_vec();
@@ -80,7 +88,6 @@ impl Script {
 
     fn fault(self, seconds: f64, kind: StepKind, node: &str) -> Self {
         let nodes: Vec<_> = node.split_whitespace().map(String::from).collect();
-        let (options, spared, wanted, predictions) = Default::default();
         let start = FaultStart {
             parameters: Parameters::new(),
             manner: None,
@@ -88,11 +95,11 @@ impl Script {
             step: 0,
             kind,
             nodes: nodes.clone(),
-            options,
+            options: String::new(),
             displaced: 1,
-            spared,
-            wanted,
-            predictions,
+            spared: Vec::new(),
+            wanted: Vec::new(),
+            predictions: Vec::new(),
         };
         self.at(seconds, Record::StepBegan { step: 0, kind, nodes, detail: String::new() })
             .at(seconds, Record::FaultBegan(start))
@@ -157,7 +164,7 @@ impl Script {
         let mut analysis = self.until(end);
         let verdict = analysis.final_verdict();
         analysis.add(&Entry { t: Time::from_seconds(end), record: Record::End { verdict } });
-        analysis.into_result()
+        crate::report::result(analysis.conclusion())
     }
 }
 

@@ -1,6 +1,7 @@
 use super::*;
-use crate::analysis::replay::replay;
+use crate::analysis::doubts::DoubtKind;
 use crate::journal::requests::{Blindness, Class};
+use crate::runs::replay;
 use crate::terminal::exit::Exit;
 
 const REFUSED: Outcome = Outcome::Failed(Class::Refused);
@@ -160,4 +161,35 @@ fn no_number_in_a_journal_can_cause_a_panic() {
         }
     }
     assert!(opened > 100);
+}
+
+#[test]
+fn objectives_give_their_limit_and_observation_as_numbers() {
+    let numbers = |objectives| {
+        let result = Script::recovered().requests(11.0, 11.07, REFUSED).objectives(objectives).end(20.0);
+        Vec::from_iter(result.objectives.iter().map(|it| (it.objective, it.limit_value, it.observed_value)))
+    };
+    assert_eq!(
+        numbers(Objectives::default()),
+        [(Objective::NoFailedRequest, Some(0.0), Some(7.0)), (Objective::EndpointsRestored, None, Some(5.0))]
+    );
+    let max_convergence = Some(Duration::from_secs(30));
+    assert_eq!(
+        numbers(Objectives { min_availability: Some(0.9), max_convergence, ..max_gap(1.02) }),
+        [
+            (Objective::MaxGap, Some(1.02), Some(0.07)),
+            (Objective::MinAvailability, Some(0.9), Some(0.99)),
+            (Objective::MaxConvergence, Some(30.0), Some(5.0)),
+        ]
+    );
+}
+
+#[test]
+fn a_batch_of_no_known_series_is_damage_and_not_the_control() {
+    let mut script = Script::recovered().requests(11.0, 12.0, Outcome::Failed(Class::Timeout));
+    script.header.control = Some(PACE);
+    let stray = Batch::new(2, &PACE, vec![Sample::new(0..2_000, Outcome::Failed(Class::Timeout))]);
+    let analysis = script.at(20.0, Record::Requests(stray)).until(20.0);
+    assert_eq!(analysis.final_verdict(), Verdict::Fail);
+    assert!(analysis.conclusion().doubts.iter().any(|doubt| doubt.kind == DoubtKind::DamagedJournal { lines: 1 }));
 }

@@ -12,6 +12,7 @@ use crate::journal::Pace;
 use crate::journal::requests::{Class, Outcome, SlotRun};
 use crate::model::Time;
 
+/// The gaps among the slots that have been followed so far.
 #[derive(Debug, Clone, Default)]
 pub struct Gaps {
     spans: Vec<Span>,
@@ -21,6 +22,7 @@ pub struct Gaps {
     quiet: u64,
 }
 
+/// One gap, in slots.
 #[derive(Debug, Clone, Default)]
 struct Span {
     first_failure: u64,
@@ -57,6 +59,12 @@ impl Gaps {
             self.spans.truncate(earlier.saturating_sub(1));
             self.quiet = 0;
         }
+    }
+
+    /// A copy with only the gaps that reach `slot`, and the one before them.
+    pub fn tail(&self, slot: u64) -> Self {
+        let first = self.spans.partition_point(|span| span.last_failure < slot).saturating_sub(1);
+        Self { spans: self.spans[first..].to_vec(), ..*self }
     }
 
     /// For each gap, from its first failure to its last.
@@ -109,7 +117,7 @@ impl Span {
             open: false,
             sent,
             failed,
-            errors: named(&self.errors),
+            errors: self.errors.clone(),
         }
     }
 }
@@ -125,8 +133,4 @@ fn first_sent(pace: &Pace, run: &SlotRun) -> Time {
 
 pub fn last_sent(pace: &Pace, run: &SlotRun) -> Time {
     first_sent(pace, run).max(pace.due(run.end - 1))
-}
-
-pub fn named(errors: &BTreeMap<Class, u64>) -> BTreeMap<String, u64> {
-    errors.iter().map(|(class, count)| (class.name().to_owned(), *count)).collect()
 }

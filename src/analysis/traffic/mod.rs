@@ -3,8 +3,8 @@
 //! A range of time holds the slots that were due in it, `from` included and `to` not.
 
 mod gaps;
-mod ledger;
 mod served;
+mod slots;
 #[cfg(test)]
 mod tests;
 
@@ -13,33 +13,56 @@ use std::ops::Range;
 use std::time::Duration;
 
 use self::gaps::Gaps;
-use self::ledger::Ledger;
 use self::served::Successes;
-use super::result::{Blind, Bucket, Gap, Latency, Series, TargetResult};
+use self::slots::{SlotLog, is_excusable, is_failure};
+use super::result::{Bucket, Gap, Latency};
 use crate::journal::Pace;
-use crate::journal::requests::{Batch, MOST_SLOTS, Outcome, PackedHistogram, SLICE, SlotRun};
+use crate::journal::requests::{Batch, Blindness, Class, MOST_SLOTS, Outcome, PackedHistogram, SLICE, SlotRun};
 use crate::model::Time;
 
 const MOST_BUCKETS: u64 = 600;
 const MOST_BLIND_LISTED: usize = 20;
 const SECOND: u64 = 1_000_000;
 
+/// One series of requests: a target's, or the control URL's.
 #[derive(Debug, Clone)]
 pub struct Traffic {
     pace: Pace,
-    ledger: Ledger,
-    /// The gaps among the ledger's settled slots.
+    slots: SlotLog,
+    /// The gaps among the settled slots.
     gaps: Gaps,
     successes: Successes,
     lateness: PackedHistogram,
 }
 
+/// Slots, counted by how they ended.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Tally {
     pub ok: u64,
     pub failed: u64,
     pub unmeasured: u64,
-    pub errors: BTreeMap<String, u64>,
+    pub errors: BTreeMap<Class, u64>,
+}
+
+/// Neighbouring slots that went unmeasured for one cause.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct BlindStretch {
+    pub start_s: f64,
+    pub duration_s: f64,
+    pub cause: Blindness,
+}
+
+/// The figures of a whole series of requests.
+#[derive(Debug, Clone)]
+pub struct TrafficSummary {
+    pub rate: f64,
+    pub tally: Tally,
+    pub latency_ms: Option<Latency>,
+    pub lateness_ms: Option<Latency>,
+    pub gaps: Vec<Gap>,
+    /// The longest stretches, in order of time.
+    pub blind: Vec<BlindStretch>,
+    pub buckets: Vec<Bucket>,
 }
 
 impl Tally {
@@ -58,109 +81,167 @@ impl Traffic {
         if !(1e-6..=1e9).contains(&pace.rate) {
             pace.rate = 1.0;
         }
-        let (ledger, gaps, successes, lateness) = Default::default();
-        Self { pace, ledger, gaps, successes, lateness }
+        Self {
+            pace,
+            slots: SlotLog::default(),
+            gaps: Gaps::default(),
+            successes: Successes::default(),
+            lateness: PackedHistogram::default(),
+        }
     }
 
     /// Takes batches in any order. A slot keeps the first outcome that it is given.
     pub fn add(&mut self, batch: &Batch) {
-        self.ledger.add(batch.issued, batch.runs());
+        self.slots.add(batch.issued, batch.runs());
         batch.served.iter().for_each(|served| self.successes.add(served));
         self.lateness.merge(&batch.lateness);
         self.follow_gaps();
     }
 
-    /// Leaves unmeasured what was sent while the control URL was down. Call it again after new
-    /// batches of either. `timeout` is this target's.
-    pub fn mask_outages_of(&mut self, control: &Self, timeout: Duration) {
-        for failing in control.all_gaps().slots() {
+    /// When a batch's first slot was due. The batch tells nothing new of any earlier time.
+    pub fn start_of(&self, batch: &Batch) -> Time {
+        self.pace.due(batch.first)
+    }
+
+    /// Leaves unmeasured what got no answer while the control URL was down, for the outages that reach `since`.
+    /// `timeout` is this target's.
+    pub fn mask_outages_of(&mut self, control: &Self, timeout: Duration, since: Time) {
+        for failing in control.recent_gaps(since).slots() {
             // The network went down at some time after the last control request that worked, and
             // came back at some time before the next.
-            let Range { start, end } = control.ledger.with_blind_edges(failing);
+            let Range { start, end } = control.slots.with_blind_edges(failing);
             let (from, to) = (control.pace.due(start.saturating_sub(1)), control.pace.due(end));
             // Requests that were in flight by then lost their answers too.
-            let cut_off = |run: &SlotRun| matches!(run.outcome, Outcome::Failed(class) if !class.is_an_answer());
-            let first = self.ledger.runs(self.slots(from - timeout, from)).find(cut_off);
+            let first = self.slots.runs(self.due_in(from - timeout, from)).find(is_excusable);
             self.mask(first.map_or(from, |run| self.pace.due(run.start)), to);
         }
     }
 
-    /// The control URL was down: slots due in this stretch are unmeasured, whenever they arrive.
-    pub fn mask(&mut self, from: Time, to: Time) {
-        let slots = self.slots(from, to);
-        if self.ledger.mask(slots.clone()) {
-            self.gaps.rewind(slots.start);
+    /// Leaves unmeasured the slots of this stretch that get no answer, whenever they arrive.
+    fn mask(&mut self, from: Time, to: Time) {
+        if let Some(first_hidden) = self.slots.mask(self.due_in(from, to)) {
+            self.gaps.rewind(first_hidden);
             self.follow_gaps();
         }
     }
 
     /// No more batches will come: slots that never got an outcome are unmeasured.
     pub fn finish(&mut self) {
-        self.ledger.finish();
+        self.slots.finish();
         self.follow_gaps();
     }
 
     /// Every slot due before this has its outcome.
     pub fn horizon(&self) -> Time {
-        self.pace.due(self.ledger.settled())
+        self.pace.due(self.slots.settled())
     }
 
-    /// Slots that are still in flight are not counted.
+    /// When the first slot that the load has said nothing of is due.
+    pub fn reported_until(&self) -> Time {
+        self.pace.due(self.slots.issued())
+    }
+
+    /// The failures of the whole run, from a running total.
+    pub fn failed(&self) -> u64 {
+        self.slots.failed()
+    }
+
+    /// Counts the slots of a range. Those that are still in flight are left out.
     pub fn tally(&self, from: Time, to: Time) -> Tally {
         let mut tally = Tally::default();
-        let mut errors = BTreeMap::new();
-        for run in self.ledger.runs(self.slots(from, to)) {
+        for run in self.slots.runs(self.due_in(from, to)) {
             match run.outcome {
                 Outcome::Ok => tally.ok += run.count(),
                 Outcome::Unmeasured(_) => tally.unmeasured += run.count(),
-                Outcome::Failed(class) => *errors.entry(class).or_default() += run.count(),
+                Outcome::Failed(class) => {
+                    tally.failed += run.count();
+                    *tally.errors.entry(class).or_default() += run.count();
+                }
             }
         }
-        Tally { failed: errors.values().sum(), errors: gaps::named(&errors), ..tally }
+        tally
     }
 
     /// The gaps so far. Each holds only what was seen to fail.
     pub fn gaps(&self) -> Vec<Gap> {
-        self.all_gaps().list(&self.pace)
+        self.gaps_since(Time::ZERO)
     }
 
-    /// With those beyond a slot that is still in flight.
-    fn all_gaps(&self) -> Gaps {
-        let mut gaps = self.gaps.clone();
-        gaps.follow(&self.pace, self.ledger.runs(self.ledger.settled()..MOST_SLOTS));
+    /// The gaps that reach `since`, and the one before them.
+    pub fn gaps_since(&self, since: Time) -> Vec<Gap> {
+        self.recent_gaps(since).list(&self.pace)
+    }
+
+    /// The gaps from `since` on, with those beyond a slot that is still in flight.
+    fn recent_gaps(&self, since: Time) -> Gaps {
+        let mut gaps = self.gaps.tail(self.pace.slots_before(since));
+        gaps.follow(&self.pace, self.slots.runs(self.slots.settled()..MOST_SLOTS));
         gaps
     }
 
-    /// When the last failed request was sent.
-    pub fn last_failure(&self) -> Option<Time> {
-        self.last_failure_in(Time::ZERO, Time::MAX)
-    }
-
+    /// When the last failed request of a range was sent.
     pub fn last_failure_in(&self, from: Time, to: Time) -> Option<Time> {
-        let run = self.ledger.runs(self.slots(from, to)).rfind(|run| matches!(run.outcome, Outcome::Failed(_)))?;
+        let run = self.slots.runs(self.due_in(from, to)).rfind(is_failure)?;
         Some(gaps::last_sent(&self.pace, &run).min(to - Duration::from_micros(1)))
     }
 
     /// Every unmeasured stretch in the range, in order. Where the cause changes, a new one starts.
-    pub fn blind(&self, from: Time, to: Time) -> Vec<Blind> {
+    pub fn blind(&self, from: Time, to: Time) -> Vec<BlindStretch> {
         let mut stretches = Vec::new();
-        for run in self.ledger.runs(self.slots(from, to)) {
+        for run in self.slots.runs(self.due_in(from, to)) {
             if matches!(run.outcome, Outcome::Unmeasured(_)) {
                 SlotRun::append(&mut stretches, run);
             }
         }
         let describe = |run: SlotRun| {
-            let Outcome::Unmeasured(why) = run.outcome else { return None };
+            let Outcome::Unmeasured(cause) = run.outcome else { return None };
             let (start, end) = (self.pace.due(run.start), self.pace.due(run.end).min(to));
-            Some(Blind { start_s: start.seconds(), duration_s: (end - start).as_secs_f64(), cause: why.cause().into() })
+            Some(BlindStretch { start_s: start.seconds(), duration_s: (end - start).as_secs_f64(), cause })
         };
         stretches.into_iter().filter_map(describe).collect()
     }
 
-    /// Of successes. The range is rounded outward, by less than a second.
+    /// Why nothing was measured, if that held for all of `span` up to `horizon` and began no sooner than `since`.
+    pub fn blind_for(&self, span: Duration, since: Time, horizon: Time) -> Option<Blindness> {
+        let last = self.pace.slots_before(horizon).checked_sub(1)?;
+        // At a low rate the span is rounded outward, so that one slot is never a spell by itself.
+        let first = self.pace.slots_before(self.pace.due(last) - span + Duration::from_micros(1)).checked_sub(1)?;
+        if self.pace.due(first) < since || self.pace.due(last) - self.pace.due(first) < span {
+            return None;
+        }
+        let mut cause = None;
+        for run in self.slots.runs(first..last + 1).rev() {
+            let Outcome::Unmeasured(why) = run.outcome else { return None };
+            cause = cause.or(Some(why));
+        }
+        cause
+    }
+
+    /// Whether the slots that the control URL hides in a range would make one gap of all of it, had they failed.
+    pub fn is_excused_throughout(&self, from: Time, to: Time) -> bool {
+        let slot = self.pace.due(1) - self.pace.due(0);
+        let merge = self.pace.gap_merge.max(slot);
+        let hidden = |run: &SlotRun| run.outcome == Outcome::Unmeasured(Blindness::Control);
+        let mut reached = from;
+        for run in self.slots.runs(self.due_in(from, to)).filter(hidden) {
+            if self.pace.due(run.start) - reached >= merge {
+                return false;
+            }
+            reached = self.pace.due(run.end);
+        }
+        // A range that one hidden slot could bridge shows nothing.
+        to - from > merge.saturating_mul(2) && to - reached < merge
+    }
+
+    /// The slots of a range that were due while the control URL was down, answered or not.
+    pub fn masked(&self, from: Time, to: Time) -> u64 {
+        self.slots.masked(self.due_in(from, to))
+    }
+
+    /// The latency of successes. The range is rounded outward, by less than a second.
     pub fn latency(&self, from: Time, to: Time) -> Option<Latency> {
-        // While the control URL is down, slow answers are this machine's own.
-        self.successes.latency(from, to, |from, to| !self.ledger.is_masked(self.slots(from, to)))
+        // While the control URL is down, slow answers may be this machine's own.
+        self.successes.latency(from, to, |from, to| self.masked(from, to) == 0)
     }
 
     /// Successes by backend. The range is rounded inward, by less than a second.
@@ -168,34 +249,28 @@ impl Traffic {
         self.successes.backends(from, to)
     }
 
-    pub fn result(&self, name: &str) -> TargetResult {
-        let tally = self.tally(Time::ZERO, Time::MAX);
+    pub fn summary(&self) -> TrafficSummary {
         let mut blind = self.blind(Time::ZERO, Time::MAX);
         blind.sort_by(|a, b| b.duration_s.total_cmp(&a.duration_s));
         blind.truncate(MOST_BLIND_LISTED);
         blind.sort_by(|a, b| a.start_s.total_cmp(&b.start_s));
-        TargetResult {
-            name: name.to_owned(),
+        TrafficSummary {
             rate: self.pace.rate,
-            sent: tally.sent(),
-            failed: tally.failed,
-            unmeasured: tally.unmeasured,
-            availability: tally.availability(),
-            errors: tally.errors,
+            tally: self.tally(Time::ZERO, Time::MAX),
             latency_ms: self.latency(Time::ZERO, Time::MAX),
             lateness_ms: served::percentiles([&self.lateness]),
             gaps: self.gaps(),
             blind,
-            series: Series { buckets: self.buckets(), ready: Vec::new() },
-            ..TargetResult::default()
+            buckets: self.buckets(),
         }
     }
 
+    /// The run in equal slices, for a chart.
     fn buckets(&self) -> Vec<Bucket> {
-        if self.ledger.issued() == 0 {
+        if self.slots.issued() == 0 {
             return Vec::new();
         }
-        let (origin, end) = (self.pace.origin.0, self.pace.due(self.ledger.issued()).0);
+        let (origin, end) = (self.pace.origin.0, self.pace.due(self.slots.issued()).0);
         // A bucket narrower than a slot would be empty, and one narrower than the slices blurred.
         let finest = if end <= served::FINE_UNTIL { SLICE } else { SECOND };
         let least = (end - origin).div_ceil(MOST_BUCKETS).max(self.pace.due(1).0 - origin).max(finest);
@@ -207,14 +282,15 @@ impl Traffic {
             let latency_ms = self.latency(from, to);
             Bucket { start_s: from.seconds(), end_s: to.seconds(), ok, failed, unmeasured, latency_ms }
         };
-        (origin / width..=self.pace.due(self.ledger.issued() - 1).0 / width).map(bucket).collect()
+        (origin / width..=self.pace.due(self.slots.issued() - 1).0 / width).map(bucket).collect()
     }
 
-    fn slots(&self, from: Time, to: Time) -> Range<u64> {
+    /// The slots that are due in a range of time.
+    fn due_in(&self, from: Time, to: Time) -> Range<u64> {
         self.pace.slots_before(from)..self.pace.slots_before(to.max(from))
     }
 
     fn follow_gaps(&mut self) {
-        self.gaps.follow(&self.pace, self.ledger.runs(self.gaps.followed()..self.ledger.settled()));
+        self.gaps.follow(&self.pace, self.slots.runs(self.gaps.followed()..self.slots.settled()));
     }
 }

@@ -13,6 +13,7 @@ use crate::model::Time;
 /// Slices are kept apart this long, for the charts of short runs. Later ones are joined into seconds.
 pub const FINE_UNTIL: u64 = 120 * SECOND;
 
+/// A series' successes, by period.
 #[derive(Debug, Clone, Default)]
 pub struct Successes {
     /// By their start, in microseconds.
@@ -20,6 +21,7 @@ pub struct Successes {
     backend_ids: HashMap<Arc<str>, u16>,
 }
 
+/// The successes that were due in one slice, or one second.
 #[derive(Debug, Clone, Default)]
 struct Period {
     latency: PackedHistogram,

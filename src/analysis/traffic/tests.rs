@@ -68,7 +68,7 @@ fn a_hanging_request_holds_back_the_horizon_but_not_the_gap() {
     assert_eq!((traffic.horizon(), edges(&traffic)), (Time(100_000), vec![(0.11, 4.89, true)]));
     traffic.add(&Batch { issued: 600, ..Batch::default() });
     traffic.finish();
-    assert_eq!((traffic.horizon(), traffic.result("").unmeasured), (Time(6_000_000), 101));
+    assert_eq!((traffic.horizon(), traffic.summary().tally.unmeasured), (Time(6_000_000), 101));
 }
 
 #[test]
@@ -77,19 +77,23 @@ fn this_machines_own_outage_is_no_gap_also_for_requests_in_flight() {
     let masked = |control: &[(u64, Outcome)], stretches: &[(u64, Outcome)]| {
         let mut target = traffic(stretches);
         // A second call must not eat further into what was measured.
-        (0..2).for_each(|_| target.mask_outages_of(&traffic(control), Duration::from_secs(1)));
+        (0..2).for_each(|_| target.mask_outages_of(&traffic(control), Duration::from_secs(1), Time::ZERO));
         (edges(&target), target.tally(Time::ZERO, Time::MAX).unmeasured)
     };
     let control = [(300, Outcome::Ok), (200, TIMEOUT), (300, Outcome::Ok)];
     // A target that takes 400 ms loses the requests of the 400 ms before the break.
     assert_eq!(masked(&control, &[(260, Outcome::Ok), (240, TIMEOUT), (300, Outcome::Ok)]), (vec![], 240));
-    // Refusals before the break, earlier timeouts, and failures after it are the target's own.
+    // Earlier timeouts, and failures after the break, are the target's own.
     let own = |failure| masked(&control, &[(100, Outcome::Ok), (500, failure), (200, Outcome::Ok)]).0;
-    assert_eq!(own(REFUSED), [(1.0, 1.99, false), (5.0, 1.0, false)]);
     assert_eq!(own(TIMEOUT), [(1.0, 0.99, false), (5.0, 1.0, false)]);
+    // So is every answer, since it shows that the network works.
+    for class in [Class::Refused, Class::Status, Class::Body, Class::Tls] {
+        assert_eq!(own(Outcome::Failed(class)), [(1.0, 5.0, false)]);
+    }
+    assert_eq!(masked(&control, &[(800, Outcome::Ok)]), (vec![], 0));
     // Where the control itself was not measured beside its outage, the network may have been down.
     let patchy = [(250, Outcome::Ok), (50, LATE), (150, TIMEOUT), (50, LATE), (300, Outcome::Ok)];
-    assert_eq!(masked(&patchy, &[(260, Outcome::Ok), (240, REFUSED), (300, Outcome::Ok)]), (vec![], 251));
+    assert_eq!(masked(&patchy, &[(260, Outcome::Ok), (240, TIMEOUT), (300, Outcome::Ok)]), (vec![], 240));
     // A healthy control excuses nothing.
     assert_eq!(masked(&[(800, Outcome::Ok)], &[(260, Outcome::Ok), (240, TIMEOUT)]), (vec![(2.6, 2.4, true)], 0));
 }
@@ -138,7 +142,7 @@ fn a_header_that_never_repeats_is_bounded() {
 #[test]
 fn buckets_cover_the_run_in_at_most_600_steps() {
     for (slots, width_s) in [(1, 0.1), (2_000, 0.1), (11_000, 0.2), (30_000, 1.0), (360_000, 6.0), (360_001, 7.0)] {
-        let buckets = traffic(&[(slots, Outcome::Ok)]).result("").series.buckets;
+        let buckets = traffic(&[(slots, Outcome::Ok)]).summary().buckets;
         assert_eq!((buckets[0].end_s, buckets.iter().map(|bucket| bucket.ok).sum()), (width_s, slots));
         assert!(buckets.len() <= 600 && buckets.iter().all(|bucket| bucket.ok > 0));
     }
@@ -163,11 +167,16 @@ fn no_corrupt_batch_or_header_causes_a_panic() {
             traffic.add(&serde_json::from_value(batch).unwrap());
             traffic.mask(Time(first), Time(slice));
             traffic.backends(Time(count), Time(slice));
-            traffic.last_failure();
+            traffic.last_failure_in(Time::ZERO, Time::MAX);
+            traffic.blind_for(Duration::from_secs(10), Time::ZERO, traffic.horizon());
+            traffic.is_excused_throughout(Time(count), Time(slice));
         }
         traffic.finish();
-        let result = traffic.result("");
-        assert!(result.series.buckets.len() <= 601 && result.sent + result.unmeasured <= MOST_SLOTS, "seed {seed}");
+        let result = traffic.summary();
+        assert!(
+            result.buckets.len() <= 601 && result.tally.sent() + result.tally.unmeasured <= MOST_SLOTS,
+            "seed {seed}"
+        );
     }
 }
 
@@ -186,8 +195,10 @@ impl Model {
     fn outcomes(&self, range: &Range<Time>) -> Vec<(usize, Outcome)> {
         let seen = |slot: usize| {
             let masked = self.masks.iter().any(|mask| mask.contains(&self.due(slot)));
-            self.known[slot]
-                .map(|outcome| (slot, if masked { Outcome::Unmeasured(Blindness::Control) } else { outcome }))
+            let is_heard = |outcome| [Outcome::Ok, REFUSED, Outcome::Failed(Class::Status)].contains(&outcome);
+            self.known[slot].map(|outcome| {
+                (slot, if masked && !is_heard(outcome) { Outcome::Unmeasured(Blindness::Control) } else { outcome })
+            })
         };
         (0..self.known.len()).filter(|slot| range.contains(&self.due(*slot))).filter_map(seen).collect()
     }
@@ -205,7 +216,7 @@ impl Model {
                 Outcome::Unmeasured(_) => tally.unmeasured += 1,
                 Outcome::Failed(class) => {
                     tally.failed += 1;
-                    *tally.errors.entry(class.name().into()).or_default() += 1;
+                    *tally.errors.entry(class).or_default() += 1;
                 }
             }
         }
@@ -244,6 +255,7 @@ impl Model {
     fn check(&self, traffic: &Traffic, range: Range<Time>, seed: u64) {
         assert_eq!(traffic.gaps(), self.gaps(), "seed {seed}");
         assert_eq!(traffic.tally(range.start, range.end), self.tally(&range), "seed {seed}");
+        assert_eq!(traffic.failed(), self.tally(&(Time::ZERO..Time::MAX)).failed, "seed {seed}");
         let last_failure = self.failures(&range).last().map(|slot| self.due(*slot));
         assert_eq!(traffic.last_failure_in(range.start, range.end), last_failure, "seed {seed}");
         let settled = self.known.iter().take_while(|outcome| outcome.is_some()).count();

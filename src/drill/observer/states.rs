@@ -57,7 +57,8 @@ pub fn event(event: &Event) -> ClusterEvent {
     let about = &event.involved_object;
     ClusterEvent {
         object: format!("{} {}/{}", about.kind, about.namespace, about.name),
-        uid: about.uid.clone(),
+        // Only a pod's is needed, and a Service's or a workload's may be the key of the settings' digests.
+        uid: if about.kind == "Pod" { about.uid.clone() } else { String::new() },
         reason: event.reason.clone(),
         message: event.message.clone(),
         warning: event.is_warning(),

@@ -1,5 +1,8 @@
 //! The ways in which a slot can end.
 
+use serde::{Deserialize, Serialize};
+
+/// How a slot ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Outcome {
     Ok,
@@ -8,17 +11,21 @@ pub enum Outcome {
     Unmeasured(Blindness),
 }
 
-/// How a request failed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+/// How a request failed. The order is that of the names, in which results list them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Class {
+    Body,
+    Dns,
     Refused,
     Reset,
-    Timeout,
-    Unreachable,
-    Dns,
-    Tls,
     Status,
-    Body,
+    Timeout,
+    Tls,
+    Unreachable,
+    /// In a later version's `result.json`.
+    #[serde(other)]
+    Unknown,
 }
 
 /// Why a slot says nothing about the target.
@@ -51,6 +58,11 @@ const LETTERS: [(char, Outcome); 15] = [
 ];
 
 impl Outcome {
+    /// Whether the other end was heard from, which a broken network on this side cannot explain.
+    pub fn is_an_answer(self) -> bool {
+        matches!(self, Self::Ok | Self::Failed(Class::Refused | Class::Tls | Class::Status | Class::Body))
+    }
+
     pub(super) fn letter(self) -> char {
         LETTERS.iter().find(|(_, outcome)| *outcome == self).map_or('_', |(letter, _)| *letter)
     }
@@ -61,11 +73,6 @@ impl Outcome {
 }
 
 impl Class {
-    /// Whether the other end was heard from, which a broken network on this side cannot explain.
-    pub fn is_an_answer(self) -> bool {
-        matches!(self, Self::Refused | Self::Tls | Self::Status | Self::Body)
-    }
-
     pub fn name(self) -> &'static str {
         match self {
             Self::Refused => "refused",
@@ -76,19 +83,7 @@ impl Class {
             Self::Tls => "tls",
             Self::Status => "status",
             Self::Body => "body",
-        }
-    }
-}
-
-impl Blindness {
-    pub fn cause(self) -> &'static str {
-        match self {
-            Self::Late => "this machine was late",
-            Self::Ports => "this machine was out of source ports",
-            Self::Descriptors => "this machine was out of descriptors or buffers",
-            Self::Relay => "the API server did not relay the requests",
-            Self::Control => "the control URL was down",
-            Self::Unfinished => "the run ended before the answers were recorded",
+            Self::Unknown => "unknown",
         }
     }
 }

@@ -80,6 +80,10 @@ impl Protocol for Http {
     }
 
     fn describe(&self) -> Description {
-        Description { method: self.request.method.to_string(), expect: self.check.in_words() }
+        Description {
+            method: self.request.method.to_string(),
+            expect: self.check.in_words(),
+            expectation: self.check.expectation(),
+        }
     }
 }

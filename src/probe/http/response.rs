@@ -6,6 +6,7 @@ use http_body_util::BodyExt;
 use hyper::body::Body;
 use memchr::memmem;
 
+use crate::journal::Expectation;
 use crate::journal::requests::Class;
 use crate::playbook::Expect;
 use crate::probe::RequestError;
@@ -41,6 +42,12 @@ impl ResponseCheck {
             Some(text) => format!("{status}, with {:?} in the body", clipped(text, 80)),
             None => status,
         }
+    }
+
+    /// The check as a run records it; `None` if any answer will do.
+    pub fn expectation(&self) -> Option<Expectation> {
+        let Self::Expecting { expect, .. } = self else { return None };
+        Some(Expectation { status: expect.status.clone(), body_contains: expect.body_contains.clone() })
     }
 
     /// Reads a response to its end, and checks it.

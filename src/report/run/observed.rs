@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::analysis::result::{Backends, Gap, GapKind, RunResult, TargetResult};
+use crate::journal::requests::Class;
 use crate::report::document::{Block, Table, Text, row};
 use crate::report::words::{clock, exact_clock, fault_name, gap_length, millis, share, span};
 use crate::text::{count, percent, some_of, thousands};
@@ -20,8 +21,11 @@ pub fn section(result: &RunResult) -> Vec<Block> {
 
 /// For each target that saw no failure, how short a gap could have slipped by.
 pub fn resolution(result: &RunResult) -> Vec<Block> {
+    if result.faults.is_empty() {
+        return Vec::new();
+    }
     let clean = result.targets.iter().filter(|target| target.failed == 0 && target.sent > 0);
-    let notes = clean.filter(|_| !result.faults.is_empty()).map(|target| {
+    let notes = clean.map(|target| {
         let slot = 1.0 / target.rate;
         let mut note = format!(
             "No request to {} failed. At {} requests a second, a gap shorter than {} could have been missed",
@@ -73,12 +77,12 @@ fn gap_row(result: &RunResult, target: &TargetResult, gap: &Gap) -> Vec<Text> {
     ]
 }
 
-fn errors(errors: &BTreeMap<String, u64>) -> String {
-    some_of(most_first(errors).map(|(class, times)| format!("{} {class}", thousands(times))), 8)
+fn errors(errors: &BTreeMap<Class, u64>) -> String {
+    some_of(most_first(errors).map(|(class, times)| format!("{} {}", thousands(times), class.name())), 8)
 }
 
-fn most_first(counts: &BTreeMap<String, u64>) -> impl Iterator<Item = (&str, u64)> {
-    let mut counts: Vec<_> = counts.iter().map(|(name, count)| (name.as_str(), *count)).collect();
+fn most_first<K>(counts: &BTreeMap<K, u64>) -> impl Iterator<Item = (&K, u64)> {
+    let mut counts: Vec<_> = counts.iter().map(|(name, count)| (name, *count)).collect();
     counts.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
     counts.into_iter()
 }

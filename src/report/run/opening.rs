@@ -95,5 +95,5 @@ fn objective_row(result: &RunResult, objective: &ObjectiveResult) -> Vec<Text> {
         None => Text::status(Tone::Doubt, "not judged"),
     };
     let fault = fault_name(result, objective.fault);
-    row![objective_name(&objective.objective), &objective.target, fault, &objective.limit, &objective.observed, status]
+    row![objective_name(objective.objective), &objective.target, fault, &objective.limit, &objective.observed, status]
 }

@@ -5,21 +5,28 @@ use std::ops::Range;
 
 use crate::journal::requests::{Blindness, MOST_SLOTS, Outcome, SlotRun};
 
+/// The outcomes of one series' slots, and the masks over them.
 #[derive(Debug, Clone, Default)]
-pub struct Ledger {
+pub struct SlotLog {
     /// From slot 0, with no hole.
     settled: Vec<SlotRun>,
     /// Runs beyond a slot that is still in flight, by their start. They do not overlap.
     ahead: BTreeMap<u64, SlotRun>,
-    /// In order, and not touching. They are laid over the runs when those are read.
+    /// In order, and not touching. They are laid over the runs when those are read, and hide all but answers.
     masks: Vec<Range<u64>>,
     issued: u64,
+    /// A running total of the failures that no mask hides.
+    failed: u64,
 }
 
-impl Ledger {
+impl SlotLog {
     /// The first slot with no outcome.
     pub fn settled(&self) -> u64 {
         self.settled.last().map_or(0, |run| run.end)
+    }
+
+    pub fn failed(&self) -> u64 {
+        self.failed
     }
 
     pub fn issued(&self) -> u64 {
@@ -49,10 +56,13 @@ impl Ledger {
         }
         while from < run.end {
             let taken = self.ahead.range(from..run.end).next().map_or(run.end..run.end, |(_, run)| run.start..run.end);
-            match run.within(&(from..taken.start)) {
-                Some(free) if free.start == self.settled() => SlotRun::append(&mut self.settled, free),
-                Some(free) => _ = self.ahead.insert(free.start, free),
-                None => {}
+            if let Some(free) = run.within(&(from..taken.start)) {
+                self.failed += self.split(free).filter(is_failure).map(|run| run.count()).sum::<u64>();
+                if free.start == self.settled() {
+                    SlotRun::append(&mut self.settled, free);
+                } else {
+                    self.ahead.insert(free.start, free);
+                }
             }
             from = taken.end;
         }
@@ -61,22 +71,28 @@ impl Ledger {
         }
     }
 
-    /// Returns whether any slot is newly masked.
-    pub fn mask(&mut self, slots: Range<u64>) -> bool {
-        let first = self.masks.partition_point(|mask| mask.end < slots.start);
-        let last = self.masks.partition_point(|mask| mask.start <= slots.end);
-        let touched = &self.masks[first..last];
-        let joined = touched.iter().fold(slots, |all, mask| all.start.min(mask.start)..all.end.max(mask.end));
-        if joined.is_empty() || touched.first() == Some(&joined) {
-            return false;
+    /// Lays a mask over these slots, and returns the first failure that it newly hides.
+    pub fn mask(&mut self, slots: Range<u64>) -> Option<u64> {
+        // A mask grows at its end for as long as the control URL is down, and only the new part is worth reading.
+        let covering = self.masks_over(&slots).first().filter(|mask| mask.start <= slots.start);
+        let new = covering.map_or(slots.start, |mask| mask.end)..slots.end;
+        if new.is_empty() {
+            return None;
         }
+        let hidden: Vec<_> = self.runs(new.clone()).filter(is_excusable).collect();
+        self.failed -= hidden.iter().map(SlotRun::count).sum::<u64>();
+
+        let first = self.masks.partition_point(|mask| mask.end < new.start);
+        let last = self.masks.partition_point(|mask| mask.start <= new.end);
+        let joined =
+            self.masks[first..last].iter().fold(new, |all, mask| all.start.min(mask.start)..all.end.max(mask.end));
         self.masks.splice(first..last, [joined]);
-        true
+        hidden.first().map(|run| run.start)
     }
 
-    /// Whether any of these slots is masked.
-    pub fn is_masked(&self, slots: Range<u64>) -> bool {
-        !self.masks_over(&slots).is_empty()
+    /// How many of these slots lie under a mask, hidden or not.
+    pub fn masked(&self, slots: Range<u64>) -> u64 {
+        self.masks_over(&slots).iter().map(|mask| mask.end.min(slots.end) - mask.start.max(slots.start)).sum()
     }
 
     /// The outcomes known in a range, in order, masks applied.
@@ -103,7 +119,7 @@ impl Ledger {
 
     /// Cuts a run at the masks' edges: even pieces lie between masks, and odd ones under them.
     fn split(&self, run: SlotRun) -> impl DoubleEndedIterator<Item = SlotRun> {
-        let masks = self.masks_over(&(run.start..run.end));
+        let masks = if run.outcome.is_an_answer() { &[] } else { self.masks_over(&(run.start..run.end)) };
         let masked = SlotRun { outcome: Outcome::Unmeasured(Blindness::Control), ..run };
         (0..=2 * masks.len()).filter_map(move |piece| {
             let index = piece / 2;
@@ -120,4 +136,13 @@ impl Ledger {
         let last = self.masks.partition_point(|mask| mask.start < slots.end);
         &self.masks[first..last.max(first)]
     }
+}
+
+pub fn is_failure(run: &SlotRun) -> bool {
+    matches!(run.outcome, Outcome::Failed(_))
+}
+
+/// Whether these requests failed in a way that a broken network on this side could explain.
+pub fn is_excusable(run: &SlotRun) -> bool {
+    is_failure(run) && !run.outcome.is_an_answer()
 }

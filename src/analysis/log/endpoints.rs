@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::result::Placement;
+use crate::analysis::result::EndpointsByNode;
 use crate::journal::EndpointState;
 use crate::model::Time;
 
 /// How far routing may lag behind the EndpointSlices; kube-proxy syncs at most once a second.
 pub const ROUTING_LAG: Duration = Duration::from_secs(2);
 
-#[derive(Default)]
+/// Which of a target's endpoints were ready, and when.
+#[derive(Clone, Default)]
 pub struct EndpointLog {
     /// The endpoints that are ready now, by id.
     ready: BTreeMap<String, EndpointState>,
@@ -23,6 +24,7 @@ pub struct EndpointLog {
     lost: Vec<(Time, Time)>,
 }
 
+/// One endpoint becoming ready, or ceasing to be.
 #[derive(Debug, Clone)]
 pub struct Flip {
     pub at: Time,
@@ -31,6 +33,7 @@ pub struct Flip {
     pub ready: bool,
 }
 
+/// The number of ready endpoints from a moment on.
 #[derive(Debug, Clone, Copy)]
 pub struct Level {
     pub at: Time,
@@ -111,8 +114,8 @@ impl EndpointLog {
         self.ready.values()
     }
 
-    pub fn placement(&self) -> Placement {
-        let mut placement = Placement::new();
+    pub fn placement(&self) -> EndpointsByNode {
+        let mut placement = EndpointsByNode::new();
         for endpoint in self.ready.values() {
             *placement.entry(endpoint.node.clone().unwrap_or("(no node)".into())).or_default() += 1;
         }

@@ -1,0 +1,133 @@
+//! The reasons not to take a comparison's figures at face value.
+
+use super::{ComparisonVerdict, Exposure, IncomparableValue};
+use crate::analysis::result::FaultResult;
+use crate::journal::migration::Stored;
+use crate::journal::{Expectation, Route};
+use crate::model::{Connections, Verdict};
+
+/// Something that a reader of a comparison must know. Where there are two values, the first run's comes first.
+#[derive(Debug, Clone)]
+pub enum Caveat {
+    Incomplete(Side),
+    Stopped {
+        side: Side,
+        detail: String,
+    },
+    /// `doubt` is the run's first, as its result gives it.
+    InDoubt {
+        side: Side,
+        doubt: String,
+    },
+    /// The run neither passed nor failed.
+    Unjudged {
+        side: Side,
+        verdict: Verdict,
+    },
+    TargetsDiffer([Vec<String>; 2]),
+    ProbingDiffers {
+        target: String,
+        settings: Box<[ProbeSetting; 2]>,
+    },
+    /// Those of the first round.
+    FaultsDiffer([Vec<FaultResult>; 2]),
+    RoundsDiffer([usize; 2]),
+    GapCutOff {
+        target: String,
+    },
+    ExposureDiffers {
+        exposure: Box<Exposure>,
+        flaw: ExposureFlaw,
+    },
+    /// The figures are better, and nothing is known to have changed.
+    NoKnownCause,
+    ClustersDiffer,
+    KubernetesDiffers([String; 2]),
+    ObjectivesDiffer,
+    FailedBeforeFault {
+        side: Side,
+        target: String,
+    },
+    ValuesNotComparable(Vec<IncomparableValue>),
+}
+
+/// One of the two runs.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Side {
+    Before,
+    After,
+}
+
+/// One thing about how a target was probed that must be the same in both runs.
+#[derive(Debug, Clone, PartialEq)]
+pub enum ProbeSetting {
+    Rate(f64),
+    Service(Option<String>),
+    /// `address` is the whole URL where the playbook gave one, and otherwise the path.
+    Request {
+        method: String,
+        route: Route,
+        address: String,
+    },
+    Connections(Connections),
+    Timeout {
+        seconds: f64,
+    },
+    /// `words` are for the reader alone.
+    Success {
+        expectation: Stored<Expectation>,
+        words: String,
+    },
+    GapMerge {
+        seconds: f64,
+    },
+}
+
+impl ProbeSetting {
+    pub(super) fn agrees_with(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Success { expectation: one, .. }, Self::Success { expectation: other, .. }) => {
+                one.agrees_with(other)
+            }
+            _ => self == other,
+        }
+    }
+}
+
+/// Why a difference in exposure is not the work of a fix.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum ExposureFlaw {
+    /// The target has no Service, so neither placement nor configuration is known.
+    Unwatched,
+    /// The fault names its pods, and more replicas do not account for their share.
+    NamedPods,
+    SameConfiguration,
+    UnrelatedChange,
+    SparedFullestNode,
+}
+
+/// A caveat that can overturn what the figures say.
+pub(super) struct Objection {
+    /// The one verdict that it cannot have caused, if there is one.
+    spares: Option<ComparisonVerdict>,
+    pub caveat: Caveat,
+}
+
+impl Objection {
+    /// One that spoils any verdict.
+    pub fn fatal(caveat: Caveat) -> Self {
+        Self { spares: None, caveat }
+    }
+
+    /// One that makes a run look better than it is, so that it can still be found the worse of the two.
+    pub fn flattering(side: Side, caveat: Caveat) -> Self {
+        Self {
+            spares: Some(if side == Side::After { ComparisonVerdict::Worse } else { ComparisonVerdict::Better }),
+            caveat,
+        }
+    }
+
+    pub fn spoils(&self, outcome: ComparisonVerdict) -> bool {
+        self.spares != Some(outcome)
+    }
+}

@@ -1,0 +1,75 @@
+//! One fault and one target, which is what most figures are about.
+
+use std::collections::BTreeSet;
+
+use super::log::cluster::PodLog;
+use super::log::endpoints::Flip;
+use super::log::{EndpointsBefore, FaultId, FaultLog, RunLog, TargetLog};
+use crate::model::{Manner, Time};
+
+/// The part of a log that concerns one fault and one target.
+#[derive(Clone, Copy)]
+pub struct FaultOnTarget<'a> {
+    pub log: &'a RunLog,
+    pub id: FaultId,
+    pub fault: &'a FaultLog,
+    pub target: &'a TargetLog,
+}
+
+impl<'a> FaultOnTarget<'a> {
+    pub fn new(log: &'a RunLog, id: FaultId, target: &'a TargetLog) -> Self {
+        Self { log, id, fault: log.fault(id), target }
+    }
+
+    pub fn manner(self) -> Manner {
+        self.fault.start.manner()
+    }
+
+    /// See [`RunLog::span_end`].
+    pub fn span_end(self) -> Time {
+        self.log.span_end(self.id)
+    }
+
+    /// See [`RunLog::undone_at`].
+    pub fn undone_at(self) -> Option<Time> {
+        self.log.undone_at(self.id)
+    }
+
+    /// Where the target's endpoints stood when the fault began; `None` if they are not watched.
+    pub fn before(self) -> Option<&'a EndpointsBefore> {
+        self.fault.endpoints_before[self.target.id.0].as_ref()
+    }
+
+    /// Whether the fault is aimed at the target's pod with this UID.
+    pub fn hits(self, uid: &str) -> bool {
+        self.before().is_some_and(|before| before.hit.contains(uid))
+    }
+
+    /// The target's pods that the fault is aimed at.
+    pub fn hit_pods(self) -> impl Iterator<Item = &'a PodLog> {
+        self.before().into_iter().flat_map(|before| &before.hit).filter_map(|uid| self.log.cluster.pods.get(uid))
+    }
+
+    /// Every pod that was ever seen behind the target.
+    pub fn target_pods(self) -> impl Iterator<Item = &'a PodLog> {
+        self.log.cluster.pods.values().filter(|pod| pod.state.targets.contains(&self.target.id.0))
+    }
+
+    /// How many endpoints the fault affects: those that it is aimed at or, if it is rolling, those that come or go.
+    pub fn affected(self) -> usize {
+        let Some(before) = self.before() else { return 0 };
+        if self.manner() != Manner::Rolling {
+            return before.hit.len();
+        }
+        let moved: BTreeSet<_> = self.flips_until_undone().iter().map(|flip| &flip.id).collect();
+        // Pods that a scale asked for count even if they never come.
+        let asked = if before.scaled { before.wanted.abs_diff(before.ready) } else { 0 };
+        moved.len().max(asked)
+    }
+
+    /// The endpoints that came or went from the fault's start until its undoing, or the next fault.
+    pub fn flips_until_undone(self) -> &'a [Flip] {
+        let end = self.span_end().min(self.undone_at().unwrap_or(Time::MAX));
+        self.target.endpoints.flips_in(self.fault.at, end)
+    }
+}

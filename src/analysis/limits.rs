@@ -1,0 +1,89 @@
+//! Whether the requests say that a drill must stop: an abort limit is crossed, or none can be seen.
+//!
+//! This is asked many times a second while records wait, so it reads only the recent past.
+
+use std::time::Duration;
+
+use super::live::horizon;
+use super::log::{RunLog, TargetLog};
+use super::traffic::Traffic;
+use crate::journal::requests::Blindness;
+use crate::model::{StopCause, Time};
+use crate::playbook::{Abort, ErrorRate};
+
+/// How long a drill goes on without seeing what it does to a target.
+pub const MOST_BLIND: Duration = Duration::from_secs(10);
+/// A gap that ended longer ago than this has been judged hundreds of times already.
+const RECENT: Duration = Duration::from_secs(60);
+
+/// Why a target's requests stop a drill.
+#[derive(Debug, Clone, Copy)]
+pub enum Breach {
+    Gap {
+        limit: Duration,
+    },
+    /// `failing` is the share of the requests that failed.
+    ErrorRate {
+        failing: f64,
+        limit: ErrorRate,
+    },
+    /// Every slot went unmeasured for [`MOST_BLIND`], the last for this cause.
+    Unmeasured(Blindness),
+    /// Some requests were answered, but for [`MOST_BLIND`] the control URL kept hiding those that were not.
+    Excused,
+    /// The load has not said how its requests ended, for [`MOST_BLIND`] longer than they can take.
+    Unreported,
+}
+
+impl Breach {
+    pub fn cause(self) -> StopCause {
+        match self {
+            Self::Gap { .. } => StopCause::Gap,
+            Self::ErrorRate { .. } => StopCause::ErrorRate,
+            Self::Unmeasured(_) | Self::Excused | Self::Unreported => StopCause::Blind,
+        }
+    }
+}
+
+/// The first target, by name, whose requests since `since` stop the drill. `now` is the time on the run's clock, which
+/// goes on when nothing is recorded.
+pub fn breach<'a>(log: &'a RunLog, abort: &Abort, since: Time, now: Time) -> Option<(&'a str, Breach)> {
+    log.targets.iter().find_map(|target| {
+        let breach = (abort.gap.and_then(|limit| long_gap(log, target, limit, since)))
+            .or_else(|| error_rate(log, target, abort.error_rate?))
+            .or_else(|| blindness(log, target, since, now))?;
+        Some((target.info.name.as_str(), breach))
+    })
+}
+
+fn long_gap(log: &RunLog, target: &TargetLog, limit: Duration, since: Time) -> Option<Breach> {
+    let horizon = horizon(log, target);
+    let known_s = if log.control.is_some() { horizon.seconds() } else { f64::INFINITY };
+    let too_long = target.traffic.gaps_since(horizon - RECENT).iter().any(|gap| {
+        let end_s = (gap.start_s + gap.duration_s).min(known_s);
+        end_s > since.seconds() && end_s - gap.start_s > limit.as_secs_f64()
+    });
+    too_long.then_some(Breach::Gap { limit })
+}
+
+fn error_rate(log: &RunLog, target: &TargetLog, limit: ErrorRate) -> Option<Breach> {
+    let horizon = horizon(log, target);
+    let failing = 1.0 - target.traffic.tally(horizon - limit.over, horizon).availability()?;
+    (failing > limit.above + 1e-12).then_some(Breach::ErrorRate { failing, limit })
+}
+
+fn blindness(log: &RunLog, target: &TargetLog, since: Time, now: Time) -> Option<Breach> {
+    let horizon = horizon(log, target);
+    let reported = log.control.iter().map(Traffic::reported_until).fold(target.traffic.reported_until(), Time::min);
+    // A request in flight is not blind yet, and a pause of the load can extend its timeout by half.
+    let in_flight = target.timeout().saturating_mul(2);
+    if now >= reported.max(since) + MOST_BLIND || now >= horizon.max(since) + in_flight + MOST_BLIND {
+        Some(Breach::Unreported)
+    } else if let Some(cause) = target.traffic.blind_for(MOST_BLIND, since, horizon) {
+        Some(Breach::Unmeasured(cause))
+    } else if horizon >= since + MOST_BLIND && target.traffic.is_excused_throughout(horizon - MOST_BLIND, horizon) {
+        Some(Breach::Excused)
+    } else {
+        None
+    }
+}

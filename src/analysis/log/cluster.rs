@@ -1,0 +1,175 @@
+//! When things happened to pods and nodes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::timeline::{Happening, NodeChange, PodStage, Timeline};
+use crate::journal::{ClusterEvent, NodeState, PodState};
+use crate::model::Time;
+
+/// What the watches saw of pods, nodes and Events.
+#[derive(Debug, Clone, Default)]
+pub struct ClusterLog {
+    /// By UID.
+    pub pods: BTreeMap<String, PodLog>,
+    /// The UIDs of the pods that have not ended, which stay few however long the run.
+    present: BTreeSet<String>,
+    /// By name.
+    pub nodes: BTreeMap<String, NodeLog>,
+    /// Warnings about anything but a watched pod.
+    pub warnings: Vec<(Time, ClusterEvent)>,
+}
+
+impl ClusterLog {
+    /// The pods that have not ended.
+    pub fn present_pods(&self) -> impl Iterator<Item = &PodLog> {
+        self.present.iter().filter_map(|uid| self.pods.get(uid))
+    }
+
+    /// Takes in a pod's state, and returns what is new about it.
+    pub(super) fn update_pod(&mut self, at: Time, state: &PodState) -> Vec<Happening> {
+        let pod = self.pods.entry(state.uid.clone()).or_insert_with(|| PodLog::new(at));
+        let stages = |pod: &PodLog| {
+            [
+                (PodStage::Scheduled, pod.scheduled),
+                (PodStage::Terminating, pod.terminating),
+                (PodStage::Stopped, pod.ended),
+            ]
+        };
+        let before = stages(pod);
+        let trouble = pod.new_trouble(state);
+        pod.update(at, state);
+        if pod.ended.is_none() {
+            self.present.insert(state.uid.clone());
+        } else {
+            self.present.remove(&state.uid);
+        }
+        let reached = stages(pod).into_iter().filter(|stage| !before.contains(stage));
+        let mut news: Vec<_> = reached
+            .map(|(stage, _)| Happening::PodReached { stage, pod: state.name.clone(), node: state.node.clone() })
+            .collect();
+        news.extend(trouble.map(|trouble| Happening::PodHeldUp { pod: state.name.clone(), trouble: trouble.clone() }));
+        news
+    }
+
+    pub(super) fn remove_pod(&mut self, at: Time, uid: &str, timeline: &mut Timeline) {
+        if self.present.remove(uid)
+            && let Some(pod) = self.pods.get_mut(uid)
+        {
+            pod.ended = Some(at);
+            timeline.add(at, Happening::PodGone { pod: pod.state.name.clone() });
+        }
+    }
+
+    pub(super) fn update_node(&mut self, at: Time, state: &NodeState, timeline: &mut Timeline) {
+        let node = self.node(&state.name);
+        let Some(before) = node.state.replace(state.clone()) else { return };
+        if before.ready && !state.ready {
+            node.not_ready.push(at);
+        }
+        if state.evicting && !before.evicting {
+            node.tainted.push(at);
+        }
+        for (was, is, on, off) in [
+            (before.cordoned, state.cordoned, NodeChange::Cordoned, NodeChange::Uncordoned),
+            (before.ready, state.ready, NodeChange::Ready, NodeChange::NotReady),
+            (before.evicting, state.evicting, NodeChange::Tainted, NodeChange::Untainted),
+        ] {
+            if was != is {
+                timeline.add(at, Happening::Node { node: state.name.clone(), change: if is { on } else { off } });
+            }
+        }
+    }
+
+    pub(super) fn node(&mut self, name: &str) -> &mut NodeLog {
+        self.nodes.entry(name.to_owned()).or_default()
+    }
+
+    pub(super) fn add_event(&mut self, at: Time, event: &ClusterEvent) {
+        match self.pods.get_mut(&event.uid) {
+            Some(pod) => pod.add_event(at, event),
+            None if event.warning => self.warnings.push((at, event.clone())),
+            None => {}
+        }
+    }
+}
+
+/// The history of one pod. Each time is the first at which the state was seen.
+#[derive(Debug, Clone, Default)]
+pub struct PodLog {
+    pub state: PodState,
+    pub created: Time,
+    pub scheduled: Option<Time>,
+    pub pulling: Option<Time>,
+    pub pulled: Option<Time>,
+    pub running: Option<Time>,
+    pub ready: Option<Time>,
+    pub terminating: Option<Time>,
+    /// Its containers have exited, or the object is gone.
+    pub ended: Option<Time>,
+    pub complaints: Vec<Complaint>,
+}
+
+/// Something that kept a pod from serving, in the cluster's words.
+#[derive(Debug, Clone)]
+pub struct Complaint {
+    pub at: Time,
+    /// That of the Event; `None` if it comes from the pod's own status.
+    pub reason: Option<String>,
+    pub message: String,
+}
+
+impl PodLog {
+    fn new(created: Time) -> Self {
+        Self { created, ..Self::default() }
+    }
+
+    fn update(&mut self, at: Time, state: &PodState) {
+        for (seen, happened) in [
+            (&mut self.scheduled, state.node.is_some()),
+            (&mut self.running, state.running),
+            (&mut self.ready, state.ready),
+            (&mut self.terminating, state.terminating),
+            (&mut self.ended, state.exited),
+        ] {
+            *seen = seen.or(happened.then_some(at));
+        }
+        if let Some(trouble) = self.new_trouble(state) {
+            self.complaints.push(Complaint { at, reason: None, message: trouble.clone() });
+        }
+        self.state = state.clone();
+    }
+
+    fn new_trouble<'a>(&self, state: &'a PodState) -> Option<&'a String> {
+        if state.trouble == self.state.trouble { None } else { state.trouble.as_ref() }
+    }
+
+    fn add_event(&mut self, at: Time, event: &ClusterEvent) {
+        match event.reason.as_str() {
+            "Pulling" => self.pulling = self.pulling.or(Some(at)),
+            "Pulled" if self.running.is_none() => self.pulled = Some(at),
+            "Pulled" => {}
+            // The pod's own condition has the same words.
+            "FailedScheduling" => {}
+            reason => {
+                self.complaints.push(Complaint { at, reason: Some(reason.to_owned()), message: event.message.clone() })
+            }
+        }
+    }
+
+    /// When it was told to go, or vanished without being told.
+    pub fn left(&self) -> Option<Time> {
+        self.terminating.or(self.ended)
+    }
+}
+
+/// The history of one node.
+#[derive(Debug, Clone, Default)]
+pub struct NodeLog {
+    /// `None` once it is deleted.
+    pub state: Option<NodeState>,
+    pub not_ready: Vec<Time>,
+    pub tainted: Vec<Time>,
+    /// When each was heard of, and how old it was by then.
+    pub heartbeats: Vec<(Time, Duration)>,
+}

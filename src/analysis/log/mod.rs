@@ -1,0 +1,227 @@
+//! A run's journal, folded. It holds what was seen and done, and judges nothing.
+
+pub mod cluster;
+pub mod endpoints;
+mod ids;
+mod runner;
+pub mod timeline;
+
+use std::time::Duration;
+
+use self::cluster::ClusterLog;
+use self::endpoints::EndpointLog;
+pub use self::ids::{FaultId, SeriesId, TargetId};
+use self::runner::RunnerLog;
+pub use self::runner::{EndpointsBefore, FaultLog, LoggedChange, Waiting};
+use self::timeline::{Happening, NodeChange, Timeline};
+use super::traffic::Traffic;
+use crate::journal::requests::Batch;
+use crate::journal::{Entry, FaultStart, Header, Record, TargetInfo};
+use crate::model::Time;
+
+/// All that a journal has said so far. It can be read after any entry.
+#[derive(Clone)]
+pub struct RunLog {
+    pub header: Header,
+    /// The time of the latest entry.
+    pub now: Time,
+    /// In the header's order.
+    pub targets: Vec<TargetLog>,
+    pub control: Option<Traffic>,
+    pub cluster: ClusterLog,
+    pub runner: RunnerLog,
+    pub timeline: Timeline,
+    pub damaged_lines: usize,
+}
+
+/// One target's requests and endpoints.
+#[derive(Clone)]
+pub struct TargetLog {
+    pub id: TargetId,
+    pub info: TargetInfo,
+    pub traffic: Traffic,
+    pub endpoints: EndpointLog,
+    /// The ready endpoints before the round's first fault, or what a fault has asked for since.
+    pub wanted: Option<usize>,
+}
+
+impl RunLog {
+    pub fn new(header: Header) -> Self {
+        let targets = header.targets.iter().enumerate().map(|(index, info)| TargetLog {
+            id: TargetId(index),
+            info: info.clone(),
+            traffic: Traffic::new(info.pace),
+            endpoints: EndpointLog::default(),
+            wanted: None,
+        });
+        Self {
+            now: Time::ZERO,
+            targets: targets.collect(),
+            control: header.control.map(Traffic::new),
+            header,
+            cluster: ClusterLog::default(),
+            runner: RunnerLog { round: 1, ..RunnerLog::default() },
+            timeline: Timeline::default(),
+            damaged_lines: 0,
+        }
+    }
+
+    pub fn add(&mut self, entry: &Entry) {
+        // Every query relies on time never going back, which a damaged journal need not honour.
+        let at = entry.t.max(self.now);
+        self.now = at;
+        match &entry.record {
+            Record::Requests(batch) => self.add_batch(batch),
+            Record::Endpoints { target, changed, removed, .. } => {
+                let Some(target) = self.targets.get_mut(*target) else { return };
+                for flip in target.endpoints.update(at, changed, removed) {
+                    let (target, pod) = (target.info.name.clone(), flip.name.clone());
+                    self.timeline.add(at, Happening::EndpointFlipped { target, pod, ready: flip.ready });
+                }
+            }
+            Record::Desired { target, replicas, .. } => {
+                let Some(target) = self.targets.get_mut(*target) else { return };
+                target.endpoints.set_desired(at, *replicas as usize);
+            }
+            Record::WatchLost { target, since, .. } => {
+                let Some(target) = self.targets.get_mut(*target) else { return };
+                target.endpoints.lose_watch(*since);
+                self.timeline.add(at, Happening::WatchLost { target: target.info.name.clone() });
+            }
+            Record::WatchResumed { target, .. } => {
+                let Some(target) = self.targets.get_mut(*target) else { return };
+                target.endpoints.resume_watch(at);
+                self.timeline.add(at, Happening::WatchResumed { target: target.info.name.clone() });
+            }
+            Record::Pod(state) => {
+                let news = self.cluster.update_pod(at, state);
+                // Before the first step, pods are only being listed.
+                if !self.runner.steps.is_empty() {
+                    self.timeline.0.extend(news.into_iter().map(|happening| (at, happening)));
+                }
+            }
+            Record::PodGone { uid, .. } => self.cluster.remove_pod(at, uid, &mut self.timeline),
+            Record::Node(state) => self.cluster.update_node(at, state, &mut self.timeline),
+            Record::NodeGone { name, .. } => {
+                self.cluster.node(name).state = None;
+                self.timeline.add(at, Happening::Node { node: name.clone(), change: NodeChange::Gone });
+            }
+            Record::Heartbeat { node, age, .. } => self.cluster.node(node).heartbeats.push((at, *age)),
+            Record::Event(event) => self.cluster.add_event(at, event),
+            Record::RoundBegan { round, .. } => self.begin_round(at, *round),
+            Record::FaultBegan(start) => self.begin_fault(at, start),
+            record => self.runner.add(at, record, &mut self.timeline),
+        }
+    }
+
+    /// The log as it stands once no more batches will come: slots with no outcome are unmeasured.
+    pub fn finished(&self) -> Self {
+        let mut log = self.clone();
+        if let Some(control) = &mut log.control {
+            control.finish();
+        }
+        for target in &mut log.targets {
+            target.traffic.finish();
+            target.apply_control(log.control.as_ref(), Time::ZERO);
+        }
+        log
+    }
+
+    fn add_batch(&mut self, batch: &Batch) {
+        match SeriesId::of(batch, &self.header) {
+            Some(SeriesId::Target(id)) => {
+                let target = &mut self.targets[id.0];
+                target.traffic.add(batch);
+                target.apply_control(self.control.as_ref(), target.traffic.start_of(batch));
+            }
+            Some(SeriesId::Control) => {
+                let Some(control) = &mut self.control else { return };
+                control.add(batch);
+                for target in &mut self.targets {
+                    target.apply_control(Some(control), control.start_of(batch));
+                }
+            }
+            None => self.damaged_lines += 1,
+        }
+    }
+
+    fn begin_round(&mut self, at: Time, round: u32) {
+        self.runner.round = round;
+        for target in &mut self.targets {
+            target.wanted = None;
+        }
+        let rounds = self.header.setting.rounds;
+        if rounds > 1 {
+            self.timeline.add(at, Happening::RoundBegan { round, rounds });
+        }
+    }
+
+    fn begin_fault(&mut self, at: Time, start: &FaultStart) {
+        let steps = &self.runner.steps;
+        if !start.nodes.is_empty() && steps.last().is_some_and(|step| step.nodes != start.nodes) {
+            self.timeline.add(at, Happening::TurnBegan { kind: start.kind, nodes: start.nodes.clone() });
+        }
+        self.runner.faults.push(FaultLog {
+            at,
+            round: self.runner.round,
+            step: steps.len().saturating_sub(1),
+            start: start.clone(),
+            applied: None,
+            endpoints_before: self.targets.iter_mut().map(|target| target.begin_fault(start)).collect(),
+            waits: Vec::new(),
+        });
+    }
+
+    pub fn fault_ids(&self) -> impl DoubleEndedIterator<Item = FaultId> + use<> {
+        (0..self.runner.faults.len()).map(FaultId)
+    }
+
+    pub fn fault(&self, id: FaultId) -> &FaultLog {
+        &self.runner.faults[id.0]
+    }
+
+    /// When failures stop counting against a fault: as the next one begins, so those of the restore count too.
+    pub fn span_end(&self, id: FaultId) -> Time {
+        self.runner.faults.get(id.0 + 1).map_or(self.now, |next| next.at)
+    }
+
+    /// When the first undo after a fault began. Any undo may help a recovery along, whichever fault it belongs to.
+    pub fn undone_at(&self, id: FaultId) -> Option<Time> {
+        first_from(&self.runner.undos, self.fault(id).at)
+    }
+}
+
+impl TargetLog {
+    /// How long each of its requests may take.
+    pub fn timeout(&self) -> Duration {
+        Duration::try_from_secs_f64(self.info.probe.timeout_s).unwrap_or_default()
+    }
+
+    /// Brings the masks up to date, after either series has told of the time from `since` on.
+    fn apply_control(&mut self, control: Option<&Traffic>, since: Time) {
+        if let Some(control) = control {
+            self.traffic.mask_outages_of(control, self.timeout(), since);
+        }
+    }
+
+    /// Settles how many endpoints are wanted, and returns where they stand; `None` if they are not watched.
+    fn begin_fault(&mut self, start: &FaultStart) -> Option<EndpointsBefore> {
+        let ready = self.endpoints.ready_now()?;
+        let scaled_to = start.wanted.iter().find(|(scaled, _)| *scaled == self.id.0).map(|&(_, to)| to as usize);
+        let wanted = scaled_to.or(self.wanted).unwrap_or(ready);
+        self.wanted = Some(wanted);
+        let hit = self.endpoints.ready_endpoints().filter(|endpoint| start.hits(endpoint));
+        Some(EndpointsBefore {
+            wanted,
+            scaled: scaled_to.is_some(),
+            ready,
+            hit: hit.map(|endpoint| endpoint.id.clone()).collect(),
+            placement: self.endpoints.placement(),
+        })
+    }
+}
+
+/// The first of some ordered times that is not before `from`.
+pub fn first_from(times: &[Time], from: Time) -> Option<Time> {
+    times.get(times.partition_point(|&at| at < from)).copied()
+}

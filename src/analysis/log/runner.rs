@@ -1,0 +1,215 @@
+//! What the runner did: its steps, faults, changes and waits.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::timeline::{Happening, Timeline};
+use crate::analysis::result::{EndpointsByNode, StepResult};
+use crate::journal::{CommandRun, FaultStart, Record};
+use crate::model::{Change, Finding, StepOutcome, Stop, Time, Verdict};
+
+/// The runner's own records, folded. Every list is in order of time.
+#[derive(Clone, Default)]
+pub struct RunnerLog {
+    /// From 1.
+    pub round: u32,
+    pub steps: Vec<StepResult>,
+    pub faults: Vec<FaultLog>,
+    /// By id, which is the order in which they were made.
+    pub changes: BTreeMap<usize, LoggedChange>,
+    pub commands: Vec<CommandRun>,
+    pub waiting: Option<Waiting>,
+    /// When each undo began.
+    pub undos: Vec<Time>,
+    /// When a stop, or an early undo, cut the recoveries short.
+    pub early_ends: Vec<Time>,
+    /// When a wait for recovery ran out.
+    pub timeouts: Vec<Time>,
+    pub stopped: Option<Stop>,
+    /// The verdict in the journal's last record.
+    pub recorded: Option<Verdict>,
+    /// The audit's latest findings.
+    pub findings: Vec<Finding>,
+    pub not_checked: BTreeSet<String>,
+}
+
+/// One fault that has begun.
+#[derive(Clone)]
+pub struct FaultLog {
+    pub at: Time,
+    pub round: u32,
+    /// An index into the steps.
+    pub step: usize,
+    pub start: FaultStart,
+    pub applied: Option<Time>,
+    /// One for each target; `None` if its endpoints are not watched.
+    pub endpoints_before: Vec<Option<EndpointsBefore>>,
+    pub waits: Vec<EvictionWait>,
+}
+
+/// Where a target's endpoints stood when a fault began.
+#[derive(Clone)]
+pub struct EndpointsBefore {
+    pub wanted: usize,
+    /// This fault is the one that set `wanted`.
+    pub scaled: bool,
+    pub ready: usize,
+    /// The ids of the ready endpoints that the fault is aimed at.
+    pub hit: BTreeSet<String>,
+    pub placement: EndpointsByNode,
+}
+
+/// One pod's wait for a disruption budget.
+#[derive(Clone)]
+pub struct EvictionWait {
+    pub budget: String,
+    pub pod: String,
+    pub uid: String,
+    pub from: Time,
+    pub to: Option<Time>,
+}
+
+/// A wait that the runner has announced.
+#[derive(Clone)]
+pub struct Waiting {
+    pub what: String,
+    pub since: Time,
+    pub limit: Duration,
+}
+
+/// A change to the cluster, and how its undoing went.
+#[derive(Debug, Clone)]
+pub struct LoggedChange {
+    /// `None` if it is of a kind that this version does not know.
+    pub change: Option<Change>,
+    pub undone: bool,
+    pub detail: Option<String>,
+    /// The command that finishes a failed undo, if the runner gave one.
+    pub by_hand: Option<String>,
+}
+
+impl LoggedChange {
+    /// Whether it is still owed to the cluster.
+    pub fn is_outstanding(&self) -> bool {
+        !self.undone && self.change.as_ref().is_none_or(Change::is_reversible)
+    }
+}
+
+impl RunnerLog {
+    /// Takes in a record that concerns the runner alone, and ignores any other.
+    pub(super) fn add(&mut self, at: Time, record: &Record, timeline: &mut Timeline) {
+        match record {
+            Record::StepBegan { kind, nodes, detail, .. } => {
+                self.waiting = None;
+                self.steps.push(StepResult {
+                    kind: *kind,
+                    round: self.round,
+                    nodes: nodes.clone(),
+                    subject: detail.clone(),
+                    start_s: at.seconds(),
+                    end_s: at.seconds(),
+                    outcome: StepOutcome::Unknown,
+                    detail: None,
+                });
+                let number = self.steps.len();
+                timeline.add(
+                    at,
+                    Happening::StepBegan { number, kind: *kind, nodes: nodes.clone(), subject: detail.clone() },
+                );
+            }
+            Record::StepEnded { outcome, detail, .. } => {
+                self.waiting = None;
+                let Some(step) = self.steps.last_mut() else { return };
+                step.end_s = at.seconds();
+                step.outcome = *outcome;
+                step.detail.clone_from(detail);
+                self.end_waits(at, |_| true);
+                timeline.add(at, Happening::StepEnded { number: self.steps.len(), outcome: *outcome });
+            }
+            Record::FaultApplied => {
+                if let Some(fault) = self.faults.last_mut() {
+                    fault.applied = Some(at);
+                }
+            }
+            Record::Blocked { pod, uid, budget, .. } => {
+                let Some(fault) = self.faults.last_mut() else { return };
+                fault.waits.push(EvictionWait {
+                    budget: budget.clone(),
+                    pod: pod.clone(),
+                    uid: uid.clone(),
+                    from: at,
+                    to: None,
+                });
+                timeline.add(at, Happening::EvictionBlocked { pod: pod.clone(), budget: budget.clone() });
+            }
+            Record::Evicted { pod, uid, .. } => {
+                self.end_waits(at, |wait| wait.uid == *uid);
+                timeline.add(at, Happening::Evicted { pod: pod.clone() });
+            }
+            Record::Command(run) => {
+                self.commands.push(run.clone());
+                let (command, status) = (run.command.clone(), run.status.clone());
+                timeline.add(at, Happening::CommandEnded { command, undo: run.undo, status });
+            }
+            Record::Changing { id, change, .. } => self.add_change(*id, Some(change.clone())),
+            Record::UnknownChange { id, .. } => self.add_change(*id, None),
+            Record::Undoing { id, early, .. } => {
+                self.waiting = None;
+                self.undos.push(at);
+                if *early {
+                    self.early_ends.push(at);
+                }
+                if let Some(change) = self.changes.get(id) {
+                    timeline.add(at, Happening::UndoBegan(Box::new(change.clone())));
+                }
+            }
+            Record::Undone { id, ok, detail, by_hand, .. } => {
+                let Some(change) = self.changes.get_mut(id) else { return };
+                change.undone = *ok;
+                change.detail.clone_from(detail);
+                if by_hand.is_some() {
+                    change.by_hand.clone_from(by_hand);
+                }
+                timeline.add(at, Happening::UndoEnded(Box::new(change.clone())));
+            }
+            Record::Waiting { what, limit, .. } => {
+                self.waiting = Some(Waiting { what: what.clone(), since: at, limit: *limit });
+                timeline.add(at, Happening::Waiting { what: what.clone() });
+            }
+            Record::RecoveryTimedOut => {
+                self.timeouts.push(at);
+                timeline.add(at, Happening::RecoveryTimedOut);
+            }
+            Record::Stopped(stop) => {
+                self.waiting = None;
+                if self.stopped.is_none() {
+                    self.early_ends.push(at);
+                    self.stopped = Some(stop.clone());
+                    timeline.add(at, Happening::Stopping { detail: stop.detail.clone() });
+                }
+            }
+            Record::Findings { findings, not_checked, .. } => {
+                for finding in findings {
+                    self.findings.retain(|known| (&known.rule, &known.object) != (&finding.rule, &finding.object));
+                }
+                self.findings.extend_from_slice(findings);
+                self.not_checked.extend(not_checked.iter().cloned());
+            }
+            Record::Note { text, .. } => timeline.add(at, Happening::Note { text: text.clone() }),
+            Record::End { verdict, .. } => self.recorded = Some(*verdict),
+            _ => {}
+        }
+    }
+
+    fn add_change(&mut self, id: usize, change: Option<Change>) {
+        self.changes.insert(id, LoggedChange { change, undone: false, detail: None, by_hand: None });
+    }
+
+    /// Ends the chosen waits of the latest fault, unless they have ended already.
+    fn end_waits(&mut self, at: Time, is_chosen: impl Fn(&EvictionWait) -> bool) {
+        let Some(fault) = self.faults.last_mut() else { return };
+        for wait in fault.waits.iter_mut().filter(|wait| wait.to.is_none() && is_chosen(wait)) {
+            wait.to = Some(at);
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! What happened in a run, in order.
+
+use super::LoggedChange;
+use crate::model::{StepKind, StepOutcome, Time};
+
+/// The happenings of a run, each with its time.
+#[derive(Debug, Clone, Default)]
+pub struct Timeline(pub Vec<(Time, Happening)>);
+
+impl Timeline {
+    pub(super) fn add(&mut self, at: Time, happening: Happening) {
+        self.0.push((at, happening));
+    }
+}
+
+/// One thing that is worth a line of the timeline. Targets, pods and nodes are given by name.
+#[derive(Debug, Clone)]
+pub enum Happening {
+    EndpointFlipped {
+        target: String,
+        pod: String,
+        ready: bool,
+    },
+    WatchLost {
+        target: String,
+    },
+    WatchResumed {
+        target: String,
+    },
+    PodReached {
+        stage: PodStage,
+        pod: String,
+        node: Option<String>,
+    },
+    PodHeldUp {
+        pod: String,
+        trouble: String,
+    },
+    PodGone {
+        pod: String,
+    },
+    Node {
+        node: String,
+        change: NodeChange,
+    },
+    RoundBegan {
+        round: u32,
+        rounds: u32,
+    },
+    /// Steps are numbered from 1, over all rounds.
+    StepBegan {
+        number: usize,
+        kind: StepKind,
+        nodes: Vec<String>,
+        subject: String,
+    },
+    StepEnded {
+        number: usize,
+        outcome: StepOutcome,
+    },
+    /// A step that takes its nodes in turn has come to these.
+    TurnBegan {
+        kind: StepKind,
+        nodes: Vec<String>,
+    },
+    EvictionBlocked {
+        pod: String,
+        budget: String,
+    },
+    Evicted {
+        pod: String,
+    },
+    CommandEnded {
+        command: Vec<String>,
+        undo: bool,
+        status: String,
+    },
+    UndoBegan(Box<LoggedChange>),
+    UndoEnded(Box<LoggedChange>),
+    Waiting {
+        what: String,
+    },
+    RecoveryTimedOut,
+    Stopping {
+        detail: String,
+    },
+    Note {
+        text: String,
+    },
+}
+
+/// A stage of a pod's life that the timeline tells of.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum PodStage {
+    Scheduled,
+    Terminating,
+    Stopped,
+}
+
+/// What became of a node.
+#[derive(Debug, Clone, Copy)]
+pub enum NodeChange {
+    Cordoned,
+    Uncordoned,
+    Ready,
+    NotReady,
+    Tainted,
+    Untainted,
+    Gone,
+}

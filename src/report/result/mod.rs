@@ -1,0 +1,113 @@
+//! Puts an analysis into words: the sentences that `result.json` stores, and that every report quotes.
+
+mod breakdown;
+mod changes;
+mod doubts;
+mod findings;
+mod objectives;
+mod obstacles;
+pub(super) mod timeline;
+mod tuning;
+
+use crate::analysis::breakdown::RecoveryPhases;
+use crate::analysis::conclusion::{Conclusion, TargetConclusion};
+use crate::analysis::obstacles::Obstacle;
+use crate::analysis::result::{Blind, ChartData, Convergence, RunResult, TargetResult};
+use crate::analysis::traffic::TrafficSummary;
+use crate::journal::{FORMAT, TargetInfo};
+use crate::report::words::blind_cause;
+
+/// A run's result.
+pub fn result(conclusion: Conclusion) -> RunResult {
+    let doubts = conclusion.doubts.iter().map(|doubt| doubts::sentence(&conclusion, doubt)).collect();
+    let objectives = conclusion.rulings.iter().map(|ruling| objectives::result(&conclusion, ruling)).collect();
+    let findings = findings::of(&conclusion);
+    let timeline = timeline::of(&conclusion);
+    let header = conclusion.header;
+    let (changes, irreversible) = changes::results(&conclusion.changes, &header.setting);
+    let targets = header.targets.into_iter().zip(conclusion.targets);
+    RunResult {
+        format: FORMAT,
+        playbook: header.playbook,
+        hypothesis: header.hypothesis,
+        started_at: header.started_at,
+        duration_s: conclusion.duration_s,
+        verdict: conclusion.verdict,
+        complete: conclusion.complete,
+        restored: !conclusion.changes.iter().any(|change| change.is_outstanding()),
+        stopped: conclusion.stopped,
+        doubts,
+        targets: targets.map(|(info, drawn)| target(info, drawn, &header.setting.kubernetes)).collect(),
+        setting: header.setting,
+        steps: conclusion.steps,
+        faults: conclusion.faults,
+        objectives,
+        rounds: conclusion.rounds,
+        findings,
+        not_checked: conclusion.not_checked,
+        changes,
+        irreversible,
+        nodes: conclusion.nodes,
+        commands: conclusion.commands,
+        timeline,
+    }
+}
+
+/// The result of a series of requests alone, with no name and nothing of a cluster.
+pub fn traffic_result(traffic: TrafficSummary) -> TargetResult {
+    let blind = traffic.blind.iter().map(|stretch| Blind {
+        start_s: stretch.start_s,
+        duration_s: stretch.duration_s,
+        cause: blind_cause(stretch.cause).to_owned(),
+    });
+    TargetResult {
+        rate: traffic.rate,
+        sent: traffic.tally.sent(),
+        failed: traffic.tally.failed,
+        unmeasured: traffic.tally.unmeasured,
+        availability: traffic.tally.availability(),
+        errors: traffic.tally.errors,
+        latency_ms: traffic.latency_ms,
+        lateness_ms: traffic.lateness_ms,
+        gaps: traffic.gaps,
+        blind: blind.collect(),
+        series: ChartData { buckets: traffic.buckets, ready: Vec::new() },
+        ..TargetResult::default()
+    }
+}
+
+fn target(info: TargetInfo, drawn: TargetConclusion, kubernetes: &str) -> TargetResult {
+    let mut result = TargetResult {
+        name: info.name,
+        service: info.service,
+        probe: Some(info.probe),
+        workloads: info.workloads,
+        convergence: drawn.convergence.into_iter().map(|typed| convergence(typed, kubernetes)).collect(),
+        windows: drawn.windows,
+        backends: drawn.backends,
+        placement_after: drawn.placement_after,
+        ..traffic_result(drawn.traffic)
+    };
+    result.series.ready = drawn.ready;
+    result
+}
+
+fn convergence(typed: Convergence<Obstacle, RecoveryPhases>, kubernetes: &str) -> Convergence {
+    Convergence {
+        step: typed.step,
+        fault: typed.fault,
+        nodes: typed.nodes,
+        wanted: typed.wanted,
+        ready_before: typed.ready_before,
+        affected: typed.affected,
+        ready_min: typed.ready_min,
+        withdrawn_s: typed.withdrawn_s,
+        restored_s: typed.restored_s,
+        assisted: typed.assisted,
+        reason: typed.reason,
+        obstacles: obstacles::sentences(&typed.obstacles),
+        placement_before: typed.placement_before,
+        prediction: typed.prediction,
+        breakdown: typed.breakdown.and_then(|phases| breakdown::result(&phases, kubernetes)),
+    }
+}

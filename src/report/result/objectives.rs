@@ -1,0 +1,91 @@
+//! An objective's limit and what was observed, in words and as numbers.
+
+use crate::analysis::conclusion::Conclusion;
+use crate::analysis::objectives::{Observation, Ruling};
+use crate::analysis::result::ObjectiveResult;
+use crate::model::{Limit, Objective};
+use crate::report::words::share;
+use crate::text::{self, percent};
+
+pub fn result(conclusion: &Conclusion, ruling: &Ruling) -> ObjectiveResult {
+    ObjectiveResult {
+        target: conclusion.header.targets[ruling.target.0].name.clone(),
+        step: conclusion.faults[ruling.fault.0].step,
+        fault: ruling.fault.0,
+        objective: ruling.objective,
+        limit: limit(ruling),
+        observed: observed(ruling),
+        limit_value: limit_value(ruling),
+        observed_value: observed_value(ruling.observed),
+        met: ruling.met,
+    }
+}
+
+fn limit(ruling: &Ruling) -> String {
+    match (ruling.limit, ruling.wanted) {
+        (Limit::Fixed, None) => "none fails".into(),
+        (Limit::Fixed, Some(wanted)) => format!("{wanted} ready again"),
+        (Limit::Time(time), None) => format!("at most {}", text::seconds(time.as_secs_f64())),
+        (Limit::Time(time), Some(wanted)) => {
+            format!("{wanted} ready again within {}", text::seconds(time.as_secs_f64()))
+        }
+        (Limit::Share(share), _) => format!("at least {}", percent(share)),
+    }
+}
+
+fn observed(ruling: &Ruling) -> String {
+    let time = |seconds| beside(seconds, ruling.limit);
+    match ruling.observed {
+        Observation::NotMeasured => "not measured".into(),
+        Observation::Failures { failed, sent } => format!("{} failed", share(failed, sent)),
+        Observation::NoGap => "no gap".into(),
+        Observation::LongestGap { seconds } => time(seconds),
+        Observation::Availability { share: available, failed, sent } => {
+            format!("{} ({} failed)", percent(available), share(failed, sent))
+        }
+        Observation::P99 { millis } => format!("{millis:.1} ms"),
+        Observation::NoSuccess => "no request succeeded".into(),
+        Observation::Restored { after_s, assisted: false } => time(after_s),
+        Observation::Restored { after_s, assisted: true } => format!("{}, only after the undo", time(after_s)),
+        Observation::NotRestored { waited_s } => format!("not restored after {}", text::seconds(waited_s)),
+        Observation::Superseded { waited_s } => format!("not yet when the next fault came, after {}", time(waited_s)),
+        Observation::UndoneFirst => "the fault was undone first".into(),
+        Observation::WatchLost => "not seen: the watch was lost".into(),
+        Observation::RecordEnded => "not seen: the record ends first".into(),
+    }
+}
+
+/// A time, with more digits where rounding would make it read the same as its limit.
+fn beside(seconds: f64, limit: Limit) -> String {
+    let rounded = text::seconds(seconds);
+    match limit {
+        Limit::Time(limit) if rounded == text::seconds(limit.as_secs_f64()) => format!("{seconds:.3} s"),
+        _ => rounded,
+    }
+}
+
+fn limit_value(ruling: &Ruling) -> Option<f64> {
+    match ruling.limit {
+        Limit::Fixed => (ruling.objective == Objective::NoFailedRequest).then_some(0.0),
+        Limit::Time(time) => Some(time.as_secs_f64()),
+        Limit::Share(share) => Some(share),
+    }
+}
+
+fn observed_value(observed: Observation) -> Option<f64> {
+    match observed {
+        Observation::Failures { failed, .. } => Some(failed as f64),
+        Observation::NoGap => Some(0.0),
+        Observation::LongestGap { seconds } => Some(seconds),
+        Observation::Availability { share, .. } => Some(share),
+        Observation::P99 { millis } => Some((millis * 1e3).round() / 1e6),
+        Observation::Restored { after_s, .. } => Some(after_s),
+        Observation::NotMeasured
+        | Observation::NoSuccess
+        | Observation::NotRestored { .. }
+        | Observation::Superseded { .. }
+        | Observation::UndoneFirst
+        | Observation::WatchLost
+        | Observation::RecordEnded => None,
+    }
+}

@@ -7,6 +7,7 @@ use crate::analysis::compare::{ComparisonVerdict, compare};
 use crate::terminal::exit::{Exit, Failure};
 use crate::{report, runs};
 
+/// The arguments of `gameday compare`.
 #[derive(clap::Args)]
 #[command(after_help = "Exit codes: 0 better or no real difference, 1 worse, 5 not comparable, 2 bad input.")]
 pub struct Args {

@@ -9,6 +9,7 @@ use crate::report::Document;
 use crate::runs;
 use crate::terminal::exit::Failure;
 
+/// The flags that say how and where the output goes.
 #[derive(clap::Args)]
 pub struct Output {
     /// What to print
@@ -22,6 +23,7 @@ pub struct Output {
     out: Option<PathBuf>,
 }
 
+/// The forms in which a comparison or a history is printed.
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
     /// For a terminal

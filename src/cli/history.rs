@@ -8,6 +8,7 @@ use crate::analysis::history::history;
 use crate::terminal::exit::{Exit, Failure};
 use crate::{report, runs};
 
+/// The arguments of `gameday history`.
 #[derive(clap::Args)]
 pub struct Args {
     /// A folder of run folders

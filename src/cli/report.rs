@@ -11,6 +11,7 @@ use crate::{report, runs};
 #[command(
     after_help = "Exits 0 whatever the run's verdict. Files that a killed run left unwritten are added to its folder."
 )]
+/// The arguments of `gameday report`.
 pub struct Args {
     /// The run's folder, or its journal
     run: PathBuf,
@@ -19,6 +20,7 @@ pub struct Args {
     format: Format,
 }
 
+/// The forms in which a run's report is printed.
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
     /// The whole report, which refers to the charts in the run's folder

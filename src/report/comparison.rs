@@ -82,7 +82,9 @@ fn comparison_headline(before: &RunResult, after: &RunResult, comparison: &Compa
         _ => (Vec::new(), Vec::new()),
     };
     let mut text = main.join(", and ");
-    if let Some(against) = against.first().filter(|_| comparison.verdict != ComparisonVerdict::NotComparable) {
+    if let Some(against) = against.first()
+        && comparison.verdict != ComparisonVerdict::NotComparable
+    {
         text += &format!(", although {against}");
     }
     let text = match comparison.verdict {
@@ -192,14 +194,17 @@ fn changes(before: &RunResult, after: &RunResult, comparison: &Comparison) -> Ve
 
 /// The item of a list that a setting came or went with, such as a whole spread constraint.
 fn whole_item(change: &ConfigChange) -> Option<(&str, bool)> {
-    let end = change.setting.rfind("].").filter(|_| change.before.is_none() || change.after.is_none())?;
+    if change.before.is_some() && change.after.is_some() {
+        return None;
+    }
+    let end = change.setting.rfind("].")?;
     Some((&change.setting[..=end], change.before.is_none()))
 }
 
 /// One setting, or the fields of one item.
 fn change_row(changes: &[&ConfigChange]) -> Vec<Text> {
     let first = changes[0];
-    let item = whole_item(first).filter(|_| changes.len() > 1).map(|(item, _)| item);
+    let item = if changes.len() > 1 { whole_item(first).map(|(item, _)| item) } else { None };
     let side = |value: fn(&ConfigChange) -> &Option<String>| {
         let field = |change: &&ConfigChange| {
             let value = clipped(value(change).as_ref()?, 300);

@@ -145,3 +145,10 @@ fn a_fault_that_names_pods_and_no_node_affects_its_victims_alone() {
     let bystander = Script::new().take_pods(10.0, &["other"]).flip(11.0, "d", "n2", true);
     assert_eq!(last(bystander.end(20.0)).reason, Some(Unconverged::NotAffected));
 }
+
+#[test]
+fn a_death_that_was_never_detected_gives_the_advice_on_detection_once() {
+    let breakdown = last(Script::new().fault(10.0, StepKind::Kill, "n1").end(20.0)).breakdown.unwrap();
+    assert_eq!(breakdown.longest, "detection (unfinished)");
+    assert_eq!(breakdown.advice.concat().matches("taken off the grace period").count(), 1);
+}

@@ -193,3 +193,10 @@ fn a_batch_of_no_known_series_is_damage_and_not_the_control() {
     assert_eq!(analysis.final_verdict(), Verdict::Fail);
     assert!(analysis.conclusion().doubts.iter().any(|doubt| doubt.kind == DoubtKind::DamagedJournal { lines: 1 }));
 }
+
+#[test]
+fn a_report_says_how_to_go_on_from_a_change_of_an_unknown_kind() {
+    let result = Script::recovered().at(10.0, Record::UnknownChange { id: 0, change: "novel".into() }).end(20.0);
+    let summary = crate::report::terminal(&result);
+    assert!(summary.contains("only a later gameday can") && summary.contains("gameday restore"), "{summary}");
+}

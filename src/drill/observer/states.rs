@@ -64,3 +64,17 @@ pub fn event(event: &Event) -> ClusterEvent {
         warning: event.is_warning(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_event_is_recorded_with_no_uid_but_a_pods() {
+        let recorded = |kind| {
+            let about = serde_json::json!({"involvedObject": {"kind": kind, "uid": "u1"}});
+            event(&serde_json::from_value(about).unwrap()).uid
+        };
+        assert_eq!(["Pod", "Service", "Deployment"].map(recorded), ["u1", "", ""]);
+    }
+}

@@ -161,7 +161,9 @@ impl Batch {
                     break;
                 }
                 // A later version's letter is skipped like `_`, so its slots end up unmeasured.
-                if let Some(outcome) = Outcome::from_letter(letter).filter(|_| start < end) {
+                if start < end
+                    && let Some(outcome) = Outcome::from_letter(letter)
+                {
                     runs.push(SlotRun { start, end, outcome, delay_ms });
                 }
                 (start, delay_ms) = (end, 0);

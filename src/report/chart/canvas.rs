@@ -21,6 +21,7 @@ pub const OK: Ink = Ink("ok", "#b9d8f2", "#1d4468");
 pub const FAILED: Ink = Ink("failed", "#c44100", "#ff8f57");
 const INKS: [Ink; 7] = [PAPER, TEXT, FAINT, RULE, LINE, OK, FAILED];
 
+/// How a shape is filled or stroked.
 #[derive(Clone, Copy)]
 pub enum Paint {
     Solid(Ink),
@@ -35,6 +36,7 @@ pub enum Paint {
     Bold(Ink),
 }
 
+/// The part of a label that lies at its position.
 #[derive(Clone, Copy)]
 pub enum Anchor {
     Start,
@@ -42,6 +44,7 @@ pub enum Anchor {
     End,
 }
 
+/// An SVG that is being drawn.
 pub struct Canvas {
     /// The file's name, less its extension. It also keeps ids apart when charts share a page.
     name: String,

@@ -43,7 +43,7 @@ impl Scale {
     }
 
     fn origin(&self, result: &RunResult) -> f64 {
-        result.faults.first().filter(|_| self.aligned).map_or(0.0, |fault| fault.start_s)
+        if self.aligned { result.faults.first().map_or(0.0, |fault| fault.start_s) } else { 0.0 }
     }
 }
 
@@ -68,6 +68,7 @@ pub fn target(name: String, title: &str, result: &RunResult, target: &TargetResu
     Some(drawing.canvas.finish(drawing.bottom + 50.0, format!("{title}: a chart over time, with {gaps}")))
 }
 
+/// One target's chart, as it is drawn panel by panel.
 struct Drawing<'a> {
     canvas: Canvas,
     result: &'a RunResult,

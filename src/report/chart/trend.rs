@@ -11,6 +11,7 @@ use crate::text::{clipped, count};
 const PANEL: f64 = 84.0;
 const TOPS: [f64; 2] = [84.0, 226.0];
 
+/// One run in a trend's chart.
 pub struct TrendPoint {
     pub date: String,
     /// The longest gap and the slowest recovery: seconds if there are any, and the figure in words.

@@ -8,6 +8,7 @@ pub use html::escape;
 
 use crate::text::count;
 
+/// A report's content, apart from the format that it is printed in.
 pub struct Document {
     pub(super) title: String,
     pub(super) blocks: Vec<Block>,
@@ -41,6 +42,7 @@ impl Document {
     }
 }
 
+/// One part of a document, such as a heading, a paragraph or a table.
 pub enum Block {
     /// A verdict or a warning, which the eye should find first.
     Banner(Tone, String, Text),
@@ -65,12 +67,14 @@ impl Block {
     }
 }
 
+/// A drawn chart, with the name of its file.
 pub struct Chart {
     pub file: String,
     pub description: String,
     pub svg: String,
 }
 
+/// Rows of text under their column headings.
 #[derive(Clone)]
 pub struct Table {
     pub columns: Vec<&'static str>,
@@ -102,6 +106,7 @@ impl Table {
     }
 }
 
+/// How a status should strike the reader.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Tone {
     Good,
@@ -122,9 +127,11 @@ impl Tone {
     }
 }
 
+/// A line of text made of styled spans.
 #[derive(Clone, Default)]
 pub struct Text(Vec<Span>);
 
+/// A piece of text in one style.
 #[derive(Clone)]
 enum Span {
     Plain(String),

@@ -1,7 +1,6 @@
 //! Keys that can be written in two forms. Serde's untagged enums forget why each form failed, so these choose by shape.
 
 use std::fmt;
-use std::marker::PhantomData;
 
 use schemars::JsonSchema;
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer, StrDeserializer};
@@ -32,52 +31,31 @@ impl<T> OneOrMore<T> {
     }
 }
 
-/// A type whose form depends on the shape of what is written.
-trait Shaped<'de>: Sized {
-    fn read<D: Deserializer<'de>>(shape: Shape, content: D) -> Result<Self, D::Error>;
-}
-
-/// The three things that a YAML value can be.
-enum Shape {
-    Text,
-    List,
-    Map,
-}
-
-impl<'de, Short: Deserialize<'de>, Keyed: Deserialize<'de>> Shaped<'de> for Either<Short, Keyed> {
-    fn read<D: Deserializer<'de>>(shape: Shape, content: D) -> Result<Self, D::Error> {
-        match shape {
-            Shape::Text | Shape::List => Short::deserialize(content).map(Self::Short),
-            Shape::Map => Keyed::deserialize(content).map(Self::Keyed),
-        }
-    }
-}
-
-impl<'de, T: Deserialize<'de>> Shaped<'de> for OneOrMore<T> {
-    fn read<D: Deserializer<'de>>(shape: Shape, content: D) -> Result<Self, D::Error> {
-        match shape {
-            Shape::Text | Shape::Map => T::deserialize(content).map(Self::One),
-            Shape::List => Vec::deserialize(content).map(Self::More),
-        }
-    }
-}
-
 impl<'de, Short: Deserialize<'de>, Keyed: Deserialize<'de>> Deserialize<'de> for Either<Short, Keyed> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(ByShape(PhantomData))
+        deserializer.deserialize_any(ByShape { text: Self::Short, list: Self::Short, map: Self::Keyed })
     }
 }
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for OneOrMore<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(ByShape(PhantomData))
+        deserializer.deserialize_any(ByShape { text: Self::One, list: Self::More, map: Self::One })
     }
 }
 
-/// Tells a `Shaped` type which shape it has got.
-struct ByShape<T>(PhantomData<T>);
+/// Reads a value with the constructor for its shape.
+struct ByShape<Text, List, Map, T> {
+    text: fn(Text) -> T,
+    list: fn(List) -> T,
+    map: fn(Map) -> T,
+}
 
-impl<'de, T: Shaped<'de>> Visitor<'de> for ByShape<T> {
+impl<'de, Text, List, Map, T> Visitor<'de> for ByShape<Text, List, Map, T>
+where
+    Text: Deserialize<'de>,
+    List: Deserialize<'de>,
+    Map: Deserialize<'de>,
+{
     type Value = T;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -85,14 +63,14 @@ impl<'de, T: Shaped<'de>> Visitor<'de> for ByShape<T> {
     }
 
     fn visit_str<E: Error>(self, text: &str) -> Result<T, E> {
-        T::read(Shape::Text, StrDeserializer::new(text))
+        Text::deserialize(StrDeserializer::new(text)).map(self.text)
     }
 
     fn visit_seq<A: de::SeqAccess<'de>>(self, items: A) -> Result<T, A::Error> {
-        T::read(Shape::List, SeqAccessDeserializer::new(items))
+        List::deserialize(SeqAccessDeserializer::new(items)).map(self.list)
     }
 
     fn visit_map<A: de::MapAccess<'de>>(self, entries: A) -> Result<T, A::Error> {
-        T::read(Shape::Map, MapAccessDeserializer::new(entries))
+        Map::deserialize(MapAccessDeserializer::new(entries)).map(self.map)
     }
 }

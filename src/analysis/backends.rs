@@ -5,12 +5,23 @@ use std::time::Duration;
 use super::log::endpoints::ROUTING_LAG;
 use super::log::{RunLog, TargetLog};
 use super::result::Backends;
+use super::traffic::Traffic;
 use crate::model::{Connections, Time};
 
 /// Standard deviations of chance; an even spread passes this about once in three million times.
 const BEYOND_CHANCE: f64 = 5.0;
 /// A large sample shows tiny differences. They matter once shares vary by this fraction of the mean.
 const NOTICEABLE: f64 = 0.25;
+
+/// Who served the requests, where nothing is known of the endpoints; `None` if no answer named its backend.
+pub fn of_traffic(traffic: &Traffic) -> Option<Backends> {
+    let served = traffic.backends(Time::ZERO, Time::MAX);
+    let busiest = *served.values().max()?;
+    let sample = served.values().sum();
+    let serving = served.len();
+    let busiest_ratio = busiest as f64 * serving as f64 / sample as f64;
+    Some(Backends { served, end_s: traffic.horizon().seconds(), serving, sample, busiest_ratio, ..Backends::default() })
+}
 
 /// Who served a target's requests; `None` if no answer named its backend.
 pub fn of(log: &RunLog, target: &TargetLog) -> Option<Backends> {

@@ -3,7 +3,7 @@
 //! [`log`] folds the entries. Every other module is a query over that log: `live` for a run in progress, and
 //! `conclusion`, with those that it calls, for the whole. `compare` and `history` work on results.
 
-mod backends;
+pub mod backends;
 pub mod breakdown;
 pub mod causes;
 pub mod compare;

@@ -14,6 +14,7 @@ mod history;
 mod junit;
 pub mod live;
 mod plan;
+pub mod probe;
 mod result;
 mod run;
 mod terminal;

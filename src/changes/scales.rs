@@ -35,8 +35,8 @@ impl ScaleSeries {
         leads_up
     }
 
-    /// One attempt at the undo. `fencer` is a name that no earlier undo has used.
-    pub async fn undo(&self, cluster: &Cluster, fencer: &str) -> Result<Undone, ApiError> {
+    /// One attempt at the undo.
+    pub async fn undo(&self, cluster: &Cluster) -> Result<Undone, ApiError> {
         let seen = match workloads::read_scale(cluster, &self.workload).await {
             Err(error) if error.is(404) => return Ok(Undone::WorkloadGone),
             seen => seen?,
@@ -44,7 +44,8 @@ impl ScaleSeries {
         let may_yet_arrive = self.in_doubt && seen.replicas == self.before_last;
         if seen.replicas == self.original {
             if may_yet_arrive {
-                seen.fence(cluster, fencer).await?;
+                // A new name for each attempt: an earlier one may have arrived, and its name would change nothing.
+                seen.fence(cluster, &format!("gameday-fence-{:08x}", fastrand::u32(..))).await?;
             }
         } else if seen.replicas == self.last || may_yet_arrive {
             seen.set(cluster, self.original).await?;

@@ -155,8 +155,7 @@ impl Undoer<'_> {
             group.extend(earlier.remove(index));
         }
         group.iter().for_each(|owed| self.host.began(owed));
-        let fencer = format!("gameday-fence-{:08x}", fastrand::u32(..));
-        let outcome = retry(self.patience, || series.undo(self.cluster, &fencer)).await.map_err(NotUndone::from);
+        let outcome = retry(self.patience, || series.undo(self.cluster)).await.map_err(NotUndone::from);
         // Whatever kept this count from being put back holds for the counts before it too.
         while outcome != Ok(Undone::Reversed)
             && let Some((index, _)) = last_scale_of(&workload, earlier)

@@ -24,7 +24,9 @@ pub async fn keep_time(playbook: Playbook, recorder: Recorder, switch: StopSwitc
             let detail = format!("the run reached abort.max_duration, {}", text::seconds(limit.as_secs_f64()));
             switch.stop(StopCause::MaxDuration, detail);
         }
-        if closes.is_some_and(|closes| Utc::now() >= closes) {
+        // The run's clock stands still while a laptop sleeps, and the wall clock can be set back.
+        let now = Utc::now().max(recorder.header.started_at + (recorder.clock.now() - Time::ZERO));
+        if closes.is_some_and(|closes| now >= closes) {
             switch.stop(StopCause::WindowClosed, "safety.window closed");
         }
         if let Some(error) = recorder.journal.failure() {

@@ -1,5 +1,6 @@
-//! Tests of the binary that need no root and no cluster.
+//! Tests of the binary that need no root and no real cluster.
 mod audit;
+mod drill;
 mod in_cluster;
 mod newcomer;
 mod playbooks;

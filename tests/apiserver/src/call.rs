@@ -93,6 +93,11 @@ impl Call {
         self.method != Method::GET && !matches!(self.key.resource.as_str(), "" | "selfsubjectaccessreviews")
     }
 
+    /// Whether it is a server-side apply, which only `scale` understands here.
+    pub(crate) fn is_apply(&self) -> bool {
+        self.headers.get(header::CONTENT_TYPE).is_some_and(|kind| kind == "application/apply-patch+yaml")
+    }
+
     /// Who `managedFields` will name: the User-Agent, up to its version.
     pub(crate) fn manager(&self) -> &str {
         let agent = self.headers.get(header::USER_AGENT).and_then(|agent| agent.to_str().ok());

@@ -1,19 +1,23 @@
 //! Scaling and eviction.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use crate::call::{Call, Reply};
 use crate::controllers::{is_ready, is_terminating, terminate};
 use crate::rest::{check_preconditions, find, write};
 use crate::selector::has_labels;
-use crate::store::{Store, number};
+use crate::store::{Object, Store, items, number};
 
 /// Reads or writes a workload's `scale`, which shares the workload's version and can change only its replicas.
 pub fn scale(store: &mut Store, call: &Call) -> Result<Reply, Reply> {
     let mut workload = find(store, &call.key)?;
     if call.is_write() {
         check_preconditions(&workload, &call.body["metadata"])?;
-        if let Some(replicas) = call.body["spec"].get("replicas") {
+        if call.is_apply() {
+            workload = share_replicas(store, &workload, call)?;
+        } else if let Some(replicas) = call.body["spec"].get("replicas") {
             let mut value = workload.value.clone();
             value["spec"]["replicas"] = json!(number(replicas));
             workload = write(store, &call.key, value, call.manager());
@@ -24,6 +28,22 @@ pub fn scale(store: &mut Store, call: &Call) -> Result<Reply, Reply> {
     let metadata: Value = metadata.into_iter().map(|key| (key, workload.value["metadata"][key].clone())).collect();
     let spec = if replicas == 0 { json!({}) } else { json!({"replicas": replicas}) };
     Ok(Reply::ok(json!({"apiVersion": "autoscaling/v1", "kind": "Scale", "metadata": metadata, "spec": spec})))
+}
+
+/// A server-side apply of the count that a workload has already makes its manager one more of the field's owners.
+fn share_replicas(store: &mut Store, workload: &Object, call: &Call) -> Result<Arc<Object>, Reply> {
+    if call.body["spec"]["replicas"] != workload.value["spec"]["replicas"] {
+        return Err(Reply::failure(409, "Apply failed with 1 conflict: .spec.replicas"));
+    }
+    let mut value = workload.value.clone();
+    let mut entries = items(&value["metadata"]["managedFields"]).to_vec();
+    let manager = call.parameter("fieldManager");
+    if entries.iter().all(|entry| entry["manager"] != manager) {
+        let fields = json!({"f:spec": {"f:replicas": {}}});
+        entries.push(json!({"manager": manager, "operation": "Apply", "time": store.timestamp(), "fieldsV1": fields}));
+    }
+    value["metadata"]["managedFields"] = json!(entries);
+    Ok(store.put(&workload.key, value))
 }
 
 /// Starts a pod's termination, unless it is ready and its budget has no room.

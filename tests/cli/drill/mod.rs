@@ -1,0 +1,11 @@
+//! Drills by the real binary against the scripted API server, for what only a process has: signals, exit codes, files,
+//! a terminal and an environment. They run in real time, so each waits for events and none judges a duration.
+
+mod credentials;
+mod endings;
+mod guards;
+mod harness;
+mod prompt;
+mod restore;
+mod secrets;
+mod webhooks;

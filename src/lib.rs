@@ -32,3 +32,6 @@ pub mod report;
 pub mod runs;
 pub mod terminal;
 pub mod text;
+
+#[cfg(test)]
+mod tests;

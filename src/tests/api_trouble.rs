@@ -1,0 +1,88 @@
+//! Trouble with the API server is waited out, and is never taken for an outage.
+
+use std::collections::HashMap;
+
+use apiserver::Fate;
+use tokio::time::sleep;
+
+use super::harness::{World, not_undone, seconds, stop_cause};
+use crate::analysis::result::Unconverged;
+use crate::journal::Record;
+use crate::model::{StepOutcome, StopCause};
+use crate::terminal::exit::Exit;
+
+const EXPIRED: &str = "{\"type\": \"ERROR\", \"object\": {\"kind\": \"Status\", \"code\": 410}}\n";
+
+fn take_away(world: &World) {
+    world.spoil(|_| true, Fate::Reset);
+    world.server.cut_watches();
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_api_server_that_goes_away_in_mid_drain_is_waited_for_and_the_unwatched_time_gives_no_figure() {
+    let world = World::with_budget(3);
+    let runner = world.start("");
+    runner.blocked().await;
+    take_away(&world);
+    world.server.delete("poddisruptionbudgets", "default/checkout");
+    sleep(seconds(3)).await;
+    world.mend();
+
+    let result = runner.result().await;
+    assert_eq!((Exit::of(&result), result.steps[0].outcome), (Exit::Inconclusive, StepOutcome::Done));
+    let target = &result.targets[0];
+    assert_eq!((target.failed, target.convergence[0].reason), (0, Some(Unconverged::WatchLost)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_api_server_that_stays_away_gives_exit_6_and_restore_finishes_the_job() {
+    let world = World::with_budget(3);
+    let runner = world.start("");
+    runner.blocked().await;
+    take_away(&world);
+    let result = runner.result().await;
+    assert_eq!((Exit::of(&result), stop_cause(&result)), (Exit::NotRestored, Some(StopCause::LeaseLost)));
+    assert_eq!((not_undone(&result), result.targets[0].failed), (vec!["cordoned n1"], 0));
+    assert!(result.changes[0].undo_command.starts_with("gameday restore") && world.is_cordoned("n1"));
+
+    world.mend();
+    assert!(world.restore(None).await.is_complete && !world.is_cordoned("n1"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn throttling_errors_lost_answers_and_dead_watches_do_not_spoil_a_drill() {
+    let world = World::with_budget(2);
+    let before = world.nodes();
+    let mut seen = HashMap::<String, u32>::new();
+    world.server.script(move |call| {
+        let times = seen.entry(call.to_string()).or_default();
+        *times += 1;
+        match (*times, call.verb()) {
+            (1, "watch") => Fate::Answer(200, EXPIRED),
+            (_, "watch") => Fate::Serve,
+            (1, _) => Fate::Answer(429, "Too many requests, please try again later."),
+            (2, _) => Fate::Answer(503, "<h1>no upstream</h1>"),
+            (3, _) if call.is_write() => Fate::ResetAfter,
+            _ => Fate::Serve,
+        }
+    });
+    let runner = world.start("steps: [wait: 11s, drain: {nodes: [n1]}]");
+    runner.step_began(1).await;
+    sleep(seconds(1)).await;
+    world.server.silence_watches();
+    world.server.compact();
+
+    let result = runner.result().await;
+    assert_eq!(Exit::of(&result), Exit::Pass, "{:?}", result.doubts);
+    assert!(runner.journal.time_of(|record| matches!(record, Record::WatchLost { .. })).is_some());
+    let convergence = &result.targets[0].convergence[0];
+    assert_eq!((convergence.ready_before, convergence.affected, convergence.ready_min), (3, 1, 2));
+    assert_eq!(world.nodes(), before);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_read_on_a_silent_connection_is_tried_again() {
+    let world = World::new();
+    world.spoil_once(|call| call.is("list", "nodes"), Fate::Hang);
+    assert_eq!(Exit::of(&world.drill("").await), Exit::Pass);
+}

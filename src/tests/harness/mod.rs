@@ -1,0 +1,147 @@
+//! A scripted cluster with the machine that drills it. Nothing here has a thread, a file, a socket or a process.
+
+mod commands;
+mod journal;
+mod restore;
+mod runner;
+mod traffic;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use apiserver::{ApiServer, Call, Fate, Timers, manifests};
+use serde_json::{Value, json};
+
+pub use self::commands::Shell;
+pub use self::runner::{Ending, Runner};
+pub use self::traffic::Network;
+use crate::analysis::result::RunResult;
+use crate::drill::Options;
+use crate::k8s::client::Cluster;
+use crate::model::StopCause;
+
+pub const LEASE: &str = "kube-system/gameday";
+pub const MARK: &str = "gameday.dev/mark";
+const NOTE_PREFIX: &str = "gameday.dev/undo-";
+
+/// Everything outside gameday.
+#[derive(Clone)]
+pub struct World {
+    pub server: ApiServer,
+    pub shell: Shell,
+    pub network: Arc<Network>,
+}
+
+impl World {
+    /// Workers `n1` to `n3`, and a Service `checkout` with one pod on each.
+    pub fn new() -> Self {
+        Self::with(Timers::default(), manifests::cluster())
+    }
+
+    /// As `new`, with a budget that keeps this many of the three pods.
+    pub fn with_budget(min_available: u32) -> Self {
+        Self::with(
+            Timers::default(),
+            [manifests::cluster(), vec![manifests::budget("checkout", min_available)]].concat(),
+        )
+    }
+
+    pub fn with(timers: Timers, manifests: Vec<Value>) -> Self {
+        let server = ApiServer::start(timers, manifests);
+        Self { shell: Shell::new(server.clone()), server, network: Arc::default() }
+    }
+
+    /// Starts a drill that drains n1. `changes` is YAML whose top-level keys replace those of its playbook.
+    pub fn start(&self, changes: &str) -> Runner {
+        Runner::start(self, changes, Options::default())
+    }
+
+    /// As `start`, to the drill's end.
+    pub async fn drill(&self, changes: &str) -> RunResult {
+        self.start(changes).result().await
+    }
+
+    /// A client whose calls bear this name.
+    pub fn cluster(&self, client: &str) -> Cluster {
+        let config = kube::Config::new("http://scripted.invalid".parse().unwrap());
+        Cluster::new(kube::Client::new(self.server.service(client), "default"), config, Some("scripted".to_owned()))
+    }
+
+    /// Gives one fate to the first call that `chosen` picks, and serves every other.
+    pub fn spoil_once(&self, chosen: impl Fn(&Call) -> bool + Send + 'static, fate: Fate) {
+        let mut unused = Some(fate);
+        self.server.script(move |call| unused.take_if(|_| chosen(call)).unwrap_or(Fate::Serve));
+    }
+
+    /// Gives one fate to every call that `chosen` picks, and serves every other.
+    pub fn spoil(&self, chosen: impl Fn(&Call) -> bool + Send + 'static, fate: Fate) {
+        self.server.script(move |call| if chosen(call) { fate } else { Fate::Serve });
+    }
+
+    pub fn mend(&self) {
+        self.server.script(|_| Fate::Serve);
+    }
+
+    /// Each write that was sent, as `verb path`.
+    pub fn writes(&self) -> Vec<String> {
+        self.server.calls(Call::is_write).iter().map(|logged| logged.call.to_string()).collect()
+    }
+
+    pub fn is_cordoned(&self, node: &str) -> bool {
+        self.server.get("nodes", node).unwrap()["spec"]["unschedulable"] == true
+    }
+
+    /// Cordons or uncordons a node, as someone else.
+    pub fn set_cordon(&self, node: &str, on: bool) {
+        self.server.patch("nodes", node, json!({"spec": {"unschedulable": on}}));
+    }
+
+    /// Sets an annotation of a Node, or removes it, as someone else.
+    pub fn annotate(&self, node: &str, key: &str, value: Option<&str>) {
+        self.server.patch("nodes", node, json!({"metadata": {"annotations": {key: value}}}));
+    }
+
+    /// Each Node's spec and annotations, by its name.
+    pub fn nodes(&self) -> BTreeMap<String, Value> {
+        let entry = |node: Value| {
+            let name = node["metadata"]["name"].as_str().unwrap().to_owned();
+            (name, json!({"spec": node["spec"], "annotations": node["metadata"]["annotations"]}))
+        };
+        self.server.list("nodes").into_iter().map(entry).collect()
+    }
+
+    pub fn replicas(&self) -> u64 {
+        self.server.get("deployments", "default/checkout").unwrap()["spec"]["replicas"].as_u64().unwrap()
+    }
+
+    /// Scales `checkout`, as someone else.
+    pub fn set_replicas(&self, replicas: u32) {
+        self.server.patch("deployments", "default/checkout", json!({"spec": {"replicas": replicas}}));
+    }
+
+    /// The notes on the Lease, by key.
+    pub fn notes(&self) -> BTreeMap<String, String> {
+        let lease = self.server.get("leases", LEASE).unwrap_or_default();
+        let annotations = lease["metadata"]["annotations"].as_object().into_iter().flatten();
+        let notes = annotations.filter(|(key, _)| key.starts_with(NOTE_PREFIX));
+        notes.map(|(key, note)| (key.clone(), note.as_str().unwrap().to_owned())).collect()
+    }
+}
+
+pub fn seconds(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
+
+pub fn stop_cause(result: &RunResult) -> Option<StopCause> {
+    result.stopped.as_ref().map(|stop| stop.cause)
+}
+
+/// The changes that a result says are not undone.
+pub fn not_undone(result: &RunResult) -> Vec<&str> {
+    result.changes.iter().filter(|change| !change.undone).map(|change| change.change.as_str()).collect()
+}
+
+pub fn is_eviction(call: &Call) -> bool {
+    call.is("create", "pods/eviction")
+}

@@ -1,0 +1,13 @@
+//! Whole drills, aborts and restores against the scripted API server, in this process and under paused time.
+
+mod aborts;
+mod api_trouble;
+mod cordons;
+mod drain;
+mod evict;
+mod guards;
+mod harness;
+mod kill;
+mod property;
+mod restore;
+mod scale;

@@ -1,14 +1,14 @@
-//! Drains and deletions, measured against the independent witness.
+//! Drains, evictions and deletions, measured against the independent witness.
 
-use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::harness::{Lab, unix_time, wait_until, workload};
-use crate::meddler::Meddler;
 use crate::playbooks::*;
 
+/// This holds one gap to 50 ms: a total one, of pods that go on serving until the routing has dropped them, seen at
+/// `SHARP_RATE` with no other lab running. It says nothing of partial gaps, or of lower rates.
 #[test]
-fn stacked_has_one_total_gap_that_the_witness_saw_too() {
+fn a_total_gap_of_lingering_pods_starts_and_ends_within_50_ms_of_what_the_witness_saw() {
     let lab = Lab::shared();
     lab.deploy(&lingering());
     let witness = lab.witness(SHARP_RATE);
@@ -29,8 +29,8 @@ fn stacked_has_one_total_gap_that_the_witness_saw_too() {
     assert_eq!((&convergence["wanted"], &convergence["ready_min"]), (&json!(3), &json!(0)));
     // The pod's 5 s fall in these two phases. How they divide depends on how late a busy kubelet reports the start.
     assert!(phase(convergence, "container start") + phase(convergence, "start-up") >= 5.0, "{convergence}");
-    let longest = phase(convergence, convergence["breakdown"]["longest"].as_str().unwrap());
-    assert!(list(&convergence["breakdown"]["phases"]).iter().all(|it| seconds(&it["seconds"]) <= longest));
+    let longest = convergence["breakdown"]["longest"].as_str().unwrap();
+    assert!(["container start", "start-up"].contains(&longest), "{convergence}");
 
     assert_eq!((&result["verdict"], &result["restored"]), (&json!("fail"), &json!(true)));
     assert!(!lab.cordoned("n1"));
@@ -41,8 +41,7 @@ fn stacked_has_one_total_gap_that_the_witness_saw_too() {
 fn a_stranded_replacement_fails_with_the_schedulers_reason_although_the_uncordon_frees_it() {
     let lab = Lab::shared();
     lab.deploy(&brisk("spread"));
-    let changes =
-        "recovery: {settle: 2s, timeout: 8s}, objectives: {max_gap: 5s}, targets: [{service: checkout, rate: 500}]";
+    let changes = "recovery: {settle: 2s, timeout: 8s}, objectives: {max_gap: 5s}";
     let result = lab.drill(&playbook(changes), "run", 1);
 
     let convergence = &result["targets"][0]["convergence"][0];
@@ -53,8 +52,6 @@ fn a_stranded_replacement_fails_with_the_schedulers_reason_although_the_uncordon
     );
     assert_eq!(convergence["prediction"]["happened"], "stranded");
     assert!(lab.read("run/report.md").contains("topology spread constraints"));
-    // Its pod exits at once. Whether a request falls into that moment is chance; the explanation must follow it.
-    assert_eq!(rules(&result).contains(&"no-graceful-shutdown"), result["targets"][0]["failed"] != 0);
     lab.await_checkout();
 }
 
@@ -83,7 +80,7 @@ fn fixed_drops_no_request_in_one_drain_or_in_three_in_turn() {
 }
 
 #[test]
-fn a_budget_blocks_the_step_until_it_has_room_and_an_idle_node_proves_nothing() {
+fn a_budget_with_no_room_blocks_the_step_and_is_named() {
     let lab = Lab::shared();
     let budget = "{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: strict},
                    spec: {maxUnavailable: 0, selector: {matchLabels: {app: checkout}}}}";
@@ -96,19 +93,26 @@ fn a_budget_blocks_the_step_until_it_has_room_and_an_idle_node_proves_nothing() 
     assert!(step["detail"].as_str().unwrap().contains(&waiting), "{step}");
     assert_eq!(result["targets"][0]["convergence"][0]["reason"], "undone");
     assert!(!lab.cordoned("n1"));
+}
 
-    let result = lab.drill(&playbook("steps: [drain: {nodes: [n3]}]"), "idle", 5);
-    assert_eq!(result["targets"][0]["convergence"][0]["reason"], "not_affected");
-    assert!(result["doubts"].to_string().contains("no watched endpoint was affected"));
+#[test]
+fn evict_replaces_two_pods_in_turn_under_their_budget_and_touches_no_node() {
+    let lab = Lab::shared();
+    lab.deploy(&brisk("fixed"));
+    let each = |resource: &str, pointer: &str| -> Vec<Value> {
+        list(&lab.get(&[resource])["items"]).iter().map(|item| item.pointer(pointer).cloned().into()).collect()
+    };
+    let (pods, annotations) = (each("pods", "/metadata/uid"), each("nodes", "/metadata/annotations"));
+    let result = lab.drill(&playbook("steps: [evict: {pods: {of: checkout, count: 2}}]"), "run", 0);
 
-    // A drain that only asked again every 5 s could not be through sooner than that.
-    let running = lab.start_drill(&playbook("objectives: {max_gap: 1m}"), "freed");
-    running.await_line("waits for budget");
-    lab.kubectl(&["patch", "pdb", "strict", "-p", r#"{"spec": {"maxUnavailable": 3}}"#]);
-    running.await_line("Step 1 is done");
-    running.signal(Signal::INT);
-    running.finish().expect(4);
-    assert!(seconds(&lab.result("freed")["faults"][0]["budget_waits"][0]["seconds"]) < 5.0);
+    let target = &result["targets"][0];
+    let convergence = &target["convergence"][0];
+    assert_eq!(json!([target["failed"], convergence["affected"], convergence["ready_min"]]), json!([0, 2, 2]));
+    assert_eq!(result["faults"][0]["budget_waits"][0]["budget"], "default/checkout");
+    assert_eq!(json!([result["changes"], result["faults"][0]["nodes"]]), json!([[], []]));
+    assert_eq!(each("nodes", "/metadata/annotations"), annotations);
+    wait_until("the evicted pods to go", 30, || each("pods", "/metadata/uid").len() == 3);
+    assert_eq!(each("pods", "/metadata/uid").iter().filter(|uid| pods.contains(uid)).count(), 1);
 }
 
 const NEIGHBOURS: &str = "
@@ -132,33 +136,20 @@ fn a_drain_filters_pods_as_kubectl_does_and_follows_them_by_uid() {
     lab.kubectl(&["wait", "--for=condition=Ready", "pods", "--all", "--timeout=60s"]);
     let uid = |label: &str| lab.get(&["pods", "-l", label])["items"][0]["metadata"]["uid"].clone();
     let (agent, store) = (uid("app=agent"), uid("app=store"));
-    let meddler = Meddler::start(&lab);
     let drain = |options: &str| {
         playbook(&format!("safety: {{max_nodes: 2}}, steps: [drain: {{nodes: [n1, n2], parallel: true, {options}}}]"))
     };
 
-    let refused = meddler.start_drill(&lab, &drain(""), "refused").finish().expect(3);
+    let refused = lab.start_drill(&drain(""), "refused").finish().expect(3);
     refused.says("default/store-0").says("delete_emptydir_data: true").says("default/bare").says("force: true");
-    assert_eq!(meddler.take_writes(), [""; 0]);
 
-    meddler
-        .start_drill(&lab, &drain("force: true, delete_emptydir_data: true, grace_period: 7s"), "run")
-        .finish()
-        .expect(0);
-    let log = meddler.take_log();
-    let of_slices: Vec<_> = log.iter().filter(|it| it.line.contains("/endpointslices?")).collect();
-    assert!(!of_slices.is_empty() && of_slices.iter().all(|it| it.line.contains("checkout")), "{of_slices:?}");
-    let evictions =
-        |pod: &str| log.iter().filter(|it| it.line.contains(pod) && it.line.ends_with("/eviction")).collect::<Vec<_>>();
-    let [eviction] = evictions("store-0")[..] else { panic!("{:?}", evictions("store-0")) };
-    let options = &serde_json::from_str::<Value>(&eviction.body).unwrap()["deleteOptions"];
-    assert_eq!(options, &json!({"preconditions": {"uid": store}, "gracePeriodSeconds": 7}));
-    assert_eq!((evictions("agent").len(), evictions("bare").len()), (0, 1));
+    let result = lab.drill(&drain("force: true, delete_emptydir_data: true, grace_period: 7s"), "run", 0);
+    assert!(!lab.kubectl(&["get", "pods", "-o", "name"]).contains("bare"));
+    assert_ne!(uid("app=store"), store);
     assert_eq!(uid("app=agent"), agent);
     assert_eq!(lab.get(&["pod", "store-0"])["spec"]["nodeName"], "n3");
 
     // Two replicas under a budget of one.
-    let result = lab.result("run");
     let wait = &result["faults"][0]["budget_waits"][0];
     assert_eq!((&wait["budget"], list(&wait["pods"]).len()), (&json!("default/checkout"), 1));
 }

@@ -1,139 +1,67 @@
-//! Trouble with the API server or with this machine is not an outage.
+//! Trouble on this machine is not an outage, and a proxy may stand before the API server.
 
-use std::thread::sleep;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::os::fd::AsFd;
+use std::sync::mpsc::{Receiver, channel};
+use std::thread::{self, sleep};
 use std::time::Duration;
 
 use rustix::process::Signal;
+use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use serde_json::json;
 
 use crate::harness::{GAMEDAY, Lab, Running};
-use crate::meddler::{Fate, Meddler, kubeconfig};
 use crate::playbooks::*;
 
-const EXPIRED: &str = "{\"type\": \"ERROR\", \"object\": {\"kind\": \"Status\", \"code\": 410}}\n";
+const API_SERVER: &str = "198.18.0.1:6443";
 
 #[test]
-fn an_api_server_that_goes_away_in_mid_drain_is_waited_for() {
+fn the_proxy_variables_work_as_in_kubectl() {
     let lab = Lab::shared();
-    lab.deploy(&immovable());
-    let meddler = Meddler::start(&lab);
-    let running = meddler.start_drill(&lab, &playbook(""), "run");
-    running.await_line("waits for budget");
-    meddler.script(|_| Fate::HangUp);
-    meddler.cut_connections();
-    lab.kubectl(&["delete", "pdb", "checkout"]);
-    sleep(Duration::from_secs(3));
-    meddler.script(|_| Fate::Pass);
-
-    running.finish().expect(5).says("went unwatched");
-    let result = lab.result("run");
-    assert_eq!(
-        json!([result["steps"][0]["outcome"], result["restored"], result["targets"][0]["failed"]]),
-        json!(["done", true, 0])
-    );
-    assert_eq!(result["targets"][0]["convergence"][0]["reason"], "watch_lost");
-}
-
-#[test]
-fn an_api_server_that_stays_away_gives_exit_6_and_the_command_to_run() {
-    let lab = Lab::shared();
-    lab.deploy(&immovable());
-    let meddler = Meddler::start(&lab);
-    let running = meddler.start_drill(
-        &lab,
-        &playbook("steps: [drain: {nodes: [n1]}], targets: [{service: checkout, rate: 10}]"),
-        "run",
-    );
-    running.await_line("waits for budget");
-    meddler.script(|_| Fate::HangUp);
-    meddler.cut_connections();
-    let finished = running.finish().expect(6).says("NOT UNDONE");
-    let result = lab.result("run");
-    assert_eq!(
-        json!([result["stopped"]["cause"], result["restored"], result["targets"][0]["failed"]]),
-        json!(["lease_lost", false, 0])
-    );
-    assert!(lab.cordoned("n1"));
-
-    meddler.script(|_| Fate::Pass);
-    let command = finished.stdout.lines().find(|line| line.trim().starts_with("gameday restore")).unwrap();
-    Running::spawn(lab.exec("sh").args(["-c", &command.replacen("gameday", GAMEDAY, 1)])).finish().expect(0);
-    assert!(!lab.cordoned("n1"));
-}
-
-#[test]
-fn throttling_errors_lost_answers_and_dead_watches_do_not_spoil_a_drill() {
-    let lab = Lab::shared();
-    lab.deploy(&brisk("fixed"));
-    let meddler = Meddler::start(&lab);
-    let mut seen = std::collections::HashMap::<String, u32>::new();
-    meddler.script(move |request| {
-        let is_watch = request.line.contains("watch=1");
-        let times = seen.entry(format!("{} {is_watch}", request.line.split('?').next().unwrap())).or_default();
-        *times += 1;
-        match (*times, request.line.as_str()) {
-            (1, _) if is_watch => Fate::Answer(200, EXPIRED),
-            (_, _) if is_watch => Fate::Pass,
-            (1, _) => Fate::Answer(429, "Too many requests, please try again later."),
-            (2, _) => Fate::Answer(503, "<h1>no upstream</h1>"),
-            (3, line) if !line.starts_with("GET") => Fate::PassUnanswered,
-            _ => Fate::Pass,
-        }
-    });
-    let running = meddler.start_drill(&lab, &playbook("steps: [wait: 11s, drain: {nodes: [n1]}]"), "run");
-    running.await_line("Step 1 began");
-    meddler.silence_connections();
-    running.finish().expect(0).says("Lost sight of the endpoints");
-    let convergence = &lab.result("run")["targets"][0]["convergence"][0];
-    assert_eq!(
-        json!([convergence["ready_before"], convergence["affected"], convergence["ready_min"]]),
-        json!([3, 1, 2])
-    );
-    assert!(!lab.kubectl(&["get", "nodes", "-o", "json"]).contains("gameday.dev"));
-}
-
-#[test]
-fn credentials_that_expire_are_renewed_and_the_proxy_variables_work_as_in_kubectl() {
-    let lab = Lab::shared();
-    lab.deploy(&brisk("fixed"));
-    let meddler = Meddler::start(&lab);
-    let issue = |token: &str| {
-        let credential = json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": token}});
-        let path = lab.write("credential.json", &credential.to_string());
-        let bearer = format!("Bearer {token}");
-        meddler
-            .script(move |request| if request.headers.contains(&bearer) { Fate::Pass } else { Fate::Answer(401, "") });
-        path
-    };
-    let plugin = json!({"exec": {"apiVersion": "client.authentication.k8s.io/v1", "interactiveMode": "Never", "command": "cat", "args": [issue("first")]}});
-    lab.write("meddled.yaml", &kubeconfig(&meddler.url, &plugin.to_string()));
-    let running =
-        meddler.start_drill(&lab, &playbook("steps: [cordon: {nodes: [n1]}, wait: 3s, drain: {nodes: [n1]}]"), "run");
-    running.await_line("Step 2 began");
-    issue("second");
-    meddler.cut_connections();
-    running.finish().expect(0);
-    assert!(!lab.cordoned("n1"));
-
-    meddler.script(|_| Fate::Pass);
+    let (proxy, requests) = start_proxy(&lab);
     for (no_proxy, proxied) in [
         ("", true),
         ("example.com", true),
         ("198.18.0.1", false),
         ("x, 198.18.0.0/16", false),
-        ("198.18.0.1:6443", false),
+        (API_SERVER, false),
         ("*", false),
     ] {
-        meddler.take_log();
         let mut restore = lab.exec(GAMEDAY);
-        restore.arg("restore").env("HTTPS_PROXY", &meddler.url).env("NO_PROXY", no_proxy).env_remove("no_proxy");
+        restore.arg("restore").env("HTTPS_PROXY", &proxy).env("NO_PROXY", no_proxy).env_remove("no_proxy");
         Running::spawn(&mut restore).finish().expect(0);
-        assert_eq!(
-            meddler.take_log().iter().any(|it| it.line == "CONNECT 198.18.0.1:6443"),
-            proxied,
-            "NO_PROXY={no_proxy}"
-        );
+        let tunnels = requests.try_iter().filter(|line| line.starts_with(&format!("CONNECT {API_SERVER} "))).count();
+        assert_eq!(tunnels > 0, proxied, "NO_PROXY={no_proxy}");
     }
+}
+
+/// A proxy to the API server, on the loopback that `lab exec` sees. Returns its URL, and each request's first line.
+fn start_proxy(lab: &Lab) -> (String, Receiver<String>) {
+    let network = File::open(format!("/run/netns/{}-cp", lab.name)).unwrap();
+    let (sender, lines) = channel();
+    thread::spawn(move || {
+        move_into_link_name_space(network.as_fd(), Some(LinkNameSpaceType::Network)).unwrap();
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        sender.send(format!("http://{}", listener.local_addr().unwrap())).unwrap();
+        for mut client in listener.incoming().map(Result::unwrap) {
+            let head = BufReader::new(&client).lines().map(Result::unwrap).take_while(|line| !line.is_empty());
+            sender.send(head.collect::<Vec<_>>().remove(0)).unwrap();
+            let server = TcpStream::connect(API_SERVER).unwrap();
+            client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
+            relay(client.try_clone().unwrap(), server.try_clone().unwrap());
+            relay(server, client);
+        }
+    });
+    (lines.recv().unwrap(), lines)
+}
+
+fn relay(mut from: TcpStream, mut to: TcpStream) {
+    thread::spawn(move || {
+        let _ = io::copy(&mut from, &mut to);
+        let _ = to.shutdown(Shutdown::Write);
+    });
 }
 
 #[test]

@@ -33,7 +33,8 @@ pub fn lingering() -> String {
     workload("stacked").replace(delay, &format!("{delay}\n            - {{name: DRAIN_MS, value: \"1500\"}}"))
 }
 
-/// Until the second pod is gone, one request in three fails. At this rate, 50 ms pass without one once in 400 times.
+/// The rate at which two probers are compared. A gap begins with one request in three failing, so each prober sees its
+/// start by chance: at this rate, one run in 400 misses it by more than 50 ms.
 pub const SHARP_RATE: u32 = 300;
 
 /// `fixed`, with a budget that never allows an eviction.

@@ -15,7 +15,7 @@ use super::result::{
     Backends, BudgetWait, Convergence, EndpointsByNode, FaultResult, RoundResult, StepResult, WindowResult,
 };
 use super::traffic::TrafficSummary;
-use super::window::{self, Window};
+use super::window::{self, FaultWindow};
 use super::{backends, between};
 use crate::journal::{CommandRun, Header, NodeState};
 use crate::model::{Finding, StepOutcome, Stop, Time, Verdict};
@@ -129,7 +129,7 @@ fn add_target(conclusion: &mut Conclusion, log: &RunLog, target: &TargetLog, win
     let mut owners: BTreeMap<Time, FaultId> = BTreeMap::new();
     for &(id, end) in window_ends {
         let on = FaultOnTarget::new(log, id, target);
-        let window = Window::new(on, end, &drawn.traffic.gaps);
+        let window = FaultWindow::new(on, end, &drawn.traffic.gaps);
         for gap in &window.gaps {
             owners.entry(Time::from_seconds(gap.start_s)).or_insert(id);
         }

@@ -6,7 +6,7 @@ use super::log::{FaultId, RunLog, TargetId};
 use super::objectives::Ruling;
 use super::result::{Convergence, Unconverged};
 use super::traffic::BlindStretch;
-use super::window::Window;
+use super::window::FaultWindow;
 use crate::journal::Route;
 use crate::journal::requests::Blindness;
 use crate::model::Manner;
@@ -68,7 +68,7 @@ pub enum DoubtKind {
 /// The doubts about one target in one fault's window.
 pub(super) fn of_window<O, B>(
     on: FaultOnTarget,
-    window: &Window,
+    window: &FaultWindow,
     convergence: Option<&Convergence<O, B>>,
     rulings: &[Ruling],
     complete: bool,
@@ -95,7 +95,7 @@ pub(super) fn of_window<O, B>(
 }
 
 /// The doubt that a window's unmeasured slots raise, with those of the restore.
-fn unmeasured(on: FaultOnTarget, window: &Window) -> Option<DoubtKind> {
+fn unmeasured(on: FaultOnTarget, window: &FaultWindow) -> Option<DoubtKind> {
     let figures = &window.figures;
     if figures.sent == 0 {
         return Some(DoubtKind::NothingMeasured);
@@ -116,7 +116,7 @@ fn unmeasured(on: FaultOnTarget, window: &Window) -> Option<DoubtKind> {
 }
 
 /// The doubt about `max_p99` when the control URL was down, since answers then count but their latency does not.
-fn latency_unmeasured(on: FaultOnTarget, window: &Window) -> Option<DoubtKind> {
+fn latency_unmeasured(on: FaultOnTarget, window: &FaultWindow) -> Option<DoubtKind> {
     on.target.info.objectives.max_p99?;
     let slots = window.figures.sent + window.figures.unmeasured;
     let share = (on.target.traffic.masked(on.fault.at, window.end) as f64 / slots as f64).min(1.0);
@@ -125,7 +125,7 @@ fn latency_unmeasured(on: FaultOnTarget, window: &Window) -> Option<DoubtKind> {
 }
 
 /// Whether an objective would be missed had the unmeasured requests failed.
-fn could_hide_a_miss(on: FaultOnTarget, window: &Window, blind: &[BlindStretch]) -> bool {
+fn could_hide_a_miss(on: FaultOnTarget, window: &FaultWindow, blind: &[BlindStretch]) -> bool {
     let info = &on.target.info;
     let stretches: Vec<_> = blind.iter().filter(|stretch| stretch.duration_s > HICCUP_S).collect();
     if stretches.is_empty() {

@@ -65,11 +65,6 @@ impl Analysis {
         open.filter_map(|(&id, logged)| Some((id, logged.change.as_ref()?)))
     }
 
-    /// How many changes of a kind that this version does not know have not been undone.
-    pub fn unknown_changes(&self) -> usize {
-        self.log.runner.changes.values().filter(|logged| logged.is_outstanding() && logged.change.is_none()).count()
-    }
-
     pub fn steps_begun(&self) -> usize {
         self.log.runner.steps.len()
     }

@@ -5,7 +5,7 @@ use super::convergence::EndpointRecovery;
 use super::fault_on_target::FaultOnTarget;
 use super::log::{FaultId, TargetId};
 use super::result::{Convergence, Unconverged};
-use super::window::Window;
+use super::window::FaultWindow;
 use crate::model::{Limit, Objective};
 
 /// The ruling on one objective, for one target in one fault's window.
@@ -66,7 +66,7 @@ impl Ruling {
 }
 
 /// The rulings on a target's requests.
-pub(super) fn on_requests(on: FaultOnTarget, window: &Window) -> Vec<Ruling> {
+pub(super) fn on_requests(on: FaultOnTarget, window: &FaultWindow) -> Vec<Ruling> {
     let wanted = on.target.info.objectives;
     let figures = &window.figures;
     let (failed, sent) = (figures.failed, figures.sent);

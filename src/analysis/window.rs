@@ -12,7 +12,7 @@ use crate::model::Time;
 const LATEST_SEND: Duration = Duration::from_millis(100);
 
 /// One target's requests in one fault's window.
-pub struct Window<'a> {
+pub struct FaultWindow<'a> {
     pub end: Time,
     /// The gaps with a failure that counts against the fault, which includes those of the restore.
     pub gaps: Vec<&'a Gap>,
@@ -34,7 +34,7 @@ pub fn end(log: &RunLog, id: FaultId) -> Time {
     (calm + settle).min(span_end)
 }
 
-impl<'a> Window<'a> {
+impl<'a> FaultWindow<'a> {
     /// Takes all of the target's gaps.
     pub fn new(on: FaultOnTarget, end: Time, gaps: &'a [Gap]) -> Self {
         let (began, span_end, traffic) = (on.fault.at, on.span_end(), &on.target.traffic);

@@ -134,15 +134,14 @@ async fn find_service(cluster: &Cluster, wanted: &ServiceRef) -> Result<Service,
 
 /// The TCP port of this name or number, or else the one that users most likely call.
 fn choose_port<'a>(service: &'a Service, wanted: Option<&str>) -> Result<&'a ServicePort, DiscoveryError> {
-    let mut tcp = service.spec.ports.iter().filter(|port| matches!(port.protocol.as_str(), "TCP" | ""));
     let rank = |port: &&ServicePort| {
         let named =
             [&port.name, &port.app_protocol].iter().any(|name| matches!(name.as_str(), "http" | "https" | "web"));
         (!named, !matches!(port.port, 80 | 443 | 8080), port.name.contains("metrics"))
     };
     let port = match wanted {
-        Some(wanted) => tcp.find(|port| port.name == wanted || wanted.parse() == Ok(port.port)),
-        None => tcp.min_by_key(rank),
+        Some(wanted) => service.tcp_port(wanted),
+        None => service.tcp_ports().min_by_key(rank),
     };
     port.ok_or_else(|| DiscoveryError::NoPort {
         service: service.metadata.key(),

@@ -9,7 +9,7 @@ use super::targets::{self, ReadyTarget};
 use crate::changes::restore;
 use crate::command::{Commands, hostname};
 use crate::faults::{self, Circumstances};
-use crate::k8s::client::snapshot::{self, Scope};
+use crate::k8s::client::snapshot::{self, SnapshotScope};
 use crate::k8s::client::{ApiError, Cluster, SHORT_RETRY, identity, lease, retry};
 use crate::k8s::objects::{HOSTNAME_LABEL, Snapshot};
 use crate::model::{Guard, Redactor, Refusal};
@@ -50,7 +50,7 @@ pub async fn prepare(
     let identity = identity::identify(&cluster).await?;
     let denied = identity::denied(&cluster, permissions::needs(&playbook, &cluster.namespace)).await?;
     // Any pod may share a node with a target's, but only the targets' endpoints matter.
-    let snapshot = snapshot::read(&cluster, Scope::Around(&playbook.service_keys(&cluster.namespace))).await?;
+    let snapshot = snapshot::read(&cluster, SnapshotScope::Around(&playbook.service_keys(&cluster.namespace))).await?;
     let lease = match retry(SHORT_RETRY, || lease::read(&cluster)).await {
         Err(error) if error.is(403) => None,
         lease => lease?,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::PrepareError;
+use super::{PrepareError, workload_settings};
 use crate::journal::requests::Class;
 use crate::journal::{Route, TargetInfo};
 use crate::k8s::client::{Cluster, proxy};
@@ -34,26 +34,23 @@ pub async fn make_ready(
         let (url, route) = address(target, found.as_ref()).map_err(unusable)?;
         let relay = (route == Route::ApiProxy).then(|| proxy::relay(cluster));
         let generator = Generator::new(target, &url, relay).map_err(unusable)?;
-        let probe = generator.describe(target, shown_url(target, &url), route);
+        let mut probe = generator.describe(target, redact_url(&url), route);
+        // Any part of a variable's value may be the secret, so only its name is recorded.
+        if let Some(Secret::Env(name)) = &target.url {
+            probe.url_digest = Some(workload_settings::digest_key(snapshot, None).url_digest(&probe.url));
+            probe.url = format!("${name}");
+        }
         let info = TargetInfo {
             name: target.name.clone(),
             service: found.as_ref().filter(|found| found.watched).map(|found| found.service.metadata.key()),
             probe,
             pace: generator.pace(Time::ZERO),
             objectives: target.objectives,
-            workloads: super::workload_settings::read(found.as_ref(), snapshot, cluster).await?,
+            workloads: workload_settings::read(found.as_ref(), snapshot, cluster).await?,
         };
         ready.push(ReadyTarget { generator, info });
     }
     Ok(ready)
-}
-
-/// The URL as the run records it. Any part of a variable's value may be the secret, so only its name is given.
-fn shown_url(target: &Target, url: &str) -> String {
-    match &target.url {
-        Some(Secret::Env(name)) => format!("${name}"),
-        Some(Secret::Literal(_)) | None => redact_url(url),
-    }
 }
 
 fn address(target: &Target, found: Option<&TargetService>) -> anyhow::Result<(String, Route)> {

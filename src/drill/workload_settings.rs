@@ -17,13 +17,12 @@ pub async fn read(
     snapshot: &Snapshot,
     cluster: &Cluster,
 ) -> Result<Vec<WorkloadConfig>, ApiError> {
-    let chosen = std::env::var_os(KEY_VARIABLE).unwrap_or_default();
     let mut configs = Vec::new();
     for workload in found.iter().flat_map(|found| &found.workloads) {
         let meta = &workload.metadata;
         match workloads::manifest(cluster, workloads::resource_of(workload), &meta.namespace, &meta.name).await {
             Ok(manifest) => {
-                let key = DigestKey::new(&key_material(chosen.as_encoded_bytes(), snapshot, workload));
+                let key = digest_key(snapshot, Some(workload));
                 configs.push(settings::config(workload, &manifest, &snapshot.budgets, &key));
             }
             Err(error) if matches!(error.code(), Some(403 | 404)) => {}
@@ -31,6 +30,12 @@ pub async fn read(
         }
     }
     Ok(configs)
+}
+
+/// The key for the digests of a workload's settings, or with `None` for those of anything else.
+pub fn digest_key(snapshot: &Snapshot, workload: Option<&Workload>) -> DigestKey {
+    let chosen = std::env::var_os(KEY_VARIABLE).unwrap_or_default();
+    DigestKey::new(&key_material(chosen.as_encoded_bytes(), snapshot, workload.unwrap_or(&Workload::default())))
 }
 
 /// What the digests' key is made from: the operator's choice, or else a UID that every run against this cluster can

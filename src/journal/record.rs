@@ -198,8 +198,11 @@ pub struct TargetInfo {
 /// How a target was reached.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ProbeSettings {
-    /// With credentials removed.
+    /// With credentials removed; `$NAME` if it came from a variable.
     pub url: String,
+    /// Set if `url` is a variable's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub url_digest: Option<UrlDigest>,
     pub method: String,
     pub route: Route,
     pub connections: Connections,
@@ -211,6 +214,14 @@ pub struct ProbeSettings {
     /// The same as typed values, for `compare`. `None` in a run from before this field.
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "tolerant::or_default")]
     pub expectation: Option<Expectation>,
+}
+
+/// What lets `compare` tell whether two runs had the same URL, where neither may store it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct UrlDigest {
+    /// The id of the key that made it.
+    pub key: String,
+    pub value: String,
 }
 
 /// What counts as a success.

@@ -9,13 +9,13 @@ use super::Record;
 pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
     #[derive(Deserialize)]
     #[serde(untagged)]
-    enum Stored<T> {
+    enum StoredRecord<T> {
         Known(T),
         Unknown(IgnoredAny),
     }
-    Ok(match Stored::deserialize(deserializer)? {
-        Stored::Known(value) => value,
-        Stored::Unknown(_) => T::default(),
+    Ok(match StoredRecord::deserialize(deserializer)? {
+        StoredRecord::Known(value) => value,
+        StoredRecord::Unknown(_) => T::default(),
     })
 }
 
@@ -23,7 +23,7 @@ pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(dese
 pub(super) fn record<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Record, D::Error> {
     #[derive(Deserialize)]
     #[serde(untagged)]
-    enum Stored {
+    enum StoredRecord {
         Known(Record),
         Unknown(Owed),
     }
@@ -36,9 +36,9 @@ pub(super) fn record<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Recor
             change: serde_json::Value,
         },
     }
-    Ok(match Stored::deserialize(deserializer)? {
-        Stored::Known(record) => record,
-        Stored::Unknown(Owed::Changing { id, change }) => Record::UnknownChange { id, change },
+    Ok(match StoredRecord::deserialize(deserializer)? {
+        StoredRecord::Known(record) => record,
+        StoredRecord::Unknown(Owed::Changing { id, change }) => Record::UnknownChange { id, change },
     })
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use ring::hmac;
 use serde_json::Value;
 
-use crate::journal::WorkloadConfig;
+use crate::journal::{UrlDigest, WorkloadConfig};
 use crate::k8s::objects::{Budget, Workload};
 use crate::k8s::sim::target_service::template_pod;
 
@@ -29,6 +29,11 @@ impl DigestKey {
     /// The digest of a value. Its place is part of it, so that a known value in one place gives away no other.
     fn digest(&self, object: &str, path: &str, value: &str) -> String {
         format!("{}{})", WorkloadConfig::DIGEST, self.sign(&["setting", object, path, value]))
+    }
+
+    /// The digest of a target's URL.
+    pub fn url_digest(&self, url: &str) -> UrlDigest {
+        UrlDigest { key: self.id(), value: self.sign(&["url", url]) }
     }
 
     /// The first 48 bits of the parts' HMAC, in hex.

@@ -22,9 +22,9 @@ pub fn resolve(
         return Err(format!("target {}: there is no Service {namespace}/{}; {hint}", target.name, wanted.name));
     };
 
-    let tcp: Vec<_> = service.spec.ports.iter().filter(|port| matches!(port.protocol.as_str(), "" | "TCP")).collect();
+    let tcp: Vec<_> = service.tcp_ports().collect();
     let port = match (&wanted.port, tcp.as_slice()) {
-        (Some(port), _) => tcp.iter().find(|it| it.name == *port || port.parse() == Ok(it.port)).map(|&it| Some(it)),
+        (Some(port), _) => service.tcp_port(port).map(Some),
         (None, [only]) => Some(Some(*only)),
         (None, _) => target.url.as_ref().map(|_| None),
     };

@@ -11,15 +11,15 @@ use super::error::{PlaybookError, Position, Segment, shown_key};
 use super::syntax;
 
 /// The one YAML document of a playbook's file.
-pub struct Document<'a> {
+pub struct YamlDocument<'a> {
     text: &'a str,
-    root: Node,
+    root: YamlNode,
     /// Every scalar in it is null or the text as written, so `200` is `"200"`, and `1.10` keeps its zero.
     pub value: Value,
 }
 
 /// A value as the YAML library hands it over, with its place and its tag.
-type Node = Spanned<Tagged<Content>>;
+type YamlNode = Spanned<Tagged<Content>>;
 
 /// What a node holds.
 enum Content {
@@ -27,11 +27,11 @@ enum Content {
     Text(String),
     /// A scalar that the library took for a number or a boolean. Only the file still has its spelling.
     Inferred,
-    List(Vec<Node>),
-    Map(Vec<(Node, Node)>),
+    List(Vec<YamlNode>),
+    Map(Vec<(YamlNode, YamlNode)>),
 }
 
-impl<'a> Document<'a> {
+impl<'a> YamlDocument<'a> {
     /// Reads the document. Empty ones, as a trailing `---` makes, do not count.
     pub fn parse(text: &'a str) -> Result<Self, PlaybookError> {
         let root = syntax::only_document(text)?;
@@ -60,7 +60,7 @@ impl<'a> Document<'a> {
     }
 }
 
-fn plain(node: &Node, text: &str) -> Result<Value, PlaybookError> {
+fn plain(node: &YamlNode, text: &str) -> Result<Value, PlaybookError> {
     let Tagged(content, tag) = &node.value;
     if tag.as_ref().is_some_and(|tag| !tag.starts_with("tag:yaml.org,2002:")) {
         return Err(PlaybookError::at(node.defined, "YAML tags are not read; quote a value that starts with `!`"));
@@ -84,7 +84,7 @@ fn plain(node: &Node, text: &str) -> Result<Value, PlaybookError> {
     }
 }
 
-fn plain_map(entries: &[(Node, Node)], text: &str) -> Result<Mapping, PlaybookError> {
+fn plain_map(entries: &[(YamlNode, YamlNode)], text: &str) -> Result<Mapping, PlaybookError> {
     let mut map = Mapping::new();
     let mut lines = HashMap::new();
     for (key, value) in entries {

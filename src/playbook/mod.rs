@@ -29,7 +29,7 @@ use std::io::Read;
 use std::path::Path;
 
 pub use checked::*;
-use document::Document;
+use document::YamlDocument;
 pub use error::PlaybookError;
 use error::Position;
 pub use forms::{Either, OneOrMore};
@@ -74,9 +74,9 @@ fn text_of(bytes: &[u8]) -> Result<String, PlaybookError> {
 }
 
 fn interpret(text: &str, path: &Path, readable: check::Readable<'_>) -> Result<Playbook, PlaybookError> {
-    // DOS tools end a file with Ctrl-Z.
-    let text = text.trim_start_matches('\u{feff}').trim_end_matches('\x1a').replace("\r\n", "\n").replace('\r', "\n");
-    let document = Document::parse(&text).map_err(|error| error.in_file(path))?;
+    // DOS tools end a file with Ctrl-Z, and joining an empty file to another leaves a byte order mark at the end.
+    let text = text.trim_matches('\u{feff}').trim_end_matches('\x1a').replace("\r\n", "\n").replace('\r', "\n");
+    let document = YamlDocument::parse(&text).map_err(|error| error.in_file(path))?;
     let place = |error: PlaybookError| error.located(|keys| document.position_of(keys)).in_file(path);
     let files = check::Files { folder: path.parent().unwrap_or(Path::new("")), readable };
 

@@ -19,17 +19,20 @@ pub enum Step {
     Wait(Wait),
 }
 
+/// The keys of a `cordon` step.
 #[derive(Debug, Clone)]
 pub struct Cordon {
     pub nodes: Selection,
 }
 
+/// The keys of an `uncordon` step.
 #[derive(Debug, Clone)]
 pub struct Uncordon {
     /// `None` is every node that this run has cordoned.
     pub nodes: Option<Selection>,
 }
 
+/// The keys of a `drain` step.
 #[derive(Debug, Clone)]
 pub struct Drain {
     pub nodes: Selection,
@@ -38,6 +41,7 @@ pub struct Drain {
     pub options: DrainOptions,
 }
 
+/// The keys of an `evict` step.
 #[derive(Debug, Clone)]
 pub struct Evict {
     /// An index into `targets`, of one that has a service.
@@ -48,13 +52,14 @@ pub struct Evict {
     pub options: DrainOptions,
 }
 
+/// The keys of a `delete_node` step.
 #[derive(Debug, Clone)]
 pub struct DeleteNode {
     pub nodes: Selection,
     pub parallel: bool,
 }
 
-/// Its commands are argument lists, with no shell.
+/// The keys of a `kill` step. Its commands are argument lists, with no shell.
 #[derive(Debug, Clone)]
 pub struct Kill {
     pub nodes: Selection,
@@ -69,6 +74,7 @@ pub struct Kill {
     pub hold: Option<Duration>,
 }
 
+/// The keys of a `scale` step.
 #[derive(Debug, Clone)]
 pub struct Scale {
     pub workload: WorkloadRef,
@@ -76,7 +82,7 @@ pub struct Scale {
     pub allow_hpa: bool,
 }
 
-/// Its commands are argument lists, with no shell.
+/// The keys of an `exec` step. Its commands are argument lists, with no shell.
 #[derive(Debug, Clone)]
 pub struct Exec {
     pub command: Vec<String>,
@@ -85,6 +91,7 @@ pub struct Exec {
     pub timeout: Duration,
 }
 
+/// The keys of a `wait` step.
 #[derive(Debug, Clone)]
 pub enum Wait {
     For(Duration),

@@ -11,7 +11,7 @@ use tokio::net::{TcpSocket, TcpStream};
 use url::Host;
 
 use super::RequestError;
-use super::ports::{Ports, SourcePort};
+use super::ports::{PortAllocator, SourcePort};
 use super::resolver::Resolver;
 use super::tls::{Handshake, TlsClient};
 use crate::journal::requests::Class;
@@ -39,7 +39,7 @@ pub struct Destination {
 pub struct Dialer {
     resolver: Resolver,
     /// `None` leaves the source port to the kernel.
-    ports: Option<Ports>,
+    ports: Option<PortAllocator>,
     tls: Option<TlsClient>,
 }
 
@@ -48,7 +48,7 @@ type Connected<'a> = (TcpStream, Option<SourcePort<'a>>);
 
 impl Dialer {
     /// Reads the TLS files, if the destination has a handshake.
-    pub fn new(destination: Destination, tls: &Tls, ports: Option<Ports>) -> anyhow::Result<Self> {
+    pub fn new(destination: Destination, tls: &Tls, ports: Option<PortAllocator>) -> anyhow::Result<Self> {
         let Destination { host, port, handshake } = destination;
         let tls = handshake.map(|handshake| TlsClient::new(tls, &host, handshake)).transpose()?;
         Ok(Self { resolver: Resolver::new(host, port), ports, tls })

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::dialer::Dialer;
-use super::ports::Ports;
+use super::ports::PortAllocator;
 use super::protocol::{Answer, Protocol};
 use super::reused::Pool;
 use super::{RequestError, fresh};
@@ -36,7 +36,7 @@ impl<P: Protocol> Direct<P> {
     /// With a new connection for each request.
     pub fn fresh(protocol: P, tls: &Tls) -> anyhow::Result<Self> {
         let destination = protocol.destination();
-        let ports = Ports::towards(&(destination.host.clone(), destination.port));
+        let ports = PortAllocator::towards(&(destination.host.clone(), destination.port));
         Ok(Self { dialer: Dialer::new(destination, tls, Some(ports))?, protocol, pool: None })
     }
 

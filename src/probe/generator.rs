@@ -66,6 +66,7 @@ impl Generator {
     /// How `target` is reached, for the record. `url` must have had its credentials removed.
     pub fn describe(&self, target: &Target, url: String, route: Route) -> ProbeSettings {
         ProbeSettings {
+            url_digest: None,
             url,
             method: self.description.method.clone(),
             route,

@@ -40,11 +40,11 @@ const FORGET_AFTER: Duration = Duration::from_secs(900);
 const WORD: usize = size_of::<u32>();
 
 /// The source ports towards one destination, handed out in turn.
-pub struct Ports(Mutex<State>);
+pub struct PortAllocator(Mutex<State>);
 
 /// This process's share of the turn.
 struct State {
-    table: Table,
+    table: PortTable,
     /// What is left of the current block, last first.
     block: Vec<u16>,
     /// The remainder by two of the ports that the kernel picks for a connect.
@@ -59,7 +59,7 @@ struct State {
 
 /// A source port in use. Unless the peer is heard to end the exchange, the port is rested.
 pub struct SourcePort<'a> {
-    ports: &'a Ports,
+    ports: &'a PortAllocator,
     pub port: u16,
     answered: bool,
 }
@@ -81,14 +81,15 @@ impl Drop for SourcePort<'_> {
     }
 }
 
-impl Ports {
+impl PortAllocator {
     pub fn towards(destination: &impl Hash) -> Self {
-        let table = shared_path(destination).and_then(|path| Table::shared(&path));
-        Self::from(table.unwrap_or_else(|_| Table::private()))
+        let table = shared_path(destination).and_then(|path| PortTable::shared(&path));
+        Self::from(table.unwrap_or_else(|_| PortTable::private()))
     }
 
-    fn from(table: Table) -> Self {
-        let (block, held) = Default::default();
+    fn from(table: PortTable) -> Self {
+        let block = Default::default();
+        let held = Default::default();
         Self(Mutex::new(State { table, block, kernels_parity: kernels_parity(), held, unavailable: 0, taken: 0 }))
     }
 
@@ -137,7 +138,7 @@ fn kernels_parity() -> usize {
 }
 
 /// A word for each port: the second at which its rest ends.
-enum Table {
+enum PortTable {
     /// One file, opened twice. A block is claimed by appending a byte to it, which is atomic and
     /// needs no lock that a stopped process could hold.
     Shared { rests: File, turns: File },
@@ -145,7 +146,7 @@ enum Table {
     Private { rests: Vec<u32>, turn: usize },
 }
 
-impl Table {
+impl PortTable {
     fn shared(path: &Path) -> io::Result<Self> {
         let mut turns = File::options().append(true).create(true).open(path)?;
         if turns.metadata()?.len() < (PORTS * WORD) as u64 {
@@ -242,22 +243,22 @@ mod tests {
 
     use super::*;
 
-    fn sharing(file: &NamedTempFile) -> Ports {
-        Ports::from(Table::shared(file.path()).unwrap())
+    fn sharing(file: &NamedTempFile) -> PortAllocator {
+        PortAllocator::from(PortTable::shared(file.path()).unwrap())
     }
 
-    fn next(ports: &Ports) -> u16 {
+    fn next(ports: &PortAllocator) -> u16 {
         let drawn = ports.draw().unwrap();
         let port = drawn.port;
         drawn.answered();
         port
     }
 
-    fn draw(ports: &Ports, count: usize) -> BTreeSet<u16> {
+    fn draw(ports: &PortAllocator, count: usize) -> BTreeSet<u16> {
         (0..count).map(|_| next(ports)).collect()
     }
 
-    fn swallow(ports: &Ports, count: usize) -> BTreeSet<u16> {
+    fn swallow(ports: &PortAllocator, count: usize) -> BTreeSet<u16> {
         (0..count).map(|_| ports.draw().unwrap().port).collect()
     }
 
@@ -272,7 +273,7 @@ mod tests {
     #[test]
     #[cfg(target_os = "linux")]
     fn the_ports_that_the_kernel_gives_other_connections_are_avoided() {
-        let drawn = draw(&Ports::from(Table::private()), PORTS);
+        let drawn = draw(&PortAllocator::from(PortTable::private()), PORTS);
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         for _ in 0..50 {
             let stream = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
@@ -292,7 +293,7 @@ mod tests {
 
     #[test]
     fn a_rest_ends() {
-        let mut state = Ports::from(Table::private()).0.into_inner();
+        let mut state = PortAllocator::from(PortTable::private()).0.into_inner();
         state.table.write(0, &[1_000 + REST_S; BLOCK]);
         for (now_s, free) in [(1_000 + REST_S - 1, OURS - BLOCK / 2), (1_000 + REST_S, OURS)] {
             assert_eq!((0..BLOCKS).map(|_| state.take_block(now_s).len()).sum::<usize>(), free);
@@ -301,7 +302,7 @@ mod tests {
 
     #[test]
     fn a_target_that_never_answers_neither_uses_up_the_ports_nor_takes_the_api_clients() {
-        let ports = Ports::from(Table::private());
+        let ports = PortAllocator::from(PortTable::private());
         let first = swallow(&ports, MOST_RESTING);
         assert_eq!(first.len(), MOST_RESTING);
         let later = swallow(&ports, 2 * PORTS);
@@ -311,7 +312,7 @@ mod tests {
 
     #[test]
     fn a_port_in_flight_is_not_drawn_again_however_many_are() {
-        let ports = Ports::from(Table::private());
+        let ports = PortAllocator::from(PortTable::private());
         let in_flight: Vec<_> = (0..5_000).map(|_| ports.draw().unwrap()).collect();
         let held: BTreeSet<_> = in_flight.iter().map(|drawn| drawn.port).collect();
         assert!(swallow(&ports, 2 * PORTS).is_disjoint(&held));
@@ -323,6 +324,6 @@ mod tests {
     fn a_file_that_cannot_be_written_is_left_behind() {
         let file = NamedTempFile::new().unwrap();
         let [rests, turns] = [(); 2].map(|()| File::open(file.path()).unwrap());
-        assert_eq!(draw(&Ports::from(Table::Shared { rests, turns }), 1_000).len(), 1_000);
+        assert_eq!(draw(&PortAllocator::from(PortTable::Shared { rests, turns }), 1_000).len(), 1_000);
     }
 }

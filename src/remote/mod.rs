@@ -25,6 +25,7 @@ pub use launch::run;
 pub use manifests::job::Image;
 
 // The flags of `gameday run` for a drill in the cluster. clap would make a doc comment the command's help.
+// The flags of `run --in-cluster`.
 #[derive(Debug, Clone, clap::Args)]
 pub struct Flags {
     /// Run the drill as a Job inside the cluster, where ClusterIPs can be reached

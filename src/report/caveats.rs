@@ -38,6 +38,9 @@ pub fn sentence(caveat: &Caveat) -> String {
             let [first, second] = rounds.map(|rounds| count(rounds, "round"));
             format!("The first run had {first} and the second {second}; the worst of fewer tends to look better.")
         }
+        Caveat::UrlsNotComparable { target } => {
+            format!("The URL of {target} came from a variable, and cannot be shown to be the same in both runs.")
+        }
         Caveat::GapCutOff { target } => {
             format!("The longest gap of {target} was not measured to its end in both runs.")
         }
@@ -81,7 +84,10 @@ fn probe_setting(setting: &ProbeSetting) -> (&'static str, String) {
     match setting {
         ProbeSetting::Rate(rate) => ("rate", format!("{rate} requests a second")),
         ProbeSetting::Service(service) => ("Service", service.clone().unwrap_or("none".into())),
-        ProbeSetting::Request { method, route, address } => match route {
+        ProbeSetting::Request { method, address, digest: Some(digest), .. } => {
+            ("path", format!("{method} {address} (digest {})", digest.value))
+        }
+        ProbeSetting::Request { method, route, address, digest: None } => match route {
             Route::ClusterIp => ("path", format!("{method} /{address} on the ClusterIP")),
             Route::ApiProxy => ("path", format!("{method} /{address} through the API server")),
             Route::Url => ("path", format!("{method} {address}")),

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::caveats::{self, TOLERANCE};
-use super::chart::{self, Scale};
+use super::chart::{self, ChartScale};
 use super::document::{Block, Document, Table, Text, Tone, row};
 use super::run::tone;
 use super::words::{self, capitalised, date, measure_name, movements, objective_name, placement, reading, slug};
@@ -221,7 +221,7 @@ fn change_row(changes: &[&ConfigChange]) -> Vec<Text> {
 fn charts(before: &RunResult, after: &RunResult) -> Vec<Block> {
     let mut blocks = Vec::new();
     for (index, pair) in pairs(before, after).into_iter().enumerate() {
-        let scale = Scale::of(&pair);
+        let scale = ChartScale::of(&pair);
         for (side, (result, target)) in ["before", "after"].into_iter().zip(pair) {
             let name = format!("{side}-{}-{}", index + 1, slug(&target.name));
             let title = format!("{}: {}", capitalised(side), target.name);

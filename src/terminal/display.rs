@@ -47,7 +47,6 @@ struct Frame {
 }
 
 impl Display {
-    #[expect(clippy::new_without_default, reason = "it starts a thread")]
     pub fn new() -> Self {
         let (orders, inbox) = mpsc::channel();
         // With no thread there is no display, and the drill goes on.

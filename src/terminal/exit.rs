@@ -8,6 +8,7 @@ use crate::model::{StopCause, Verdict};
 use crate::playbook::PlaybookError;
 use crate::runs::PathError;
 
+/// The process's exit code.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Exit {
     Pass = 0,

@@ -19,16 +19,16 @@ pub fn start() {
         }
     };
     if std::thread::Builder::new().name("log".into()).spawn(write).is_ok() {
-        let layer = tracing_subscriber::fmt::layer().with_target(false).with_writer(move || Line(lines.clone()));
+        let layer = tracing_subscriber::fmt::layer().with_target(false).with_writer(move || LogLine(lines.clone()));
         let own = Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::DEBUG);
         let _ = tracing_subscriber::registry().with(layer).with(own).try_init();
     }
 }
 
 /// The writer of one event, which the subscriber hands over whole.
-struct Line(std::sync::mpsc::SyncSender<Vec<u8>>);
+struct LogLine(std::sync::mpsc::SyncSender<Vec<u8>>);
 
-impl Write for Line {
+impl Write for LogLine {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         let _ = self.0.try_send(line.to_vec());
         Ok(line.len())

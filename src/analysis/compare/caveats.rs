@@ -3,7 +3,7 @@
 use super::{ComparisonVerdict, Exposure, IncomparableValue};
 use crate::analysis::result::FaultResult;
 use crate::journal::migration::Stored;
-use crate::journal::{Expectation, Route};
+use crate::journal::{Expectation, Route, UrlDigest};
 use crate::model::{Connections, Verdict};
 
 /// Something that a reader of a comparison must know. Where there are two values, the first run's comes first.
@@ -48,6 +48,10 @@ pub enum Caveat {
         side: Side,
         target: String,
     },
+    /// A variable held a URL, and nothing shows whether the other run's was the same.
+    UrlsNotComparable {
+        target: String,
+    },
     ValuesNotComparable(Vec<IncomparableValue>),
 }
 
@@ -68,6 +72,8 @@ pub enum ProbeSetting {
         method: String,
         route: Route,
         address: String,
+        /// Set if `address` is only the name of a variable.
+        digest: Option<UrlDigest>,
     },
     Connections(Connections),
     Timeout {
@@ -89,8 +95,22 @@ impl ProbeSetting {
             (Self::Success { expectation: one, .. }, Self::Success { expectation: other, .. }) => {
                 one.agrees_with(other)
             }
+            (
+                Self::Request { method, route, digest, .. },
+                Self::Request { method: theirs, route: their_route, digest: their_digest, .. },
+            ) if digest.is_some() || their_digest.is_some() => {
+                (method, route) == (theirs, their_route) && (digest == their_digest || self.hides_url_from(other))
+            }
             _ => self == other,
         }
+    }
+
+    /// Whether these are two requests whose URLs can be called neither the same nor different.
+    pub(super) fn hides_url_from(&self, other: &Self) -> bool {
+        let (Self::Request { digest: one, .. }, Self::Request { digest: other, .. }) = (self, other) else {
+            return false;
+        };
+        one.as_ref().map(|digest| &digest.key) != other.as_ref().map(|digest| &digest.key)
     }
 }
 

@@ -43,6 +43,11 @@ pub fn notes(before: &RunResult, after: &RunResult) -> Vec<Caveat> {
     if !asks_all_that(before, after) || !asks_all_that(after, before) {
         notes.push(Caveat::ObjectivesDiffer);
     }
+    for [(_, first), (_, second)] in pairs(before, after) {
+        if probing(first).iter().zip(probing(second)).any(|(old, new)| old.hides_url_from(&new)) {
+            notes.push(Caveat::UrlsNotComparable { target: first.name.clone() });
+        }
+    }
     for (result, side) in [(before, Side::Before), (after, Side::After)] {
         for target in result.targets.iter().filter(|target| target.gaps.iter().any(|gap| gap.fault.is_none())) {
             notes.push(Caveat::FailedBeforeFault { side, target: target.name.clone() });
@@ -87,7 +92,12 @@ fn probing(target: &TargetResult) -> Vec<ProbeSetting> {
             Route::Url => &probe.url,
         };
         settings.extend([
-            ProbeSetting::Request { method: probe.method.clone(), route: probe.route, address: address.to_owned() },
+            ProbeSetting::Request {
+                method: probe.method.clone(),
+                route: probe.route,
+                address: address.to_owned(),
+                digest: probe.url_digest.clone(),
+            },
             ProbeSetting::Connections(probe.connections),
             ProbeSetting::Timeout { seconds: probe.timeout_s },
             ProbeSetting::Success { expectation: migration::expectation(probe), words: probe.expect.clone() },

@@ -1,6 +1,6 @@
 use super::ComparisonVerdict::{Better, NoRealDifference, NotComparable, Worse};
 use super::*;
-use crate::journal::Expectation;
+use crate::journal::{Expectation, Route, UrlDigest};
 use crate::model::{Connections, Objective, Parameter, StepKind, Stop, StopCause, Verdict};
 use crate::report::examples::*;
 
@@ -271,4 +271,24 @@ fn a_hidden_value_shows_a_change_only_under_one_key_and_otherwise_certifies_noth
     }
     let spread = hiding(clean(), Some("k1"), "(digest aa)");
     assert_eq!(verdict(&hiding(outage(), None, "3000"), &spread), Better);
+}
+
+#[test]
+fn a_url_from_a_variable_is_compared_by_its_digest_and_otherwise_said_to_be_unknown() {
+    let with_url = |result, digest: Option<(&str, &str)>| {
+        edited(result, |result| {
+            let probe = result.targets[0].probe.as_mut().unwrap();
+            probe.route = Route::Url;
+            probe.url = if digest.is_some() { "$URL" } else { "https://shop.invalid/" }.to_owned();
+            probe.url_digest = digest.map(|(key, value)| UrlDigest { key: key.into(), value: value.into() });
+        })
+    };
+    let judged = |digest| {
+        let comparison = compare(&with_url(outage(), digest), &with_url(clean(), Some(("key", "a"))), &[]);
+        (comparison.verdict, comparison.notes.iter().any(|note| matches!(note, Caveat::UrlsNotComparable { .. })))
+    };
+    assert_eq!(judged(Some(("key", "a"))), (Better, false));
+    assert_eq!(judged(Some(("key", "b"))), (NotComparable, false));
+    assert_eq!(judged(Some(("another key", "b"))), (Better, true));
+    assert_eq!(judged(None), (Better, true));
 }

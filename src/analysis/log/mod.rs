@@ -12,7 +12,7 @@ use self::cluster::ClusterLog;
 use self::endpoints::EndpointLog;
 pub use self::ids::{FaultId, SeriesId, TargetId};
 use self::runner::RunnerLog;
-pub use self::runner::{EndpointsBefore, FaultLog, LoggedChange, Waiting};
+pub use self::runner::{EndpointsBefore, FaultLog, LoggedChange};
 use self::timeline::{Happening, NodeChange, Timeline};
 use super::traffic::Traffic;
 use crate::journal::requests::Batch;

@@ -18,7 +18,7 @@ pub struct RunnerLog {
     /// By id, which is the order in which they were made.
     pub changes: BTreeMap<usize, LoggedChange>,
     pub commands: Vec<CommandRun>,
-    pub waiting: Option<Waiting>,
+    pub waiting: Option<RunnerWait>,
     /// When each undo began.
     pub undos: Vec<Time>,
     /// When a stop, or an early undo, cut the recoveries short.
@@ -71,7 +71,7 @@ pub struct EvictionWait {
 
 /// A wait that the runner has announced.
 #[derive(Clone)]
-pub struct Waiting {
+pub struct RunnerWait {
     pub what: String,
     pub since: Time,
     pub limit: Duration,
@@ -173,7 +173,7 @@ impl RunnerLog {
                 timeline.add(at, Happening::UndoEnded(Box::new(change.clone())));
             }
             Record::Waiting { what, limit, .. } => {
-                self.waiting = Some(Waiting { what: what.clone(), since: at, limit: *limit });
+                self.waiting = Some(RunnerWait { what: what.clone(), since: at, limit: *limit });
                 timeline.add(at, Happening::Waiting { what: what.clone() });
             }
             Record::RecoveryTimedOut => {

@@ -27,6 +27,7 @@ struct Script {
 impl Script {
     fn new() -> Self {
         let probe = ProbeSettings {
+            url_digest: None,
             url: "http://checkout/".into(),
             method: "GET".into(),
             route: Route::ClusterIp,

@@ -76,7 +76,6 @@ fn a_miss_outranks_a_stop_and_a_change_left_behind_outranks_both() {
 fn a_change_of_an_unknown_kind_is_outstanding_until_it_is_undone() {
     let changed = || Script::recovered().at(10.0, Record::UnknownChange { id: 0, change: "novel".into() });
     let undone = |ok| changed().at(18.0, Record::Undone { id: 0, ok, detail: None, by_hand: None });
-    assert_eq!([changed(), undone(false), undone(true)].map(|it| it.until(20.0).unknown_changes()), [1, 1, 0]);
     assert_eq!([changed(), undone(false), undone(true)].map(|it| it.end(20.0).restored), [false, false, true]);
 }
 

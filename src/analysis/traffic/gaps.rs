@@ -15,7 +15,7 @@ use crate::model::Time;
 /// The gaps among the slots that have been followed so far.
 #[derive(Debug, Clone, Default)]
 pub struct Gaps {
-    spans: Vec<Span>,
+    spans: Vec<GapSlots>,
     /// The slot after the last one seen.
     followed: u64,
     /// Successes since the last failure.
@@ -24,7 +24,7 @@ pub struct Gaps {
 
 /// One gap, in slots.
 #[derive(Debug, Clone, Default)]
-struct Span {
+struct GapSlots {
     first_failure: u64,
     last_failure: u64,
     start: Time,
@@ -73,7 +73,7 @@ impl Gaps {
     }
 
     pub fn list(&self, pace: &Pace) -> Vec<Gap> {
-        let mut gaps: Vec<_> = self.spans.iter().map(Span::describe).collect();
+        let mut gaps: Vec<_> = self.spans.iter().map(GapSlots::describe).collect();
         if let (Some(gap), Some(span)) = (gaps.last_mut(), self.spans.last()) {
             // A partial gap is not over just because the last request or two got through.
             let could_go_on = merges(pace, span.last_failure, self.followed) && self.quiet <= span.longest_quiet;
@@ -84,8 +84,10 @@ impl Gaps {
 
     fn fail(&mut self, pace: &Pace, run: &SlotRun, class: Class) {
         let mut span = match self.spans.pop_if(|span| merges(pace, span.last_failure, run.start)) {
-            Some(span) => Span { ok: span.ok + self.quiet, longest_quiet: span.longest_quiet.max(self.quiet), ..span },
-            None => Span { first_failure: run.start, start: first_sent(pace, run), ..Span::default() },
+            Some(span) => {
+                GapSlots { ok: span.ok + self.quiet, longest_quiet: span.longest_quiet.max(self.quiet), ..span }
+            }
+            None => GapSlots { first_failure: run.start, start: first_sent(pace, run), ..GapSlots::default() },
         };
         span.last_failure = run.end - 1;
         // It lasts until the next slot, and for one slot at least even if the two were sent together.
@@ -104,7 +106,7 @@ impl Gaps {
     }
 }
 
-impl Span {
+impl GapSlots {
     fn describe(&self) -> Gap {
         let failed: u64 = self.errors.values().sum();
         let sent = failed + self.ok;

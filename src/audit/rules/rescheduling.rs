@@ -4,21 +4,21 @@ use super::{Findings, Fix, InDrills, Rule, RuleScope, accepts};
 use crate::audit::facts::AuditFacts;
 use crate::k8s::objects::Resource;
 use crate::k8s::sim::index::{NodeId, PodId};
-use crate::k8s::sim::scheduler::{NoRoom, Obstacle};
+use crate::k8s::sim::scheduler::{NoRoom, SchedulingObstacle};
 use crate::model::{Finding, Severity};
 use crate::text::{count, some_of};
 
 const MOST_EXAMPLES: usize = 3;
 
-const REMEDIES: [(Obstacle, &str); 4] = [
-    (Obstacle::Spread, "Give its spread constraint `nodeTaintsPolicy: Honor`, or loosen it."),
+const REMEDIES: [(SchedulingObstacle, &str); 4] = [
+    (SchedulingObstacle::Spread, "Give its spread constraint `nodeTaintsPolicy: Honor`, or loosen it."),
     (
-        Obstacle::AntiAffinity,
+        SchedulingObstacle::AntiAffinity,
         "Keep one more node than there are replicas, or turn the required anti-affinity into a spread constraint.",
     ),
-    (Obstacle::Affinity, "Make the pod affinity preferred, or run the pods that it follows in more places."),
+    (SchedulingObstacle::Affinity, "Make the pod affinity preferred, or run the pods that it follows in more places."),
     (
-        Obstacle::Volume,
+        SchedulingObstacle::Volume,
         "Keep a second node where the volume can attach; a pod with a local volume can only wait for its node.",
     ),
 ];

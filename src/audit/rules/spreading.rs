@@ -7,7 +7,7 @@ use crate::audit::facts::AuditFacts;
 use crate::audit::patches;
 use crate::k8s::objects::{AffinityTerm, HOSTNAME_LABEL, Resource, Selector, SpreadConstraint, Workload};
 use crate::k8s::sim::index::{App, PodId};
-use crate::k8s::sim::scheduler::Obstacle;
+use crate::k8s::sim::scheduler::SchedulingObstacle;
 use crate::model::{Finding, Severity};
 use crate::text::some_of;
 
@@ -119,7 +119,7 @@ fn blocks_drain(app: &App<'_>, facts: &AuditFacts<'_>) -> Option<Finding> {
     let stranding_node = |pod: &PodId| {
         let node = index.node_of[*pod]?;
         let loss = &facts.node_losses[node];
-        let is_stranded = loss.drained.iter().any(|(id, why)| id == pod && why.has(Obstacle::Spread));
+        let is_stranded = loss.drained.iter().any(|(id, why)| id == pod && why.has(SchedulingObstacle::Spread));
         (is_stranded && loss.removed.iter().all(|(id, _)| id != pod)).then(|| index.node(node).name())
     };
     let nodes: BTreeSet<_> = app.pods.iter().filter_map(stranding_node).collect();

@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::{Attempt, Ledger, OpenChange, Shared};
+use super::{Attempt, ChangeContext, Ledger, OpenChange};
 use crate::changes::marks::{NodeCordon, before_cordon};
 use crate::changes::notes::{self, Note, NoteKind};
 use crate::changes::scales;
@@ -51,31 +51,31 @@ impl Ledger {
             return Ok(());
         }
         let change = Change::Cordon { node: name.clone(), uid: uid.clone(), before: Some(before_cordon(node)) };
-        let shared = self.shared.clone();
+        let context = self.context.clone();
         self.make(change, |_| async move {
-            let cordon = NodeCordon { cluster: &shared.cluster, node: &name, uid: &uid, run: shared.run() };
-            let (by, writes) = (&shared.recorder.header.setting.operator, WriteTracker::default());
-            judge(shared.switch.unless(retry(CORDON_PATIENCE, || cordon.make(by, &writes))).await, &writes)
+            let cordon = NodeCordon { cluster: &context.cluster, node: &name, uid: &uid, run: context.run() };
+            let (by, writes) = (&context.recorder.header.setting.operator, WriteTracker::default());
+            judge(context.switch.unless(retry(CORDON_PATIENCE, || cordon.make(by, &writes))).await, &writes)
         })
         .await
     }
 
     pub async fn scale(&self, workload: ScaledWorkload, from: u32, to: u32) -> Result<(), ChangeError> {
         let ScaledWorkload { resource, namespace, name } = workload.clone();
-        let shared = self.shared.clone();
+        let context = self.context.clone();
         self.make(Change::Scale { resource, namespace, name, from, to }, |_| async move {
             let writes = WriteTracker::default();
-            let scaling = retry(SHORT_RETRY, || scales::make(&shared.cluster, &workload, (from, to), &writes));
-            judge(shared.switch.unless(scaling).await, &writes)
+            let scaling = retry(SHORT_RETRY, || scales::make(&context.cluster, &workload, (from, to), &writes));
+            judge(context.switch.unless(scaling).await, &writes)
         })
         .await
     }
 
     pub async fn delete_node(&self, node: &Node) -> Result<(), ChangeError> {
-        let (shared, name, uid) = (self.shared.clone(), node.name().to_owned(), node.metadata.uid.clone());
+        let (context, name, uid) = (self.context.clone(), node.name().to_owned(), node.metadata.uid.clone());
         self.make(Change::DeleteNode { node: name.clone() }, |_| async move {
             let writes = WriteTracker::default();
-            let deleting = retry(SHORT_RETRY, || writes.send(nodes::delete(&shared.cluster, &name, &uid)));
+            let deleting = retry(SHORT_RETRY, || writes.send(nodes::delete(&context.cluster, &name, &uid)));
             judge(Ok(deleting.await), &writes)
         })
         .await
@@ -83,30 +83,30 @@ impl Ledger {
 
     /// Makes a change by running a command.
     pub async fn run(&self, change: Change, command: StepCommand) -> Result<(), ChangeError> {
-        let shared = self.shared.clone();
+        let context = self.context.clone();
         self.make(change, |id| {
-            shared.record_command(id, false, CommandState::Planned);
-            async move { shared.attempt_command(id, &command).await }
+            context.record_command(id, false, CommandState::Planned);
+            async move { context.attempt_command(id, &command).await }
         })
         .await
     }
 
     /// Runs a command that has no undo. It is noted while it runs, since it would outlive a dead runner.
     pub async fn run_without_undo(&self, command: StepCommand) -> Result<(), ChangeError> {
-        let shared = &self.shared;
-        shared.lock.check()?;
+        let context = &self.context;
+        context.lock.check()?;
         let id = self.next_id.fetch_add(1, Ordering::SeqCst);
-        shared.record_command(id, false, CommandState::Planned);
+        context.record_command(id, false, CommandState::Planned);
         let running = async {
-            let attempt = match shared.write_down(id, Some(NoteKind::Command)).await {
-                Ok(()) => shared.attempt_command(id, &command).await,
+            let attempt = match context.write_down(id, Some(NoteKind::Command)).await {
+                Ok(()) => context.attempt_command(id, &command).await,
                 Err(why) => Attempt::Refused(why),
             };
-            shared.notes.remove([notes::key(shared.run(), id)]).await;
+            context.notes.remove([notes::key(context.run(), id)]).await;
             attempt
         };
         let attempt = self.despite_stop(running).await;
-        shared.switch.check()?;
+        context.switch.check()?;
         attempt.into_result()
     }
 
@@ -114,32 +114,32 @@ impl Ledger {
     where
         F: Future<Output = Attempt> + Send + 'static,
     {
-        let shared = self.shared.clone();
-        shared.lock.check()?;
+        let context = self.context.clone();
+        context.lock.check()?;
         let id = self.next_id.fetch_add(1, Ordering::SeqCst);
-        shared.recorder.record(Record::Changing { id, change: change.clone() });
+        context.recorder.record(Record::Changing { id, change: change.clone() });
         self.history.lock().push(change.clone());
 
         let (action, note) = (action(id), NoteKind::of(&change));
         let (done, outcome) = oneshot::channel();
         let attempt = tokio::spawn(async move {
-            let attempt = match shared.write_down(id, note.clone()).await {
+            let attempt = match context.write_down(id, note.clone()).await {
                 Ok(()) => action.await,
                 Err(why) => Attempt::Refused(why),
             };
             // What is not written in time goes with the next note.
-            let _ = timeout(CONFIRMATION, shared.confirm(id, note, &attempt)).await;
+            let _ = timeout(CONFIRMATION, context.confirm(id, note, &attempt)).await;
             let _ = done.send(attempt.clone());
             attempt
         });
         self.open.lock().push(OpenChange { id, change, attempt });
-        let outcome = self.shared.switch.unless(outcome).await?;
-        self.shared.switch.check()?;
+        let outcome = self.context.switch.unless(outcome).await?;
+        self.context.switch.check()?;
         outcome.unwrap_or_else(|_| Attempt::panicked()).into_result()
     }
 }
 
-impl Shared {
+impl ChangeContext {
     /// Makes sure that a change which is about to be made could be found after this process has died.
     async fn write_down(&self, id: usize, note: Option<NoteKind>) -> Result<(), String> {
         self.sync_journal().await;

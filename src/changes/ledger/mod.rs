@@ -22,7 +22,7 @@ use crate::recorder::{Recorder, StopSwitch};
 /// The only way in which a fault changes anything that would have to be put back.
 pub struct Ledger {
     pub events: NodeEvents,
-    shared: Arc<Shared>,
+    context: Arc<ChangeContext>,
     /// The command that lifts this run's cordons, should the run fail to.
     restore_command: String,
     next_id: AtomicUsize,
@@ -34,7 +34,7 @@ pub struct Ledger {
 }
 
 /// What the task that makes a change needs.
-struct Shared {
+struct ChangeContext {
     cluster: Cluster,
     recorder: Recorder,
     switch: StopSwitch,
@@ -75,7 +75,15 @@ impl Ledger {
         let notes = NoteWriter::new(cluster.clone(), Some(recorder.header.setting.run.clone()));
         Self {
             events: NodeEvents::new(cluster.clone(), &recorder.header),
-            shared: Arc::new(Shared { cluster, recorder, switch, lock, notes, commands, running: AtomicUsize::new(0) }),
+            context: Arc::new(ChangeContext {
+                cluster,
+                recorder,
+                switch,
+                lock,
+                notes,
+                commands,
+                running: AtomicUsize::new(0),
+            }),
             restore_command,
             next_id: AtomicUsize::new(0),
             open: Mutex::default(),
@@ -105,11 +113,11 @@ impl Ledger {
 
     /// Whether a step's command or an undo is under way, and would outlive this process.
     pub fn has_running_command(&self) -> bool {
-        self.shared.running.load(Ordering::SeqCst) > 0
+        self.context.running.load(Ordering::SeqCst) > 0
     }
 }
 
-impl Shared {
+impl ChangeContext {
     fn run(&self) -> &str {
         &self.recorder.header.setting.run
     }

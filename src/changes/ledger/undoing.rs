@@ -15,7 +15,7 @@ use crate::model::Change;
 impl Ledger {
     /// Undoes the chosen changes, and returns whether that worked for all. A stop does not cut it short.
     pub async fn undo(&self, chosen: impl Fn(usize, &Change) -> bool) -> bool {
-        let early = self.shared.switch.check().is_err();
+        let early = self.context.switch.check().is_err();
         self.despite_stop(self.undo_chosen(chosen, early)).await
     }
 
@@ -27,18 +27,18 @@ impl Ledger {
         let second_try = Undoer { patience: SHORT_RETRY, ..recording.undoer() };
         tokio::join!(self.undo_chosen(|_, _| true, true), second_try.undo_all(failed));
 
-        for (key, error) in self.shared.notes.finish().await {
+        for (key, error) in self.context.notes.finish().await {
             let id = self.next_id.fetch_add(1, std::sync::atomic::Ordering::SeqCst);
             let (detail, by_hand) = (Some(error.to_string()), Some(notes::removal_command(&key)));
-            self.shared.recorder.record(Record::Changing { id, change: Change::LeaseNote { key } });
-            self.shared.recorder.record(Record::Undone { id, ok: false, detail, by_hand });
+            self.context.recorder.record(Record::Changing { id, change: Change::LeaseNote { key } });
+            self.context.recorder.record(Record::Undone { id, ok: false, detail, by_hand });
         }
     }
 
     /// Finishes work that a stop must not cut short. No cordon waits for it, though.
     pub(super) async fn despite_stop<T>(&self, work: impl Future<Output = T>) -> T {
         let mut work = std::pin::pin!(work);
-        if let Ok(done) = self.shared.switch.unless(&mut work).await {
+        if let Ok(done) = self.context.switch.unless(&mut work).await {
             return done;
         }
         tokio::join!(work, self.undo_chosen(|_, change| is_cordon(change), true)).0
@@ -58,7 +58,7 @@ impl Ledger {
     }
 
     async fn undo_group(&self, group: Vec<OpenChange>, undoer: &Undoer<'_>) -> Vec<OwedChange> {
-        let run = self.shared.run();
+        let run = self.context.run();
         let (mut made, mut refused) = (Vec::new(), Vec::new());
         for OpenChange { id, change, attempt } in group {
             let attempt = attempt.await.unwrap_or_else(|_| Attempt::panicked());
@@ -86,30 +86,30 @@ struct Recording<'a> {
 
 impl Recording<'_> {
     fn undoer(&self) -> Undoer<'_> {
-        let shared = &self.ledger.shared;
-        Undoer { cluster: &shared.cluster, notes: &shared.notes, host: self, patience: PATIENCE }
+        let context = &self.ledger.context;
+        Undoer { cluster: &context.cluster, notes: &context.notes, host: self, patience: PATIENCE }
     }
 }
 
 impl UndoHost for Recording<'_> {
     fn began(&self, owed: &OwedChange) {
         let id = owed.id.unwrap_or_default();
-        self.ledger.shared.recorder.record(Record::Undoing { id, early: self.early });
+        self.ledger.context.recorder.record(Record::Undoing { id, early: self.early });
     }
 
     fn run_undo<'a>(&'a self, owed: &'a OwedChange, words: &'a [String], limit: Duration) -> BoxFuture<'a, CommandRun> {
         let command = StepCommand { words: words.to_vec(), timeout: limit, interruptible: false };
-        Box::pin(async move { self.ledger.shared.run_command(owed.id.unwrap_or_default(), true, &command).await })
+        Box::pin(async move { self.ledger.context.run_command(owed.id.unwrap_or_default(), true, &command).await })
     }
 
     fn ended(&self, owed: &OwedChange, outcome: &Result<Undone, NotUndone>) {
-        let Ledger { shared, events, restore_command, .. } = self.ledger;
+        let Ledger { context, events, restore_command, .. } = self.ledger;
         let (detail, by_hand) = match outcome {
             Ok(undone) => (undone.remark(), None),
             Err(why) => (Some(why.to_string()), is_cordon(&owed.change).then(|| restore_command.clone())),
         };
         let id = owed.id.unwrap_or_default();
-        shared.recorder.record(Record::Undone { id, ok: outcome.is_ok(), detail, by_hand });
+        context.recorder.record(Record::Undone { id, ok: outcome.is_ok(), detail, by_hand });
         if matches!(outcome, Err(_) | Ok(Undone::NeverMade)) {
             return;
         }

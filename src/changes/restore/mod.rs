@@ -266,7 +266,11 @@ impl UndoHost for Restore<'_> {
     }
 
     fn ended(&self, owed: &OwedChange, outcome: &Result<Undone, NotUndone>) {
-        self.listener.settled(&owed.into(), outcome);
+        let outcome = outcome.clone().map_err(|why| match owed.change.undo_command() {
+            Some(_) => NotUndone(format!("{why}; try again, or undo it by hand and run `gameday restore` with no RUN")),
+            None => why,
+        });
+        self.listener.settled(&owed.into(), &outcome);
     }
 }
 

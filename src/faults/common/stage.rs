@@ -10,7 +10,7 @@ use super::planning::Circumstances;
 use crate::changes::lock::LeaseLock;
 use crate::changes::{ChangeError, Ledger};
 use crate::journal::{FaultStart, Prediction, Record};
-use crate::k8s::client::snapshot::{self, Scope};
+use crate::k8s::client::snapshot::{self, SnapshotScope};
 use crate::k8s::client::{ApiError, Cluster};
 use crate::k8s::objects::{Node, Snapshot};
 use crate::k8s::sim::forecast::{Fate, Loss, forecast};
@@ -88,7 +88,7 @@ impl Stage<'_> {
     /// Reads the cluster again, since it has moved on since the plan.
     pub async fn fresh_snapshot(&self) -> Result<Snapshot, StepError> {
         let services = self.playbook.service_keys(&self.circumstances.namespace);
-        let snapshot = self.switch.unless(snapshot::read(self.cluster, Scope::Around(&services))).await?;
+        let snapshot = self.switch.unless(snapshot::read(self.cluster, SnapshotScope::Around(&services))).await?;
         snapshot.map_err(|error| StepError::Refused(error.to_string()))
     }
 

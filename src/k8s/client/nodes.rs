@@ -25,6 +25,7 @@ pub struct Heartbeat {
     pub spec: HeartbeatSpec,
 }
 
+/// The part of a [`Heartbeat`] that is read.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct HeartbeatSpec {

@@ -15,8 +15,9 @@ use crate::k8s::objects::{
 
 const SERVICES_AT_ONCE: usize = 4;
 
+/// How much of a cluster is read.
 #[derive(Debug, Clone, Copy)]
-pub enum Scope<'a> {
+pub enum SnapshotScope<'a> {
     Cluster,
     /// Other namespaces' pods are still read where that is allowed, since they take up room on the nodes.
     Namespace(&'a str),
@@ -25,8 +26,8 @@ pub enum Scope<'a> {
 }
 
 /// A resource that may not be read is noted in the snapshot, and is no error.
-pub async fn read(cluster: &Cluster, scope: Scope<'_>) -> Result<Snapshot, ApiError> {
-    let reader = Reader::new(cluster, scope);
+pub async fn read(cluster: &Cluster, scope: SnapshotScope<'_>) -> Result<Snapshot, ApiError> {
+    let reader = SnapshotReader::new(cluster, scope);
     let taken_at = Utc::now();
     // Alone at first, so that a cluster that does not answer gives one clear error.
     let nodes = reader.list(Resource::Nodes, None, &[]).await?;
@@ -61,7 +62,7 @@ pub async fn read(cluster: &Cluster, scope: Scope<'_>) -> Result<Snapshot, ApiEr
 
 /// Reads the nodes again, and the pods and endpoints of these Services alone.
 pub async fn look_again(cluster: &Cluster, services: &[&Service]) -> Result<Snapshot, ApiError> {
-    let reader = Reader::new(cluster, Scope::Cluster);
+    let reader = SnapshotReader::new(cluster, SnapshotScope::Cluster);
     let taken_at = Utc::now();
     let nodes = reader.list(Resource::Nodes, None, &[]).await?;
     let parts: Vec<Snapshot> =
@@ -75,7 +76,7 @@ pub async fn look_again(cluster: &Cluster, services: &[&Service]) -> Result<Snap
     Ok(snapshot)
 }
 
-struct Reader<'a> {
+struct SnapshotReader<'a> {
     cluster: &'a Cluster,
     namespace: Option<&'a str>,
     unread: Reasons,
@@ -84,11 +85,11 @@ struct Reader<'a> {
 
 type Reasons = Mutex<BTreeMap<Resource, String>>;
 
-impl<'a> Reader<'a> {
-    fn new(cluster: &'a Cluster, scope: Scope<'a>) -> Self {
+impl<'a> SnapshotReader<'a> {
+    fn new(cluster: &'a Cluster, scope: SnapshotScope<'a>) -> Self {
         let namespace = match scope {
-            Scope::Cluster | Scope::Around(_) => None,
-            Scope::Namespace(name) => Some(name),
+            SnapshotScope::Cluster | SnapshotScope::Around(_) => None,
+            SnapshotScope::Namespace(name) => Some(name),
         };
         Self { cluster, namespace, unread: Reasons::default(), partial: Reasons::default() }
     }
@@ -144,7 +145,7 @@ impl<'a> Reader<'a> {
     async fn events(&self) -> Result<Vec<Event>, ApiError> {
         let mut all = Vec::new();
         for fields in ["type=Warning", "type=Normal,reason=NotTriggerScaleUp"] {
-            let listed: Vec<Evidence> = self.widely(Resource::Events, &[("fieldSelector", fields)]).await?;
+            let listed: Vec<EvidenceEvent> = self.widely(Resource::Events, &[("fieldSelector", fields)]).await?;
             all.extend(listed.into_iter().filter_map(|event| Some(*event.0?)));
         }
         Ok(all)
@@ -162,10 +163,10 @@ impl<'a> Reader<'a> {
     }
 
     /// Services, and their endpoints of both kinds.
-    async fn routing(&self, scope: Scope<'_>) -> Result<Snapshot, ApiError> {
+    async fn routing(&self, scope: SnapshotScope<'_>) -> Result<Snapshot, ApiError> {
         let services = self.list(Resource::Services, self.namespace, &[]).await?;
         let mut all = Snapshot { services, ..Snapshot::default() };
-        if let Scope::Around(wanted) = scope {
+        if let SnapshotScope::Around(wanted) = scope {
             let services = all.services.iter().filter(|service| wanted.contains(&service.metadata.key()));
             let reads: Vec<_> = services.map(|service| self.endpoints_of(service)).collect();
             for part in stream::iter(reads).buffered(SERVICES_AT_ONCE).try_collect::<Vec<_>>().await? {
@@ -214,9 +215,9 @@ impl From<Workload> for CurrentReplicaSet {
 
 #[derive(Deserialize)]
 #[serde(from = "Event")]
-struct Evidence(Option<Box<Event>>);
+struct EvidenceEvent(Option<Box<Event>>);
 
-impl From<Event> for Evidence {
+impl From<Event> for EvidenceEvent {
     fn from(event: Event) -> Self {
         Self(event.is_evidence().then(|| Box::new(event)))
     }

@@ -79,6 +79,7 @@ impl Condition {
     }
 }
 
+/// An object that has metadata.
 pub trait Metadata {
     fn meta(&self) -> &Meta;
 }

@@ -13,6 +13,7 @@ use super::Labels;
 #[serde(from = "LabelSelector")]
 pub struct Selector(pub Vec<Requirement>);
 
+/// One condition on one label.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Deserialize)]
 pub struct Requirement {
     pub key: String,
@@ -21,6 +22,7 @@ pub struct Requirement {
     pub values: Vec<String>,
 }
 
+/// How a [`Requirement`] compares a label with its values.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Deserialize)]
 pub enum Operator {
     In,

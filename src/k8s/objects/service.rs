@@ -64,7 +64,11 @@ impl Service {
         Some(self.spec.cluster_ip.as_str()).filter(|ip| !matches!(*ip, "" | "None"))
     }
 
-    pub fn port(&self, name_or_number: &str) -> Option<&ServicePort> {
-        self.spec.ports.iter().find(|port| port.name == name_or_number || name_or_number.parse() == Ok(port.port))
+    pub fn tcp_ports(&self) -> impl Iterator<Item = &ServicePort> {
+        self.spec.ports.iter().filter(|port| matches!(port.protocol.as_str(), "" | "TCP"))
+    }
+
+    pub fn tcp_port(&self, name_or_number: &str) -> Option<&ServicePort> {
+        self.tcp_ports().find(|port| port.name == name_or_number || name_or_number.parse() == Ok(port.port))
     }
 }

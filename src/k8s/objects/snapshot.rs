@@ -6,6 +6,7 @@ use super::{
     Budget, Claim, ConfigMap, EndpointSlice, Endpoints, Event, Hpa, Node, Pod, Service, Timestamp, Volume, Workload,
 };
 
+/// The objects that plans and audits are made from.
 #[derive(Debug, Clone, Default)]
 pub struct Snapshot {
     pub taken_at: Timestamp,
@@ -67,6 +68,7 @@ impl Snapshot {
     }
 }
 
+/// A kind of object that a snapshot holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Resource {
     Nodes,

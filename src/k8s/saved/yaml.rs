@@ -18,7 +18,7 @@ const MOST_THREADS: usize = 8;
 
 /// Whole items of the list, which one thread parses.
 #[derive(Default)]
-struct Batch {
+struct YamlChunk {
     text: String,
     /// How many of the file's lines come before it.
     skipped: usize,
@@ -65,7 +65,7 @@ impl Outline {
 
 pub fn read(mut input: impl BufRead, saved: &mut Saved) -> Result<()> {
     let threads = thread::available_parallelism().map_or(1, NonZero::get).min(MOST_THREADS);
-    let (mut parsers, mut batch, mut outline) = (VecDeque::new(), Batch::default(), Outline::default());
+    let (mut parsers, mut batch, mut outline) = (VecDeque::new(), YamlChunk::default(), Outline::default());
     let mut line = String::new();
     for number in 0_usize.. {
         line.clear();
@@ -75,7 +75,7 @@ pub fn read(mut input: impl BufRead, saved: &mut Saved) -> Result<()> {
         if outline.can_cut_before(&line) && batch.text.len() > BATCH_BYTES {
             parsers.push_back(batch.start()?);
             let text = outline.head();
-            batch = Batch { skipped: number.saturating_sub(text.lines().count()), text };
+            batch = YamlChunk { skipped: number.saturating_sub(text.lines().count()), text };
             // One more than there are cores, so that none idles while the next batch is read.
             if parsers.len() > threads
                 && let Some(oldest) = parsers.pop_front()
@@ -96,7 +96,7 @@ fn finish(parser: JoinHandle<Result<Saved>>) -> Result<Saved> {
     parser.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
-impl Batch {
+impl YamlChunk {
     fn start(self) -> Result<JoinHandle<Result<Saved>>> {
         thread::Builder::new().spawn(move || self.parse()).context("cannot start a thread")
     }

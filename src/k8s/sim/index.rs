@@ -9,6 +9,7 @@ pub type PodId = usize;
 pub type NodeId = usize;
 pub type BudgetId = usize;
 
+/// A snapshot with its objects' relations worked out: which pods are on a node, under a budget or in a workload.
 pub struct Index<'a> {
     pub snapshot: &'a Snapshot,
     /// Every Deployment and StatefulSet.
@@ -30,6 +31,7 @@ pub struct Index<'a> {
 /// Kind, namespace and name.
 type WorkloadKey<'a> = (&'a str, &'a str, &'a str);
 
+/// A workload and its pods.
 pub struct App<'a> {
     pub workload: &'a Workload,
     /// Those that are neither finished nor terminating.

@@ -6,5 +6,5 @@ mod canvas;
 mod target;
 mod trend;
 
-pub use target::{Scale, target};
+pub use target::{ChartScale, target};
 pub use trend::{TrendPoint, trend};

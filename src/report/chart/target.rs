@@ -18,7 +18,7 @@ const CAPTION: f64 = 32.0;
 const LEAST_MARK: f64 = 3.0;
 
 /// The ranges that charts are drawn to.
-pub struct Scale {
+pub struct ChartScale {
     /// Times count from each run's first fault, so that two runs line up.
     aligned: bool,
     from_s: f64,
@@ -27,7 +27,7 @@ pub struct Scale {
     latency_ms: f64,
 }
 
-impl Scale {
+impl ChartScale {
     /// Fits all of these.
     pub fn of(runs: &[(&RunResult, &TargetResult)]) -> Self {
         let mut scale = Self { aligned: runs.len() > 1, from_s: 0.0, to_s: 1.0, ready: 1, latency_ms: 1.0 };
@@ -48,7 +48,13 @@ impl Scale {
 }
 
 /// `None` for a run opened without its journal.
-pub fn target(name: String, title: &str, result: &RunResult, target: &TargetResult, scale: &Scale) -> Option<Chart> {
+pub fn target(
+    name: String,
+    title: &str,
+    result: &RunResult,
+    target: &TargetResult,
+    scale: &ChartScale,
+) -> Option<Chart> {
     if target.series.buckets.is_empty() {
         return None;
     }
@@ -73,7 +79,7 @@ struct Drawing<'a> {
     canvas: Canvas,
     result: &'a RunResult,
     target: &'a TargetResult,
-    scale: &'a Scale,
+    scale: &'a ChartScale,
     time: Axis,
     /// Of the last panel so far.
     bottom: f64,

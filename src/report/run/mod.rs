@@ -10,7 +10,7 @@ mod timeline;
 
 pub(super) use opening::tone;
 
-use super::chart::{self, Scale};
+use super::chart::{self, ChartScale};
 use super::document::{Block, Document};
 use super::words::slug;
 use crate::analysis::result::RunResult;
@@ -51,7 +51,7 @@ fn charts(result: &RunResult) -> Vec<Block> {
     let charts = result.targets.iter().enumerate().filter_map(|(index, target)| {
         let name = format!("chart-{}-{}", index + 1, slug(&target.name));
         let title = format!("{}, at {} requests a second", target.name, target.rate);
-        chart::target(name, &title, result, target, &Scale::of(&[(result, target)]))
+        chart::target(name, &title, result, target, &ChartScale::of(&[(result, target)]))
     });
     charts.map(Block::Chart).collect()
 }

@@ -55,6 +55,7 @@ pub struct Forecast {
     pub displaced: usize,
 }
 
+/// What is expected to become of one pod.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct PodFate {
     pub pod: String,
@@ -63,6 +64,7 @@ pub struct PodFate {
     pub detail: String,
 }
 
+/// The kind of a [`PodFate`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Fate {
@@ -92,6 +94,7 @@ impl Fate {
     }
 }
 
+/// How one budget will hold evictions up.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct BudgetEffect {
     pub budget: String,
@@ -99,6 +102,7 @@ pub struct BudgetEffect {
     pub text: String,
 }
 
+/// What is expected to become of one Service's endpoints.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct ServiceImpact {
     pub service: String,

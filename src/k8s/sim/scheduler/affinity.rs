@@ -3,10 +3,11 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use super::{Absence, Layout, Obstacle, Topology};
+use super::{Absence, Layout, SchedulingObstacle, Topology};
 use crate::k8s::objects::{AffinityTerm, Pod};
 use crate::k8s::sim::index::{Index, NodeId, PodId};
 
+/// The pods' affinity and anti-affinity terms.
 pub struct Affinities<'a> {
     /// Each different term once, by the namespace of the pods that state it.
     ids: HashMap<(&'a str, &'a AffinityTerm), usize>,
@@ -89,12 +90,12 @@ impl<'a> Affinities<'a> {
 }
 
 impl Company {
-    pub fn objection(&self, node: NodeId) -> Option<Obstacle> {
+    pub fn objection(&self, node: NodeId) -> Option<SchedulingObstacle> {
         let holds = |places: &Places| places.topology.domain_of[node].is_some_and(|it| places.domains.contains(&it));
         if self.avoid.iter().any(holds) {
-            Some(Obstacle::AntiAffinity)
+            Some(SchedulingObstacle::AntiAffinity)
         } else {
-            (!self.join.iter().all(holds)).then_some(Obstacle::Affinity)
+            (!self.join.iter().all(holds)).then_some(SchedulingObstacle::Affinity)
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use super::Obstacle;
+use super::SchedulingObstacle;
 use crate::k8s::objects::{CORDON_TAINT, Labels, Node, NodeSelector, Pod, PodSpec, Taint, Toleration};
 use crate::k8s::sim::index::{Index, NodeId};
 
@@ -13,6 +13,7 @@ pub struct Eligibilities<'a>(HashMap<Demand<'a>, Rc<Eligibility>>);
 
 type Demand<'a> = (&'a Labels, Option<&'a NodeSelector>, &'a [Toleration]);
 
+/// The nodes that a pod could run on, going by labels and taints alone.
 pub struct Eligibility {
     /// The same for pods that ask for the same.
     pub id: usize,
@@ -20,8 +21,8 @@ pub struct Eligibility {
     /// By node.
     pub selected: Vec<bool>,
     pub tolerated: Vec<bool>,
-    closed: Vec<Option<Obstacle>>,
-    totals: [usize; Obstacle::ALL.len()],
+    closed: Vec<Option<SchedulingObstacle>>,
+    totals: [usize; SchedulingObstacle::ALL.len()],
 }
 
 impl<'a> Eligibilities<'a> {
@@ -38,21 +39,21 @@ impl Eligibility {
         let tolerated: Vec<_> = nodes.iter().map(|node| tolerates(spec, node)).collect();
         let obstacle = |(id, node): (NodeId, &Node)| {
             if !node.is_ready() || node.spec.unschedulable {
-                Some(Obstacle::Unavailable)
+                Some(SchedulingObstacle::Unavailable)
             } else if !tolerated[id] {
-                Some(Obstacle::Taint)
+                Some(SchedulingObstacle::Taint)
             } else {
-                (!selected[id]).then_some(Obstacle::Selector)
+                (!selected[id]).then_some(SchedulingObstacle::Selector)
             }
         };
         let closed: Vec<_> = nodes.iter().enumerate().map(obstacle).collect();
-        let totals = Obstacle::ALL.map(|obstacle| closed.iter().filter(|by| **by == Some(obstacle)).count());
+        let totals = SchedulingObstacle::ALL.map(|obstacle| closed.iter().filter(|by| **by == Some(obstacle)).count());
         let open = (0..nodes.len()).filter(|node| closed[*node].is_none()).collect();
         Self { id, open, selected, tolerated, closed, totals }
     }
 
     /// How many nodes that obstacle closes, other than the lost ones.
-    pub fn closed_by(&self, obstacle: Obstacle, lost: &[NodeId]) -> usize {
+    pub fn closed_by(&self, obstacle: SchedulingObstacle, lost: &[NodeId]) -> usize {
         self.totals[obstacle as usize] - lost.iter().filter(|node| self.closed[**node] == Some(obstacle)).count()
     }
 }

@@ -30,6 +30,7 @@ pub enum Absence {
     Removed,
 }
 
+/// A model of the scheduler's filters, which tries where displaced pods would go.
 pub struct Scheduler<'a> {
     index: &'a Index<'a>,
     room: Room<'a>,
@@ -105,7 +106,8 @@ impl<'a> Scheduler<'a> {
         loop {
             let stranded: Vec<_> = waiting.iter().filter_map(|pod| Some((*pod, self.place(*pod).err()?))).collect();
             // One pod's arrival can satisfy another's affinity or spreading.
-            let may_change = |(_, why): &(_, NoRoom)| why.has(Obstacle::Affinity) || why.has(Obstacle::Spread);
+            let may_change =
+                |(_, why): &(_, NoRoom)| why.has(SchedulingObstacle::Affinity) || why.has(SchedulingObstacle::Spread);
             if stranded.len() == waiting.len() || !stranded.iter().any(may_change) {
                 return stranded;
             }
@@ -120,22 +122,22 @@ impl<'a> Scheduler<'a> {
         let company = self.affinities.company(id, &self.layout, self.index);
         let volumes: Vec<_> = claims(pod).filter_map(|claim| self.volumes.get(&claim)).collect();
         let mut short_of = vec![0; self.room.names().len()];
-        let mut obstacles = [0; Obstacle::ALL.len()];
+        let mut obstacles = [0; SchedulingObstacle::ALL.len()];
         for &node in eligibility.open.iter().filter(|node| !self.layout.is_lost[**node]) {
             if let Some(resource) = self.room.lacks(node, id) {
                 short_of[resource] += 1;
             } else if !skews.iter().all(|skew| skew.allows(node)) {
-                obstacles[Obstacle::Spread as usize] += 1;
+                obstacles[SchedulingObstacle::Spread as usize] += 1;
             } else if let Some(obstacle) = company.objection(node) {
                 obstacles[obstacle as usize] += 1;
             } else if !volumes.iter().all(|reach| reach.matches(self.index.node(node))) {
-                obstacles[Obstacle::Volume as usize] += 1;
+                obstacles[SchedulingObstacle::Volume as usize] += 1;
             } else {
                 self.put(id, Some(node));
                 return Ok(());
             }
         }
-        for obstacle in Obstacle::ALL {
+        for obstacle in SchedulingObstacle::ALL {
             obstacles[obstacle as usize] += eligibility.closed_by(obstacle, &self.layout.lost);
         }
         let short_of = self.room.names().iter().cloned().zip(short_of).filter(|(_, nodes)| *nodes > 0).collect();
@@ -178,8 +180,9 @@ fn claims(pod: &Pod) -> impl Iterator<Item = (&str, &str)> {
     sources.map(|source| (&*pod.metadata.namespace, &*source.claim_name))
 }
 
+/// What keeps a pod off a node.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Obstacle {
+pub enum SchedulingObstacle {
     Spread,
     AntiAffinity,
     Affinity,
@@ -189,7 +192,7 @@ pub enum Obstacle {
     Unavailable,
 }
 
-impl Obstacle {
+impl SchedulingObstacle {
     const ALL: [Self; 7] = [
         Self::Spread,
         Self::AntiAffinity,
@@ -217,11 +220,11 @@ impl Obstacle {
 #[derive(Debug, Clone, PartialEq)]
 pub struct NoRoom {
     short_of: BTreeMap<String, usize>,
-    obstacles: [usize; Obstacle::ALL.len()],
+    obstacles: [usize; SchedulingObstacle::ALL.len()],
 }
 
 impl NoRoom {
-    pub fn has(&self, obstacle: Obstacle) -> bool {
+    pub fn has(&self, obstacle: SchedulingObstacle) -> bool {
         self.obstacles[obstacle as usize] > 0
     }
 
@@ -236,7 +239,7 @@ impl fmt::Display for NoRoom {
             "pods" => format!("{} out of pod slots", count(*nodes, "node")),
             _ => format!("{} short of {name}", count(*nodes, "node")),
         });
-        let barred = (Obstacle::ALL.into_iter().filter(|obstacle| self.has(*obstacle)))
+        let barred = (SchedulingObstacle::ALL.into_iter().filter(|obstacle| self.has(*obstacle)))
             .map(|it| format!("{} ruled out by {}", count(self.obstacles[it as usize], "node"), it.words()));
         let reasons: Vec<_> = short.chain(barred).collect();
         if reasons.is_empty() { f.write_str("there is no other node") } else { f.write_str(&reasons.join(", ")) }

@@ -8,6 +8,7 @@ use super::{Absence, Layout, Topology};
 use crate::k8s::objects::{Pod, Requirement, Selector, SpreadConstraint};
 use crate::k8s::sim::index::{Index, NodeId, PodId};
 
+/// The pods' topology spread constraints.
 #[derive(Default)]
 pub struct Spreads<'a> {
     fields: HashMap<FieldKey<'a>, Rc<Field>>,

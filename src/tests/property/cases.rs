@@ -61,6 +61,10 @@ impl Drill {
         world.start(&format!("baseline: 200ms, recovery: {{settle: 200ms, timeout: 2s}}, {}", self.playbook))
     }
 
+    pub fn deletes_a_node(&self) -> bool {
+        self.playbook.contains("delete_node")
+    }
+
     fn is_slow(&self, call: &Call) -> bool {
         self.slow.is_some_and(|resource| call.is("patch", resource))
     }

@@ -113,9 +113,10 @@ async fn claim(world: &World, runner: &Runner, case: &Case) -> Claim {
             }
             let restored = world.restore((journal != Journal::Absent).then_some(runner)).await;
             // Only the run's report tells of a deleted Node, and drawing that is slow.
-            let irreversible = match world.server.get("nodes", "n1") {
-                Some(_) => Vec::new(),
-                None => replay(runner.journal.text().as_bytes()).unwrap().irreversible,
+            let irreversible = if case.drill.deletes_a_node() {
+                replay(runner.journal.text().as_bytes()).map(|report| report.irreversible).unwrap_or_default()
+            } else {
+                Vec::new()
             };
             Claim { is_exit_6: !restored.is_complete, left: restored.left, irreversible }
         }

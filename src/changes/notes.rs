@@ -18,9 +18,21 @@ pub struct Note {
     pub id: usize,
     #[serde(flatten)]
     pub kind: NoteKind,
-    /// Its request or its command may still be on its way.
+    /// Its request, its command or its undo command may still be on its way.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub pending: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub command_failed: bool,
+    /// Its undo command has succeeded, so it must not be run again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub undo_succeeded: bool,
+}
+
+impl Note {
+    /// The note of a change that has been made.
+    pub fn new(run: &str, id: usize, kind: NoteKind) -> Self {
+        Self { run: run.to_owned(), id, kind, pending: false, command_failed: false, undo_succeeded: false }
+    }
 }
 
 /// What a [`Note`] says was changed.

@@ -5,6 +5,7 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use tokio::time::{sleep, timeout};
 
+use super::{NotUndone, Undone};
 use crate::k8s::client::{ApiError, Cluster, nodes};
 use crate::text;
 
@@ -25,6 +26,15 @@ pub enum Revival {
 }
 
 impl Revival {
+    /// What this state means for a kill whose undo command has succeeded, after a wait of `limit`.
+    pub fn after_undo(&self, node: &str, limit: Duration) -> Result<Undone, NotUndone> {
+        match self {
+            Self::Back => Ok(Undone::Reversed),
+            Self::Vanished => Ok(Undone::NodeGone),
+            Self::Down | Self::Unknown(_) => Err(NotUndone(self.describe(node, limit))),
+        }
+    }
+
     /// How the node stands after a wait of `limit`, in words.
     pub fn describe(&self, node: &str, limit: Duration) -> String {
         match self {

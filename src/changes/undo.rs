@@ -68,7 +68,7 @@ impl Undone {
             Self::WorkloadGone => "it no longer exists".to_owned(),
             Self::ScaledSince(count) => format!("something else has scaled it to {count} since; left so"),
             Self::NothingLeft => "nothing of it still stood".to_owned(),
-            Self::AlreadyBack => "it is back already".to_owned(),
+            Self::AlreadyBack => "it is back already, going by its heartbeat".to_owned(),
             Self::AliveAnyway(complaint) => format!("{complaint}; but the node is alive and Ready"),
         })
     }
@@ -219,11 +219,7 @@ impl Undoer<'_> {
         ready_timeout: Duration,
     ) -> Result<Undone, NotUndone> {
         match ran {
-            Ok(()) => match await_revival(self.cluster, node, ready_timeout).await {
-                Revival::Back => Ok(Undone::Reversed),
-                Revival::Vanished => Ok(Undone::NodeGone),
-                other @ (Revival::Down | Revival::Unknown(_)) => Err(NotUndone(other.describe(node, ready_timeout))),
-            },
+            Ok(()) => await_revival(self.cluster, node, ready_timeout).await.after_undo(node, ready_timeout),
             // The kill may have failed for the same reason.
             Err(complaint) if owed.in_doubt => {
                 match await_revival(self.cluster, node, SIGN_OF_LIFE.min(ready_timeout)).await {

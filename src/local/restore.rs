@@ -1,6 +1,6 @@
 //! A restore from this machine: it reads a dead run's folder, lists what it found, asks, and says how each thing fared.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -10,15 +10,17 @@ use anyhow::Context;
 use crate::changes::restore::{DeadRun, Leftover, Restore, RestoreError, RestoreListener, Scope};
 use crate::changes::{NotUndone, Undone};
 use crate::command::Processes;
+use crate::journal::CommandState;
 use crate::k8s::client::Access;
-use crate::model::Redactor;
+use crate::model::{HIDDEN, Redactor};
 use crate::terminal::exit::{Exit, Failure};
 use crate::terminal::output::{print, say};
 use crate::terminal::prompt;
 use crate::text::{self, printable};
 use crate::{playbook, runs};
 
-/// In a run's folder: the ids of the changes that `restore` has undone, so that no undo runs twice.
+/// In a run's folder, so that no undo runs twice: a line with the id of each change that `restore` has undone, and
+/// one with an id, a space and a state in JSON as each of its undo commands starts and ends.
 const RESTORED: &str = "restored.txt";
 
 /// What the user asked of a restore.
@@ -31,6 +33,7 @@ pub struct Request<'a> {
 }
 
 pub async fn restore(access: &Access, request: &Request<'_>) -> Result<Exit, Failure> {
+    let _only_restore = request.run.map(lock).transpose()?;
     let (dead_run, folder) = request.run.map(open).transpose().map_err(Failure::usage)?.unzip();
     let cluster = &access.connect().await?;
     let restore = Restore {
@@ -66,22 +69,45 @@ pub async fn carry_out(restore: &Restore<'_>, found: Vec<Leftover>) -> Result<Ex
     Ok(if is_all_undone { Exit::Pass } else { Exit::NotRestored })
 }
 
+fn journal_of(run: &Path) -> PathBuf {
+    if run.is_dir() { run.join(runs::JOURNAL) } else { run.to_owned() }
+}
+
+/// Keeps a second restore of the same run out, for as long as the returned file is open.
+fn lock(run: &Path) -> Result<Option<File>, Failure> {
+    // `open` explains a journal that cannot be read.
+    let journal = File::open(journal_of(run)).ok();
+    if let Some(Err(TryLockError::WouldBlock)) = journal.as_ref().map(File::try_lock) {
+        return Err(Failure::refused(format!("refused: another `gameday restore` of {} is running", run.display())));
+    }
+    Ok(journal)
+}
+
 /// Reads a dead run's journal, and returns it with its folder.
 fn open(path: &Path) -> anyhow::Result<(DeadRun, PathBuf)> {
-    let file = if path.is_dir() { path.join(runs::JOURNAL) } else { path.to_owned() };
+    let file = journal_of(path);
     let read = || DeadRun::read(BufReader::new(File::open(&file)?));
     let mut run =
         read().with_context(|| format!("cannot open {}; `gameday restore` works without it", file.display()))?;
     let folder = file.parent().unwrap_or(Path::new("")).to_owned();
     let undone = fs::read_to_string(folder.join(RESTORED)).unwrap_or_default();
-    undone.lines().filter_map(|line| line.parse().ok()).for_each(|id| run.mark_undone(id));
+    for line in undone.lines() {
+        let (id, state) = line.split_once(' ').unwrap_or((line, ""));
+        match (id.parse(), serde_json::from_str(state)) {
+            (Ok(id), Ok(state)) => run.set_undo_state(id, state),
+            (Ok(id), Err(_)) if state.is_empty() => run.mark_undone(id),
+            _ => {}
+        }
+    }
     Ok((run, folder))
 }
 
-/// Hides the values of the variables that the run's copy of its playbook names.
+/// Hides the values of the variables that the run's copy of its playbook names. Credentials that were written in the
+/// playbook have been taken out of the copy, so if it had any, they could not be hidden.
 fn redactor(folder: &Path) -> Option<Redactor> {
     let path = folder.join(runs::PLAYBOOK);
-    Some(playbook::parse(&fs::read_to_string(&path).ok()?, &path).ok()?.redactor())
+    let copy = fs::read_to_string(&path).ok().filter(|copy| !copy.contains(HIDDEN))?;
+    Some(playbook::parse(&copy, &path).ok()?.redactor())
 }
 
 /// Prints a restore's progress, and notes in the run's folder what is done.
@@ -101,6 +127,12 @@ impl RestoreListener for Printer {
         }
     }
 
+    fn undo_command(&self, leftover: &Leftover, state: CommandState) {
+        if let (Some(folder), Some(id)) = (&self.folder, leftover.id()) {
+            append(folder, &format!("{id} {}", serde_json::json!(state)));
+        }
+    }
+
     fn settled(&self, leftover: &Leftover, outcome: &Result<Undone, NotUndone>) {
         let line = match outcome.as_ref().map(Undone::remark) {
             Ok(None) => format!("Undone: {leftover}\n"),
@@ -108,16 +140,20 @@ impl RestoreListener for Printer {
             Err(why) => format!("NOT undone: {leftover}: {why}\n"),
         };
         if let (Ok(_), Some(folder), Some(id)) = (outcome, &self.folder, leftover.id()) {
-            note_undone(folder, id);
+            append(folder, &id.to_string());
         }
         // A closed stdout must not stop the rest.
         let _ = print(&printable(&line));
     }
 }
 
-fn note_undone(folder: &Path, id: usize) {
+fn append(folder: &Path, line: &str) {
     let path = folder.join(RESTORED);
-    let noted = File::options().create(true).append(true).open(&path).and_then(|mut file| writeln!(file, "{id}"));
+    let noted = File::options()
+        .create(true)
+        .append(true)
+        .open(&path)
+        .and_then(|mut file| file.write_all(format!("{line}\n").as_bytes()));
     if let Err(error) = noted {
         say(&format!("Cannot write {} ({error}), so `restore RUN` would offer this undo again.", path.display()));
     }

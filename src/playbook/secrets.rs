@@ -91,12 +91,18 @@ fn spellings(place: Place, value: &str) -> Vec<String> {
     let mut found = vec![value.trim().to_owned()];
     found.extend(value.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_PART).map(str::to_owned));
     if let (Place::Url | Place::Webhook, Ok(url)) = (place, Url::parse(value)) {
-        let paths = url.path().split('/').chain([url.path()]).filter(|path| path.len() >= SHORTEST_PATH);
+        let paths = url.path().split('/').chain([url.path()]).filter(|path| may_be_a_token(path));
         found.extend(paths.flat_map(|path| [path.to_owned(), decoded(path)]));
         found.extend(url.domain().filter(|domain| domain.contains('.')).map(str::to_owned));
         found.push(url.into());
     }
     found
+}
+
+/// Whether a part of a URL's path is long, or is no plain word.
+fn may_be_a_token(part: &str) -> bool {
+    let is_plain = !part.chars().any(|c| c.is_ascii_digit() || c.is_ascii_uppercase());
+    part.len() >= if is_plain { SHORTEST_PATH } else { SHORTEST_PART }
 }
 
 fn longest_first(mut values: Vec<String>) -> Vec<String> {

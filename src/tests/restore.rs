@@ -5,6 +5,7 @@ use tokio::time::{Instant, sleep};
 
 use super::harness::{LEASE, Runner, World, seconds};
 use crate::changes::restore::RestoreError;
+use crate::journal::{CommandState, Record};
 
 const CORDON: &str = "steps: [cordon: {nodes: [n1]}, wait: 5m]";
 const SLOW_KILL: &str = "steps: [kill: {nodes: [n1], command: [after, 60, stop, n1], undo: [start, n1]}]";
@@ -97,4 +98,33 @@ async fn without_the_journal_a_command_that_may_still_act_gives_exit_6() {
     killed_in_mid_command(&world, SLOW_KILL).await;
     assert!(!world.restore(None).await.is_complete);
     assert!(world.server.has_power("n1") && world.notes().len() == 1);
+}
+
+/// Kills a runner one second after its undo command has reached a state that `wanted` picks.
+async fn killed_in_its_undo(world: &World, undo: &str, wanted: fn(&CommandState) -> bool) -> Runner {
+    let runner = world.start(&format!("steps: [kill: {{nodes: [n1], command: [stop, n1], undo: {undo}, hold: 1s}}]"));
+    runner.recorded(|record| matches!(record, Record::CommandState { undo: true, state, .. } if wanted(state))).await;
+    sleep(seconds(1)).await;
+    runner.kill();
+    runner
+}
+
+#[tokio::test(start_paused = true)]
+async fn without_the_journal_an_undo_that_may_still_act_gives_exit_6() {
+    let world = World::new();
+    killed_in_its_undo(&world, "[after, 120, start, n1]", |state| matches!(state, CommandState::Running { .. })).await;
+    world.start_machine("n1").await;
+    assert!(!world.restore(None).await.is_complete);
+    assert!(world.try_restore(None, true).await.unwrap().is_complete);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_undo_that_has_succeeded_is_not_run_again() {
+    let world = World::new();
+    let runner = killed_in_its_undo(&world, "[set, booting]", |state| *state == CommandState::Ended { ok: true }).await;
+    assert!(!world.restore(Some(&runner)).await.is_complete);
+    assert_eq!(world.shell.history(), ["stop n1", "set booting"]);
+
+    world.start_machine("n1").await;
+    assert!(world.restore(Some(&runner)).await.is_complete && world.notes().is_empty());
 }

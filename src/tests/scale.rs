@@ -105,3 +105,16 @@ async fn a_fence_whose_answer_is_lost_is_set_again() {
     world.server.late_writes().await;
     assert_eq!(world.replicas(), 3);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_scale_that_only_the_journal_has_open_is_named_while_its_count_stands_and_never_written() {
+    let world = World::new();
+    let runner = scale_twice(&world).await;
+    runner.kill();
+    assert!(world.restore(None).await.is_complete);
+    let again = world.restore(Some(&runner)).await;
+    assert_eq!((again.is_complete, again.undone.len(), world.replicas()), (true, 0, 3));
+
+    world.set_replicas(2);
+    assert_eq!((world.restore(Some(&runner)).await.is_complete, world.replicas()), (false, 2));
+}

@@ -19,8 +19,8 @@ use crate::model::{Change, ScaledWorkload, StopCause};
 use crate::recorder::Stopped;
 
 const CORDON_PATIENCE: Duration = Duration::from_secs(30);
-/// How long a step waits for the Lease to say that its change is no longer pending.
-const CONFIRMATION: Duration = Duration::from_secs(1);
+/// How long a step or an undo waits for a record that it could do without.
+pub(super) const RECORD_PATIENCE: Duration = Duration::from_secs(1);
 const STOPPING: &str = "the drill was stopping";
 
 /// Why a change is not known to have been made.
@@ -128,7 +128,7 @@ impl Ledger {
                 Err(why) => Attempt::Refused(why),
             };
             // What is not written in time goes with the next note.
-            let _ = timeout(CONFIRMATION, context.confirm(id, note, &attempt)).await;
+            let _ = timeout(RECORD_PATIENCE, context.confirm(id, note, &attempt)).await;
             let _ = done.send(attempt.clone());
             attempt
         });
@@ -144,7 +144,7 @@ impl ChangeContext {
     async fn write_down(&self, id: usize, note: Option<NoteKind>) -> Result<(), String> {
         self.sync_journal().await;
         if let Some(kind) = note {
-            let note = Note { run: self.run().to_owned(), id, kind, pending: true };
+            let note = Note { pending: true, ..Note::new(self.run(), id, kind) };
             let noted = self.switch.unless(self.notes.write(&note)).await.map_err(|_| STOPPING)?;
             noted.map_err(|error| format!("cannot note the change on the Lease: {error}"))?;
         }
@@ -159,7 +159,8 @@ impl ChangeContext {
             // The mark has taken over.
             (NoteKind::Cordon { .. }, Attempt::Made) => self.notes.remove([notes::key(self.run(), id)]).await,
             (NoteKind::Scale { .. } | NoteKind::Kill { .. } | NoteKind::Exec | NoteKind::Command, _) => {
-                let _ = self.notes.write(&Note { run: self.run().to_owned(), id, kind, pending: false }).await;
+                let command_failed = matches!(attempt, Attempt::Doubtful(_));
+                let _ = self.notes.write(&Note { command_failed, ..Note::new(self.run(), id, kind) }).await;
             }
         }
     }
@@ -195,7 +196,7 @@ impl ChangeContext {
         run
     }
 
-    fn record_command(&self, id: usize, undo: bool, state: CommandState) {
+    pub(super) fn record_command(&self, id: usize, undo: bool, state: CommandState) {
         self.recorder.record(Record::CommandState { id, undo, state });
     }
 

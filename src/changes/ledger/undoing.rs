@@ -3,12 +3,14 @@
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, join_all};
+use tokio::time::timeout;
 
+use super::making::RECORD_PATIENCE;
 use super::{Attempt, Ledger, OpenChange, StepCommand};
-use crate::changes::notes::{self, NoteKind};
+use crate::changes::notes::{self, Note, NoteKind};
 use crate::changes::undo::{OwedChange, UndoHost, Undoer, is_cordon};
 use crate::changes::{NotUndone, PATIENCE, Undone};
-use crate::journal::{CommandRun, Record};
+use crate::journal::{CommandRun, CommandState, Record};
 use crate::k8s::client::SHORT_RETRY;
 use crate::model::Change;
 
@@ -89,6 +91,13 @@ impl Recording<'_> {
         let context = &self.ledger.context;
         Undoer { cluster: &context.cluster, notes: &context.notes, host: self, patience: PATIENCE }
     }
+
+    /// Says on the Lease how far a change's undo command has got.
+    async fn update_note(&self, owed: &OwedChange, pending: bool, undo_succeeded: bool) {
+        let (Some(id), Some(kind)) = (owed.id, NoteKind::of(&owed.change)) else { return };
+        let note = Note { pending, undo_succeeded, command_failed: owed.in_doubt, ..Note::new(&owed.run, id, kind) };
+        let _ = timeout(RECORD_PATIENCE, self.ledger.context.notes.write(&note)).await;
+    }
 }
 
 impl UndoHost for Recording<'_> {
@@ -98,8 +107,17 @@ impl UndoHost for Recording<'_> {
     }
 
     fn run_undo<'a>(&'a self, owed: &'a OwedChange, words: &'a [String], limit: Duration) -> BoxFuture<'a, CommandRun> {
-        let command = StepCommand { words: words.to_vec(), timeout: limit, interruptible: false };
-        Box::pin(async move { self.ledger.context.run_command(owed.id.unwrap_or_default(), true, &command).await })
+        Box::pin(async move {
+            let (context, id) = (&self.ledger.context, owed.id.unwrap_or_default());
+            // An undo outlives a dead runner like any command, but goes ahead whether or not that can be written down.
+            self.update_note(owed, true, false).await;
+            context.record_command(id, true, CommandState::Starting);
+            let _ = timeout(RECORD_PATIENCE, context.recorder.journal.sync()).await;
+            let command = StepCommand { words: words.to_vec(), timeout: limit, interruptible: false };
+            let run = context.run_command(id, true, &command).await;
+            self.update_note(owed, false, run.ok).await;
+            run
+        })
     }
 
     fn ended(&self, owed: &OwedChange, outcome: &Result<Undone, NotUndone>) {

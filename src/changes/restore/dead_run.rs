@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 use std::io::BufRead;
 
 use super::leftover::{Leftover, Work};
-use crate::changes::undo::is_cordon;
 use crate::changes::{NotUndone, notes};
 use crate::command::Commands;
 use crate::journal::{CommandState, Line, Reader, Record, Setting};
-use crate::model::{Change, HIDDEN};
+use crate::model::{Change, HIDDEN, ScaledWorkload};
 use crate::text;
 
 /// The changes and commands in a run's journal.
@@ -49,6 +48,11 @@ impl DeadRun {
         self.changes.entry(id).or_default().is_undone = true;
     }
 
+    /// Takes in how far an earlier `restore` got with a change's undo command.
+    pub fn set_undo_state(&mut self, id: usize, state: CommandState) {
+        self.changes.entry(id).or_default().undo_command = Some(state);
+    }
+
     /// Takes a line that cannot be read for the one that said a command had started.
     fn doubt_planned_commands(&mut self) {
         for journaled in self.changes.values_mut().filter(|it| it.command == Some(CommandState::Planned)) {
@@ -63,9 +67,7 @@ impl DeadRun {
             Record::CommandState { id, undo: false, state } => {
                 self.changes.entry(id).or_default().command = Some(state)
             }
-            Record::CommandState { id, undo: true, state } => {
-                self.changes.entry(id).or_default().undo_command = Some(state);
-            }
+            Record::CommandState { id, undo: true, state } => self.set_undo_state(id, state),
             Record::Undone { id, ok: true, .. } => self.mark_undone(id),
             Record::FaultApplied => self.changes.values_mut().for_each(|it| it.is_applied = true),
             // In a journal with no command states, the first sign that a failed command has ended.
@@ -123,18 +125,29 @@ impl Journaled {
                 _ => Some(leftover("started a command", Work::Nothing)),
             };
         };
-        let is_pending = noted.as_ref().map(|noted| matches!(noted.work, Work::Undo { in_doubt: true, .. }));
+        let is_pending = noted.as_ref().is_some_and(|noted| matches!(noted.work, Work::Undo { in_doubt: true, .. }));
+        let undo_succeeded = self.undo_command == Some(CommandState::Ended { ok: true });
         let work = match change {
+            Change::Scale { resource, namespace, name, from, to } if note.is_none() => {
+                let workload =
+                    ScaledWorkload { resource: resource.clone(), namespace: namespace.clone(), name: name.clone() };
+                Work::UnnotedScale { workload, from: *from, to: *to }
+            }
+            // A cordon with no note was either confirmed or never sent.
             Change::Cordon { .. } | Change::Scale { .. } => {
-                // With no note, a cordon was either confirmed or never sent. A scale's note may have been lost.
-                let in_doubt = !self.is_applied && is_pending.unwrap_or(!is_cordon(change));
-                Work::Undo { change: change.clone(), in_doubt }
+                Work::Undo { change: change.clone(), in_doubt: is_pending && !self.is_applied }
+            }
+            Change::Kill { node, ready_timeout, .. } if undo_succeeded => {
+                Work::AwaitUndoneNode { node: node.clone(), limit: *ready_timeout }
             }
             Change::Kill { node, undo, .. } => match why_not_runnable(undo, commands) {
                 // With no note, someone has seen to the node already.
                 None => Work::Undo { change: change.clone(), in_doubt: !self.has_succeeded() || note.is_none() },
-                Some(why_no_undo) => Work::AwaitNode { node: node.clone(), why_no_undo },
+                Some(why_no_undo) => {
+                    Work::AwaitNode { node: node.clone(), why_no_undo, command_failed: !self.has_succeeded() }
+                }
             },
+            Change::Exec { .. } if undo_succeeded => Work::Nothing,
             Change::Exec { undo, .. } => match why_not_runnable(undo, commands) {
                 None => Work::Undo { change: change.clone(), in_doubt: false },
                 Some(why) => Work::MissingUndo(NotUndone(why)),

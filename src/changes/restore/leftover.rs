@@ -1,15 +1,17 @@
 //! What dead runs have left, as the cluster shows it.
 
 use std::fmt;
+use std::time::Duration;
 
 use crate::changes::NotUndone;
 use crate::changes::marks::Mark;
 use crate::changes::notes::{self, Note, NoteKind};
+use crate::changes::revival::SIGN_OF_LIFE;
 use crate::changes::undo::OwedChange;
 use crate::journal::CommandState;
 use crate::k8s::client::lease::Lease;
 use crate::k8s::objects::Node;
-use crate::model::Change;
+use crate::model::{Change, ScaledWorkload};
 
 /// Something that a run changed and did not undo.
 #[derive(Debug, Clone)]
@@ -37,6 +39,19 @@ pub(super) enum Work {
     AwaitNode {
         node: String,
         why_no_undo: String,
+        command_failed: bool,
+    },
+    /// This node's undo has succeeded, and it has this long to be back.
+    AwaitUndoneNode {
+        node: String,
+        limit: Duration,
+    },
+    /// The journal has this scale open, and the Lease has no note of it. It may have been undone long ago, so
+    /// the count is looked at and never written.
+    UnnotedScale {
+        workload: ScaledWorkload,
+        from: u32,
+        to: u32,
     },
     /// The undo of this command is not at hand, for this reason.
     MissingUndo(NotUndone),
@@ -53,10 +68,8 @@ impl Leftover {
 
     /// The user's command that `restore` would run for it.
     pub fn undo_command(&self) -> Option<&[String]> {
-        match &self.work {
-            Work::Undo { change, .. } => change.undo_command(),
-            Work::AwaitNode { .. } | Work::MissingUndo(_) | Work::Nothing | Work::ByHand(_) => None,
-        }
+        let Work::Undo { change, .. } = &self.work else { return None };
+        change.undo_command()
     }
 
     pub fn may_have_running_command(&self) -> bool {
@@ -126,7 +139,7 @@ fn from_mark(node: &Node) -> Option<Leftover> {
 
 fn from_note(key: &str, text: &str) -> Leftover {
     let removal = notes::removal_command(key);
-    let Ok(Note { run, id, kind, pending }) = serde_json::from_str(text) else {
+    let Ok(Note { run, id, kind, pending, command_failed, undo_succeeded }) = serde_json::from_str(text) else {
         let (run, id) = notes::parse_key(key).map(|(run, id)| (run.to_owned(), id)).unzip();
         let why = NotUndone(format!(
             "the note {key} on the Lease is damaged or from a newer gameday; upgrade, or read it with `kubectl -n \
@@ -143,9 +156,14 @@ fn from_note(key: &str, text: &str) -> Leftover {
         NoteKind::Scale { resource, namespace, name, from, to } => {
             undo(Change::Scale { resource, namespace, name, from, to })
         }
-        NoteKind::Kill { node } => {
-            (format!("killed {node}"), Work::AwaitNode { node, why_no_undo: never_from_cluster.to_owned() }, true)
+        NoteKind::Kill { node } if undo_succeeded => {
+            (format!("killed {node}"), Work::AwaitUndoneNode { node, limit: SIGN_OF_LIFE }, true)
         }
+        NoteKind::Kill { node } => {
+            let (what, why_no_undo) = (format!("killed {node}"), never_from_cluster.to_owned());
+            (what, Work::AwaitNode { node, why_no_undo, command_failed }, true)
+        }
+        NoteKind::Exec if undo_succeeded => ("ran a command that has an undo".to_owned(), Work::Nothing, true),
         NoteKind::Exec => {
             let why = NotUndone(format!("{never_from_cluster}, or undo it by hand and strike it out with `{removal}`"));
             ("ran a command that has an undo".to_owned(), Work::MissingUndo(why), true)

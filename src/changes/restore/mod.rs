@@ -21,9 +21,9 @@ use super::undo::{OwedChange, UndoHost, Undoer};
 use super::{NotUndone, PATIENCE, Undone};
 use crate::command::{Commands, Liveness};
 use crate::journal::{CommandRun, CommandState};
-use crate::k8s::client::{ApiError, Cluster, SHORT_RETRY, identity, lease, nodes, retry};
+use crate::k8s::client::{ApiError, Cluster, SHORT_RETRY, identity, lease, nodes, retry, workloads};
 use crate::k8s::objects::Node;
-use crate::model::{Change, Redactor};
+use crate::model::{Change, Redactor, ScaledWorkload};
 
 const POLL: Duration = Duration::from_millis(500);
 /// Beyond the Lease's duration, whose clock has only whole seconds.
@@ -59,6 +59,9 @@ pub enum Scope<'a> {
 pub trait RestoreListener: Sync {
     /// A dead run's command is still running, and is given this long to finish.
     fn waiting(&self, leftover: &Leftover, limit: Duration);
+
+    /// An undo command has got this far, which a later restore must know should this one die.
+    fn undo_command(&self, leftover: &Leftover, state: CommandState);
 
     fn settled(&self, leftover: &Leftover, outcome: &Result<Undone, NotUndone>);
 }
@@ -98,7 +101,7 @@ impl Restore<'_> {
                 // The journal tells which unreadable marks are this run's.
                 found.retain(|leftover| leftover.run.is_some() || leftover.note.is_some());
                 dead.complete(&mut found, self.commands);
-                return Ok(found);
+                return Ok(self.without_settled_scales(found).await?);
             }
             Scope::Playbook { undo_for, .. } => found.iter_mut().for_each(|it| supply_undo(it, &nodes, undo_for)),
             Scope::Journal(_) | Scope::EveryRun => {}
@@ -161,6 +164,28 @@ impl Restore<'_> {
         }
     }
 
+    /// Drops each scale that only the journal has open, unless its workload still has the run's count.
+    async fn without_settled_scales(&self, found: Vec<Leftover>) -> Result<Vec<Leftover>, ApiError> {
+        let mut originals = Vec::new();
+        let mut kept = Vec::new();
+        for leftover in found {
+            if let Work::UnnotedScale { workload, from, to } = &leftover.work {
+                if originals.iter().all(|(known, _)| known != workload) {
+                    originals.push((workload.clone(), *from));
+                }
+                let count = match retry(SHORT_RETRY, || workloads::read_scale(self.cluster, workload)).await {
+                    Err(error) if error.is(404) => continue,
+                    seen => seen?.replicas,
+                };
+                if count != *to || originals.contains(&(workload.clone(), count)) {
+                    continue;
+                }
+            }
+            kept.push(leftover);
+        }
+        Ok(kept)
+    }
+
     /// The cordons that are gameday's by the API server's record, although their marks have been removed.
     async fn unmarked_cordons(&self, nodes: &[Node], known: &[Leftover]) -> Result<Vec<Leftover>, ApiError> {
         let is_known = |node: &Node| known.iter().any(|it| it.cordoned_node() == Some(node.name()));
@@ -168,7 +193,13 @@ impl Restore<'_> {
         for node in nodes.iter().filter(|node| node.spec.unschedulable && Mark::on(node).is_none() && !is_known(node)) {
             let state = retry(SHORT_RETRY, || nodes::cordon_state(self.cluster, node.name())).await?;
             if state.as_ref().is_some_and(marks::has_lost_its_mark) {
-                found.push(Leftover::undoable(None, None, leftover::cordon_of(node), false));
+                let mut leftover = Leftover::undoable(None, None, leftover::cordon_of(node), false);
+                if !matches!(self.scope, Scope::EveryRun) {
+                    let why =
+                        "its mark has been removed, so it may be another run's; `gameday restore` with no RUN lifts it";
+                    leftover.work = Work::ByHand(NotUndone(why.to_owned()));
+                }
+                found.push(leftover);
             }
         }
         Ok(found)
@@ -237,7 +268,18 @@ impl Restore<'_> {
             Work::Nothing => Ok(Undone::NothingLeft),
             Work::ByHand(why) | Work::MissingUndo(why) => Err(why.clone()),
             Work::Undo { .. } => Err(NotUndone("its undo was not run".to_owned())),
-            Work::AwaitNode { node, why_no_undo } => match await_revival(self.cluster, node, SIGN_OF_LIFE).await {
+            Work::UnnotedScale { workload: ScaledWorkload { resource, namespace, name }, from, .. } => {
+                Err(NotUndone(format!(
+                    "it has that count now, but the Lease has no note of it, so someone else may have set it; if not, run \
+                 `kubectl -n {namespace} scale {resource}/{name} --replicas={from}`"
+                )))
+            }
+            Work::AwaitUndoneNode { node, limit } => {
+                await_revival(self.cluster, node, *limit).await.after_undo(node, *limit).map_err(|why| {
+                    NotUndone(format!("{why}, although its undo has succeeded; start the machine, and restore again"))
+                })
+            }
+            Work::AwaitNode { node, why_no_undo, .. } => match await_revival(self.cluster, node, SIGN_OF_LIFE).await {
                 Revival::Back => Ok(Undone::AlreadyBack),
                 state @ (Revival::Vanished | Revival::Down | Revival::Unknown(_)) => {
                     let mut why = format!("{}, and {why_no_undo}", state.describe(node, SIGN_OF_LIFE));
@@ -255,20 +297,30 @@ impl Restore<'_> {
 impl UndoHost for Restore<'_> {
     fn began(&self, _: &OwedChange) {}
 
-    fn run_undo<'a>(&'a self, _: &'a OwedChange, words: &'a [String], limit: Duration) -> BoxFuture<'a, CommandRun> {
+    fn run_undo<'a>(&'a self, owed: &'a OwedChange, words: &'a [String], limit: Duration) -> BoxFuture<'a, CommandRun> {
         Box::pin(async move {
+            let tell = |state| self.listener.undo_command(&owed.into(), state);
+            tell(CommandState::Starting);
             let started = self.commands.start(words, limit, CancellationToken::new());
-            match &self.redactor {
+            if let Some(group) = started.group.clone() {
+                tell(CommandState::Running { group, patience: limit });
+            }
+            let run = match &self.redactor {
                 Some(redactor) => started.finish(redactor).await,
                 None => CommandRun { output: String::new(), ..started.run.await },
-            }
+            };
+            tell(CommandState::Ended { ok: run.ok });
+            run
         })
     }
 
     fn ended(&self, owed: &OwedChange, outcome: &Result<Undone, NotUndone>) {
-        let outcome = outcome.clone().map_err(|why| match owed.change.undo_command() {
-            Some(_) => NotUndone(format!("{why}; try again, or undo it by hand and run `gameday restore` with no RUN")),
-            None => why,
+        let outcome = outcome.clone().map_err(|why| match (owed.change.undo_command(), &owed.note) {
+            (Some(_), Some(key)) => {
+                let removal = notes::removal_command(key);
+                NotUndone(format!("{why}; restore again, or undo it by hand and strike it out with `{removal}`"))
+            }
+            _ => why,
         });
         self.listener.settled(&owed.into(), &outcome);
     }
@@ -276,18 +328,21 @@ impl UndoHost for Restore<'_> {
 
 /// Gives a kill or an exec that only the Lease knows of its undo from the playbook.
 fn supply_undo(leftover: &mut Leftover, nodes: &[Node], undo_for: &dyn Fn(Option<&Node>) -> Option<Change>) {
-    let change = match &leftover.work {
-        Work::AwaitNode { node, .. } => {
+    let (change, in_doubt) = match &leftover.work {
+        Work::AwaitNode { node, command_failed, .. } => {
             // A Node that has vanished leaves only its name, which is enough for some commands.
             let mut namesake = Node::default();
             namesake.metadata.name.clone_from(node);
-            undo_for(Some(nodes.iter().find(|it| it.name() == node).unwrap_or(&namesake)))
+            (undo_for(Some(nodes.iter().find(|it| it.name() == node).unwrap_or(&namesake))), *command_failed)
         }
-        Work::MissingUndo(_) => undo_for(None),
-        Work::Undo { .. } | Work::Nothing | Work::ByHand(_) => None,
+        Work::MissingUndo(_) => (undo_for(None), false),
+        Work::Undo { .. }
+        | Work::AwaitUndoneNode { .. }
+        | Work::UnnotedScale { .. }
+        | Work::Nothing
+        | Work::ByHand(_) => return,
     };
     if let Some(change) = change {
-        // The Lease does not say whether the command worked.
-        leftover.work = Work::Undo { change, in_doubt: true };
+        leftover.work = Work::Undo { change, in_doubt };
     }
 }

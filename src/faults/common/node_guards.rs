@@ -32,14 +32,16 @@ pub fn on_node(node: &Node, safety: &Safety, own_node: Option<&str>, guard: Node
 }
 
 /// Holds the run to `safety.max_nodes`. `ours` are the nodes that it would have out at once, and `removed` those that
-/// it has taken out of the cluster for good, which the snapshot no longer shows.
+/// it has taken out of the cluster for good.
 pub fn max_nodes(
     snapshot: &Snapshot,
     ours: &BTreeSet<String>,
     removed: &BTreeSet<String>,
     safety: &Safety,
 ) -> Option<Refusal> {
-    let is_out = |node: &&Node| (node.spec.unschedulable || !node.is_ready()) && !ours.contains(node.name());
+    let is_out = |node: &&Node| {
+        (node.spec.unschedulable || !node.is_ready()) && !ours.contains(node.name()) && !removed.contains(node.name())
+    };
     let state =
         |node: &Node| format!("{} (already {})", node.name(), if node.is_ready() { "cordoned" } else { "down" });
     let mut out: Vec<_> = ours.iter().cloned().collect();

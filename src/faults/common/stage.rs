@@ -121,7 +121,8 @@ impl Stage<'_> {
             Change::Kill { node, .. } | Change::Cordon { node, .. } => has_shrunk.then_some(node),
             Change::Scale { .. } | Change::Exec { .. } | Change::LeaseNote { .. } => None,
         });
-        taken.filter(|name| snapshot.node(name).is_none()).collect()
+        // A finalizer can hold a deleted Node, Ready and uncordoned, for a long time.
+        taken.filter(|name| snapshot.node(name).is_none_or(|node| node.metadata.deletion_timestamp.is_some())).collect()
     }
 
     /// The record of a fault that takes pods away, with the forecast as of now. It refuses what the plan would.

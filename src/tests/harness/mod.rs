@@ -88,6 +88,12 @@ impl World {
         self.server.calls(Call::is_write).iter().map(|logged| logged.call.to_string()).collect()
     }
 
+    /// Switches a machine on, as a person would.
+    pub async fn start_machine(&self, node: &str) {
+        let words = ["start", node].map(str::to_owned);
+        assert!(crate::command::Commands::start(&self.shell, &words, seconds(10), Default::default()).run.await.ok);
+    }
+
     pub fn is_cordoned(&self, node: &str) -> bool {
         self.server.get("nodes", node).unwrap()["spec"]["unschedulable"] == true
     }

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use super::{Runner, World};
 use crate::changes::restore::{DeadRun, Leftover, Restore, RestoreError, RestoreListener, Scope};
 use crate::changes::{NotUndone, Undone};
+use crate::journal::CommandState;
 use crate::model::Redactor;
 
 /// What a restore said.
@@ -47,6 +48,8 @@ impl World {
 
 impl RestoreListener for Mutex<Restored> {
     fn waiting(&self, _: &Leftover, _: Duration) {}
+
+    fn undo_command(&self, _: &Leftover, _: CommandState) {}
 
     fn settled(&self, leftover: &Leftover, outcome: &Result<Undone, NotUndone>) {
         match outcome {

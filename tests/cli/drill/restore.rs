@@ -66,3 +66,25 @@ fn a_dead_runs_kill_command_cannot_act_after_the_restore() {
 fn a_dead_runs_exec_command_cannot_act_after_the_restore() {
     assert_an_orphan_cannot_act_after_the_restore("exec: {command: [sh, slow.sh], undo: [touch, undone]}");
 }
+
+#[test]
+fn an_undo_that_outlives_a_killed_restore_is_waited_for_and_two_restores_do_not_overlap() {
+    let site = Site::new("steps: [exec: {command: ['true'], undo: [sh, undo.sh]}, cordon: {nodes: [n1]}, wait: 5m]");
+    site.write(
+        "undo.sh",
+        "echo began >>log; until [ -e go ] || [ ! -e undo.sh ]; do sleep 0.05; done; echo ended >>log",
+    );
+    site.kill(site.start_until_cordoned(&mut site.gameday(RUN)));
+    let first = Running::spawn(&mut site.gameday("restore run --yes"));
+    let is_running = || fs::read_to_string(site.path("run/restored.txt")).is_ok_and(|it| it.contains("running"));
+    first.wait_until("its undo is running", is_running);
+    finish(&mut site.gameday("restore run --yes")).expect(3).says("another `gameday restore`");
+    first.signal(rustix::process::Signal::KILL);
+    first.finish();
+
+    let second = Running::spawn(&mut site.gameday("restore run --yes"));
+    second.await_text("still running");
+    site.write("go", "");
+    second.finish().expect(0);
+    assert_eq!(site.read("log"), "began\nended\nbegan\nended\n");
+}

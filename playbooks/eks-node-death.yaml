@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=playbook.schema.json
 # Stops an EKS node's instance. Not run against EKS: try it on a test cluster first.
-# Its Auto Scaling group replaces a stopped instance, and the undo then fails, unless the
+# Its Auto Scaling group replaces a stopped instance, and the undo then fails with exit code 6, unless the
 # group's ReplaceUnhealthy process is suspended. Set AWS_REGION.
 version: 1
 name: eks-node-death

@@ -68,7 +68,7 @@ impl Undone {
             Self::WorkloadGone => "it no longer exists".to_owned(),
             Self::ScaledSince(count) => format!("something else has scaled it to {count} since; left so"),
             Self::NothingLeft => "nothing of it still stood".to_owned(),
-            Self::AlreadyBack => "it is back already, going by its heartbeat".to_owned(),
+            Self::AlreadyBack => "it is back already".to_owned(),
             Self::AliveAnyway(complaint) => format!("{complaint}; but the node is alive and Ready"),
         })
     }

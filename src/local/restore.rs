@@ -134,9 +134,12 @@ impl RestoreListener for Printer {
     }
 
     fn settled(&self, leftover: &Leftover, outcome: &Result<Undone, NotUndone>) {
+        // With no run's folder, a command can only have come from a pod's own playbook.
+        let is_playbooks = self.folder.is_none() && leftover.undo_command().is_some();
+        let undone = if is_playbooks { "Undone by the playbook's `undo`" } else { "Undone" };
         let line = match outcome.as_ref().map(Undone::remark) {
-            Ok(None) => format!("Undone: {leftover}\n"),
-            Ok(Some(remark)) => format!("Undone: {leftover} ({remark})\n"),
+            Ok(None) => format!("{undone}: {leftover}\n"),
+            Ok(Some(remark)) => format!("{undone}: {leftover} ({remark})\n"),
             Err(why) => format!("NOT undone: {leftover}: {why}\n"),
         };
         if let (Ok(_), Some(folder), Some(id)) = (outcome, &self.folder, leftover.id()) {

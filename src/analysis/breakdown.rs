@@ -40,6 +40,8 @@ pub enum PhaseKind {
     Eviction,
     /// A controller took pods away and made none.
     ScaleDown,
+    /// Someone else lowered the replicas before a replacement was Ready.
+    ScaledIn,
     Termination,
     PodCreation,
     Scheduling,
@@ -104,11 +106,15 @@ pub(super) fn of(on: FaultOnTarget, recovery: &EndpointRecovery) -> Option<Recov
         recovery,
         nodes: on.fault.start.nodes.iter().filter_map(|name| on.log.cluster.nodes.get(name)).collect(),
         old: on.hit_pods().collect(),
-        new: last_replacement(on, recovery),
+        new: if recovery.scaled_in { None } else { last_replacement(on, recovery) },
     };
     let mut ends = evidence.leaving();
-    ends.extend(evidence.replacing());
-    ends.push((PhaseKind::Routing, recovery.restored));
+    if recovery.scaled_in {
+        ends.push((PhaseKind::ScaledIn, recovery.restored));
+    } else {
+        ends.extend(evidence.replacing());
+        ends.push((PhaseKind::Routing, recovery.restored));
+    }
     Some(RecoveryPhases {
         phases: lay_out(ends, on.fault.at, recovery.until),
         milestones: evidence.milestones(),
@@ -130,17 +136,19 @@ impl Evidence<'_> {
                     last_wait.map_or(PhaseKind::Eviction, |wait| PhaseKind::BlockedByBudget(wait.budget.clone()));
                 vec![(kind, self.evicted().or(withdrawn))]
             }
-            Manner::Rolling if self.new.is_none() && restored.is_some() => vec![(PhaseKind::ScaleDown, restored)],
-            Manner::Rolling => Vec::new(),
+            Manner::Rolling | Manner::Scaled if self.new.is_none() && restored.is_some() => {
+                vec![(PhaseKind::ScaleDown, restored)]
+            }
+            Manner::Rolling | Manner::Scaled | Manner::Cordoned => Vec::new(),
         }
     }
 
     /// The phases in which the control plane gives up on a silent node.
     fn dying(&self) -> Vec<PhaseEnd> {
-        let EndpointRecovery { withdrawn, restored, assisted, .. } = *self.recovery;
+        let EndpointRecovery { withdrawn, restored, .. } = *self.recovery;
         // A node that shuts down politely withdraws its pods before it is missed.
         let mut ends = vec![(PhaseKind::Detection, self.not_ready().or(withdrawn)), (PhaseKind::Withdrawal, withdrawn)];
-        if self.new.is_none() && assisted {
+        if self.new.is_none() && self.recovery.is_assisted() {
             ends.push((PhaseKind::NodeReturn, restored));
             return ends;
         }
@@ -196,7 +204,7 @@ impl Evidence<'_> {
                 MilestoneKind::ReplacementReady,
                 new.zip(recovery.restored).and_then(|(pod, at)| Some(pod.ready?.min(at))),
             ),
-            (MilestoneKind::InEndpoints, recovery.restored),
+            (MilestoneKind::InEndpoints, recovery.restored.filter(|_| !recovery.scaled_in)),
         ];
         let mut milestones =
             Vec::from_iter(self.last_heartbeat_s().map(|after_s| (MilestoneKind::LastHeartbeat, after_s)));

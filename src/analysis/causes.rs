@@ -1,18 +1,13 @@
 //! Why requests failed although endpoints were ready. These are inferences, which a report gives as findings.
 
-use std::time::Duration;
-
 use super::between;
 use super::convergence::EndpointRecovery;
 use super::fault_on_target::FaultOnTarget;
-use super::log::endpoints::ROUTING_LAG;
+use super::log::endpoints::{ROUTING_LAG, WATCH_LAG};
 use super::result::Gap;
 use super::window::edges;
 use crate::journal::requests::Class;
 use crate::model::{Connections, Manner, Time};
-
-/// The watch can hear of a pod's end after the first request has failed.
-const WATCH_LAG: Duration = Duration::from_millis(500);
 
 /// A likely cause of a target's failures. Counts are of failed requests.
 #[derive(Debug, Clone)]
@@ -25,7 +20,7 @@ pub enum Cause {
     FailuresAfterWithdrawal { late: u64, for_s: f64 },
 }
 
-/// The causes of those of a fault's gaps in which other endpoints were ready.
+/// The causes of those of a fault's gaps in which other endpoints were ready, and nobody else had a hand.
 pub(super) fn of(on: FaultOnTarget, recovery: &EndpointRecovery, gaps: &[&Gap]) -> Vec<Cause> {
     let mut causes = Vec::new();
     if recovery.affected == 0 {
@@ -35,7 +30,7 @@ pub(super) fn of(on: FaultOnTarget, recovery: &EndpointRecovery, gaps: &[&Gap]) 
         let (from, to) = edges(gap);
         on.target.endpoints.fewest_ready(from, to + WATCH_LAG).is_some_and(|ready| ready > 0)
     };
-    let gaps: Vec<_> = gaps.iter().copied().filter(had_endpoints).collect();
+    let gaps: Vec<_> = gaps.iter().copied().filter(had_endpoints).filter(|gap| gap.interference.is_empty()).collect();
 
     let dead_node = matches!(on.manner(), Manner::Abrupt | Manner::Collected);
     if !dead_node {

@@ -5,8 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::breakdown::RecoveryPhases;
 use super::causes::{self, Cause};
 use super::convergence::{self, EndpointRecovery};
-use super::doubts::{self, Doubt};
+use super::doubts::Doubt;
+use super::evidence::{self, Measured};
 use super::fault_on_target::FaultOnTarget;
+use super::log::outside::OutsideChange;
 use super::log::timeline::Timeline;
 use super::log::{FaultId, FaultLog, LoggedChange, RunLog, TargetLog};
 use super::objectives::{self, Ruling};
@@ -15,10 +17,12 @@ use super::result::{
     Backends, BudgetWait, Convergence, EndpointsByNode, FaultResult, RoundResult, StepResult, WindowResult,
 };
 use super::traffic::TrafficSummary;
+use super::untested::{self, Untested};
+use super::verdict::{Grounds, Trial, verdict};
 use super::window::{self, FaultWindow};
-use super::{backends, between};
+use super::{backends, between, cordons};
 use crate::journal::{CommandRun, Header, NodeState};
-use crate::model::{Finding, StepOutcome, Stop, Time, Verdict};
+use crate::model::{DoubtId, Finding, StepOutcome, Stop, Time, Verdict};
 
 /// All that the analysis makes of a run, as types. `report::result` puts it into words.
 #[derive(Debug)]
@@ -29,7 +33,10 @@ pub struct Conclusion {
     /// The run came to its end.
     pub complete: bool,
     pub stopped: Option<Stop>,
+    /// Those that the playbook accepts are among them.
     pub doubts: Vec<Doubt>,
+    pub untested: Vec<Untested>,
+    pub interference: Vec<OutsideChange>,
     pub steps: Vec<StepResult>,
     pub faults: Vec<FaultResult>,
     /// In the header's order.
@@ -61,11 +68,15 @@ pub struct TargetConclusion {
     pub causes: Vec<Cause>,
 }
 
-/// The conclusion of a journal that ends here. A verdict that it records stands.
+/// The conclusion of a journal that ends here. A verdict that it records stands, but a pass needs a whole journal.
 pub(super) fn of(log: &RunLog) -> Conclusion {
     let recorded = log.runner.recorded;
     let mut conclusion = draw(log, recorded.is_some());
-    conclusion.verdict = recorded.unwrap_or(conclusion.verdict);
+    let is_damaged = conclusion.doubts.iter().any(|doubt| doubt.kind.id() == DoubtId::DamagedJournal);
+    conclusion.verdict = match recorded {
+        Some(Verdict::Pass) if is_damaged => Verdict::Inconclusive,
+        recorded => recorded.unwrap_or(conclusion.verdict),
+    };
     conclusion
 }
 
@@ -76,7 +87,9 @@ pub(super) fn final_verdict(log: &RunLog) -> Verdict {
 
 /// Works out every figure, and the verdict that follows from them.
 fn draw(log: &RunLog, complete: bool) -> Conclusion {
-    let log = &log.finished();
+    let mut log = log.finished();
+    cordons::add_as_faults(&mut log);
+    let log = &log;
     let runner = &log.runner;
     let window_ends: Vec<_> = log.fault_ids().map(|id| (id, window::end(log, id))).collect();
     let touched: BTreeSet<_> = runner.steps.iter().flat_map(|step| &step.nodes).collect();
@@ -87,6 +100,8 @@ fn draw(log: &RunLog, complete: bool) -> Conclusion {
         complete,
         stopped: runner.stopped.clone(),
         doubts: Vec::new(),
+        untested: Vec::new(),
+        interference: log.outside.changes.clone(),
         steps: runner.steps.clone(),
         faults: window_ends.iter().map(|&(id, end)| fault_result(log, id, end)).collect(),
         targets: Vec::new(),
@@ -102,19 +117,25 @@ fn draw(log: &RunLog, complete: bool) -> Conclusion {
     if let Some(step) = conclusion.steps.last_mut().filter(|step| step.outcome == StepOutcome::Unknown) {
         step.end_s = log.now.seconds();
     }
+    let mut trials: Vec<Vec<Trial>> = window_ends.iter().map(|_| Vec::new()).collect();
     for target in &log.targets {
-        add_target(&mut conclusion, log, target, &window_ends);
+        for (of_fault, trial) in trials.iter_mut().zip(add_target(&mut conclusion, log, target, &window_ends)) {
+            of_fault.push(trial);
+        }
     }
     conclusion.rulings.sort_by_key(|ruling| ruling.fault);
-    let rounds = runner.round.min(runner.faults.len() as u32 + 1);
-    conclusion.rounds = (1..=rounds).map(|round| round_result(&conclusion, round)).collect();
-    conclusion.doubts.extend(doubts::of_run(log, &conclusion));
-    conclusion.verdict = verdict(&conclusion);
+    let grounds = grounds(log, &conclusion, trials);
+    add_judgement(&mut conclusion, log, &grounds);
     conclusion
 }
 
-/// Adds a target's figures, with the rulings and doubts of each fault's window.
-fn add_target(conclusion: &mut Conclusion, log: &RunLog, target: &TargetLog, window_ends: &[(FaultId, Time)]) {
+/// Adds a target's figures and rulings, and returns what each fault shows of it.
+fn add_target(
+    conclusion: &mut Conclusion,
+    log: &RunLog,
+    target: &TargetLog,
+    window_ends: &[(FaultId, Time)],
+) -> Vec<Trial> {
     let complete = conclusion.complete;
     let mut drawn = TargetConclusion {
         traffic: target.traffic.summary(),
@@ -125,6 +146,10 @@ fn add_target(conclusion: &mut Conclusion, log: &RunLog, target: &TargetLog, win
         placement_after: target.endpoints.placement(),
         causes: Vec::new(),
     };
+    for gap in &mut drawn.traffic.gaps {
+        gap.interference = evidence::coinciding(log, target, gap);
+    }
+    let mut trials = Vec::new();
     // Each gap, by its start, belongs to the first fault that it counts against.
     let mut owners: BTreeMap<Time, FaultId> = BTreeMap::new();
     for &(id, end) in window_ends {
@@ -140,7 +165,14 @@ fn add_target(conclusion: &mut Conclusion, log: &RunLog, target: &TargetLog, win
             rulings.extend(objectives::on_endpoints(on, recovery, convergence, complete));
             drawn.causes.extend(causes::of(on, recovery, &window.gaps));
         }
-        conclusion.doubts.extend(doubts::of_window(on, &window, convergence.as_ref(), &rulings, complete));
+        let measured = Measured {
+            on,
+            window: &window,
+            recovery: recovery.as_ref(),
+            unconverged: convergence.as_ref().and_then(|convergence| convergence.reason),
+            missed: rulings.iter().any(Ruling::is_missed),
+        };
+        trials.push(evidence::trial(measured, complete));
         conclusion.rulings.extend(rulings);
         drawn.convergence.extend(convergence);
         drawn.windows.push(window.figures);
@@ -151,21 +183,46 @@ fn add_target(conclusion: &mut Conclusion, log: &RunLog, target: &TargetLog, win
         gap.step = owner.map(|&id| log.fault(id).step);
     }
     conclusion.targets.push(drawn);
+    trials
 }
 
-/// The verdict that the figures call for. Of a run that did not come to its end, only a miss stands.
-fn verdict(conclusion: &Conclusion) -> Verdict {
-    let ran_every_step =
-        conclusion.stopped.is_none() && conclusion.steps.iter().all(|step| step.outcome == StepOutcome::Done);
-    if conclusion.rulings.iter().any(Ruling::is_missed) {
-        Verdict::Fail
-    } else if !conclusion.complete || !ran_every_step {
-        Verdict::Aborted
-    } else if !conclusion.doubts.is_empty() || conclusion.faults.is_empty() {
-        Verdict::Inconclusive
-    } else {
-        Verdict::Pass
+/// Puts the evidence together. `trials` has those of each fault.
+fn grounds(log: &RunLog, conclusion: &Conclusion, trials: Vec<Vec<Trial>>) -> Grounds {
+    let runner = &log.runner;
+    let mut faults: Vec<_> = log.fault_ids().zip(trials).map(|(id, trials)| evidence::fault(log, id, trials)).collect();
+    let round = |round| {
+        let of_round = faults.extract_if(.., |it| log.fault(it.fault).round == round).collect();
+        evidence::round(log, round, of_round)
+    };
+    let rounds = (1..=runner.round.min(runner.faults.len() as u32 + 1)).map(round).collect();
+    let did_every_step = runner.stopped.is_none() && runner.steps.iter().all(|step| step.outcome == StepOutcome::Done);
+    Grounds {
+        missed: conclusion.rulings.iter().any(Ruling::is_missed),
+        finished: conclusion.complete && did_every_step,
+        settled: evidence::settled(log),
+        whole: evidence::whole(log),
+        rounds,
     }
+}
+
+/// Adds the verdict, and marks each figure with what the evidence makes of it.
+fn add_judgement(conclusion: &mut Conclusion, log: &RunLog, grounds: &Grounds) {
+    let mut tested = BTreeSet::new();
+    for fault in grounds.faults() {
+        conclusion.faults[fault.fault.0].bite = fault.bit.shown().copied();
+        for trial in fault.trials.iter().filter(|trial| fault.has_tested(trial)) {
+            tested.insert((fault.fault, trial.target.0));
+            let reach = trial.test.as_ref().and_then(|test| test.reached.shown());
+            conclusion.targets[trial.target.0].windows[fault.fault.0].reach = reach.copied();
+        }
+    }
+    for ruling in conclusion.rulings.iter_mut().filter(|it| !tested.contains(&(it.fault, it.target.0))) {
+        ruling.mark_untested();
+    }
+    conclusion.rounds = (1..=grounds.rounds.len() as u32).map(|round| round_result(conclusion, round)).collect();
+    conclusion.untested = untested::of(log, grounds);
+    conclusion.doubts = grounds.doubts();
+    conclusion.verdict = verdict(grounds);
 }
 
 fn fault_result(log: &RunLog, id: FaultId, window_end: Time) -> FaultResult {
@@ -182,6 +239,8 @@ fn fault_result(log: &RunLog, id: FaultId, window_end: Time) -> FaultResult {
         end_s: window_end.seconds(),
         undone_s: log.undone_at(id).map(Time::seconds),
         displaced_pods: fault.start.displaced,
+        services: fault.start.services.clone(),
+        bite: None,
         budget_waits: budget_waits(fault, log.now),
     }
 }
@@ -193,11 +252,12 @@ fn round_result(conclusion: &Conclusion, round: u32) -> RoundResult {
         .filter(|convergence| ours(convergence.fault) && convergence.affected > 0)
         .map(|convergence| convergence.restored_s)
         .collect();
+    let rulings = || conclusion.rulings.iter().filter(|ruling| ours(ruling.fault.0));
     let faults = conclusion.faults.iter().filter(|fault| fault.round == round);
     RoundResult {
         round,
         nodes: faults.flat_map(|fault| fault.nodes.clone()).collect(),
-        met: !conclusion.rulings.iter().any(|ruling| ours(ruling.fault.0) && ruling.is_missed()),
+        met: rulings().any(|ruling| ruling.tested) && !rulings().any(Ruling::is_missed),
         failed: windows().map(|window| window.failed).sum(),
         longest_gap_s: windows().map(|window| window.longest_gap_s).fold(0.0, f64::max),
         restored_s: recoveries.and_then(|times| times.into_iter().reduce(f64::max)),

@@ -5,11 +5,12 @@ use std::collections::BTreeSet;
 use super::between;
 use super::breakdown::{self, RecoveryPhases};
 use super::fault_on_target::FaultOnTarget;
-use super::log::endpoints::{Flip, Level};
+use super::log::endpoints::{Flip, Level, WATCH_LAG};
+use super::log::outside::OutsideChange;
 use super::log::{EndpointsBefore, first_from};
 use super::obstacles::{self, Obstacle};
 use super::result::{Convergence, PredictionResult, Unconverged};
-use crate::model::{Expected, Manner, StepOutcome, Time};
+use crate::model::{Expected, InterferenceKind, Manner, StepOutcome, Time};
 
 /// How far one target's endpoints have recovered from one fault.
 #[derive(Debug, Clone, Copy)]
@@ -21,7 +22,10 @@ pub struct EndpointRecovery {
     pub until: Time,
     /// `None` if restored, or still under way.
     pub reason: Option<Unconverged>,
-    pub assisted: bool,
+    /// When the undo, or someone else's uncordon, came that it was not restored without.
+    pub assisted_at: Option<Time>,
+    /// It counts as restored only because fewer endpoints were wanted.
+    pub scaled_in: bool,
     pub watch_lost: bool,
 }
 
@@ -35,7 +39,7 @@ impl EndpointRecovery {
 
         let affected = on.affected();
         let (withdrawn, from) = match on.manner() {
-            Manner::Rolling => {
+            Manner::Rolling | Manner::Scaled | Manner::Cordoned => {
                 let flips = on.flips_until_undone();
                 let withdrawn = flips.iter().rfind(|flip| !flip.ready).map(|flip| flip.at);
                 // A scale's pods may come only after the next fault has begun.
@@ -72,13 +76,43 @@ impl EndpointRecovery {
             Some(Unconverged::Never) => endpoints.watch_was_lost(until, until),
             _ => endpoints.watch_was_lost(began, until),
         };
-        let assisted = restored.zip(undone).is_some_and(|(restored, undone)| restored > undone);
-        Some(Self { affected, withdrawn, restored, until, reason, assisted, watch_lost })
+        let assisted_at = restored.and_then(|restored| {
+            outside_uncordon(on, restored).map(|change| change.at).or(undone.filter(|&undone| restored > undone))
+        });
+        let scaled_in = assisted_at.is_none() && restored.is_some_and(|restored| is_scaled_in(on, before, restored));
+        Some(Self { affected, withdrawn, restored, until, reason, assisted_at, scaled_in, watch_lost })
+    }
+
+    pub fn is_assisted(&self) -> bool {
+        self.assisted_at.is_some()
     }
 
     pub fn is_pending(&self) -> bool {
         self.restored.is_none() && self.reason.is_none()
     }
+}
+
+/// Someone else's uncordon of one of the fault's nodes, if it gave a stranded replacement its place.
+pub fn outside_uncordon(on: FaultOnTarget<'_>, restored: Time) -> Option<&OutsideChange> {
+    let mut uncordons = on.outside_until(restored).filter(|change| change.kind == InterferenceKind::Uncordon);
+    uncordons.find(|uncordon| on.fault.start.nodes.contains(&uncordon.name) && ends_stranding(on, uncordon, restored))
+}
+
+/// Whether a pod that was stranded when a node opened up has become an endpoint on that node.
+pub fn ends_stranding(on: FaultOnTarget, opening: &OutsideChange, restored: Time) -> bool {
+    let arrivals = on.arrivals_on(std::slice::from_ref(&opening.name), restored);
+    let mut pods = arrivals.iter().filter_map(|flip| on.log.cluster.pods.get(&flip.id));
+    // The two watches can hear of the node and of the pod's scheduling in either order.
+    pods.any(|pod| pod.is_stranded_at(opening.at) || pod.is_stranded_at(opening.at - WATCH_LAG))
+}
+
+/// Whether a fall in the replicas completed a recovery, where no endpoint did.
+fn is_scaled_in(on: FaultOnTarget, before: &EndpointsBefore, restored: Time) -> bool {
+    let endpoints = &on.target.endpoints;
+    let level_at = |at| endpoints.levels_from(at).next();
+    let (Some(first), Some(last)) = (level_at(on.fault.at), level_at(restored)) else { return false };
+    let has_arrival = endpoints.flips_in(restored, restored).iter().any(|flip| flip.ready);
+    on.manner().is_aimed() && last.ready < wanted_at(before, first) && !has_arrival
 }
 
 /// When and why the wait for a recovery ended, if it has.
@@ -111,7 +145,7 @@ pub fn figures(
         recovery.reason
     };
     let level = endpoints.levels_from(recovery.until).next();
-    let ready_min = endpoints.fewest_ready(began, recovery.until).unwrap_or(before.ready);
+    let ready_min = endpoints.fewest_ready(began, on.span_end()).unwrap_or(before.ready);
     let prediction = on.fault.start.predictions.iter().find(|prediction| prediction.target == on.target.id.0);
     Some(Convergence {
         step: on.fault.step,
@@ -123,33 +157,38 @@ pub fn figures(
         ready_min,
         withdrawn_s: seen(recovery.withdrawn),
         restored_s: seen(recovery.restored),
-        assisted: recovery.assisted,
+        assisted: recovery.is_assisted(),
+        uncordoned: recovery.restored.and_then(|at| outside_uncordon(on, at)).map(|change| change.name.clone()),
+        scaled_in: recovery.scaled_in,
         reason,
         obstacles: obstacles::of(on, recovery),
         placement_before: before.placement.clone(),
         prediction: prediction.map(|prediction| PredictionResult {
             expected: prediction.expected,
             text: prediction.text.clone(),
-            happened: happened(on, recovery, ready_min),
+            happened: happened(on, recovery),
         }),
         breakdown: breakdown::of(on, recovery),
     })
 }
 
 /// What happened, in the terms of the plan's prediction.
-fn happened(on: FaultOnTarget, recovery: &EndpointRecovery, ready_min: usize) -> Option<Expected> {
+fn happened(on: FaultOnTarget, recovery: &EndpointRecovery) -> Option<Expected> {
     let blocked = on.log.runner.steps.get(on.fault.step).is_some_and(|step| step.outcome == StepOutcome::Blocked)
         && recovery.withdrawn.is_none()
         && on.fault.waits.iter().any(|wait| on.hits(&wait.uid));
-    if recovery.watch_lost {
+    let is_harm = |change: &OutsideChange| {
+        on.concerns(change) && matches!(change.kind, InterferenceKind::NodeLost | InterferenceKind::PodDeleted)
+    };
+    if recovery.watch_lost || recovery.scaled_in || on.outside_until(on.span_end()).any(is_harm) {
         None
     } else if recovery.reason == Some(Unconverged::NotAffected) {
         Some(Expected::Unaffected)
     } else if blocked {
         Some(Expected::Blocked)
-    } else if ready_min == 0 {
+    } else if on.target.endpoints.fewest_ready(on.fault.at, recovery.until) == Some(0) {
         Some(Expected::Outage)
-    } else if recovery.restored.is_some() && !recovery.assisted {
+    } else if recovery.restored.is_some() && !recovery.is_assisted() {
         Some(Expected::Drains)
     } else {
         obstacles::is_stranded(on, recovery).then_some(Expected::Stranded)

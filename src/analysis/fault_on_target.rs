@@ -1,11 +1,12 @@
 //! One fault and one target, which is what most figures are about.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::log::cluster::PodLog;
 use super::log::endpoints::Flip;
+use super::log::outside::OutsideChange;
 use super::log::{EndpointsBefore, FaultId, FaultLog, RunLog, TargetLog};
-use crate::model::{Manner, Time};
+use crate::model::{Manner, ServiceLoss, Time};
 
 /// The part of a log that concerns one fault and one target.
 #[derive(Clone, Copy)]
@@ -58,13 +59,40 @@ impl<'a> FaultOnTarget<'a> {
     /// How many endpoints the fault affects: those that it is aimed at or, if it is rolling, those that come or go.
     pub fn affected(self) -> usize {
         let Some(before) = self.before() else { return 0 };
-        if self.manner() != Manner::Rolling {
+        if self.manner().is_aimed() {
             return before.hit.len();
         }
         let moved: BTreeSet<_> = self.flips_until_undone().iter().map(|flip| &flip.id).collect();
         // Pods that a scale asked for count even if they never come.
         let asked = if before.scaled { before.wanted.abs_diff(before.ready) } else { 0 };
         moved.len().max(asked)
+    }
+
+    /// What the fault takes of any Service, where its start recorded that.
+    pub fn loss_of(self, service: &str) -> Option<&'a ServiceLoss> {
+        self.fault.start.services.as_ref()?.iter().find(|loss| loss.service == service)
+    }
+
+    /// What others changed from the fault's start until `to`.
+    pub fn outside_until(self, to: Time) -> impl Iterator<Item = &'a OutsideChange> + Clone {
+        self.log.outside.between(self.fault.at, to).iter()
+    }
+
+    /// Whether a change of someone else's is about this target.
+    pub fn concerns(self, change: &OutsideChange) -> bool {
+        change.targets.contains(&self.target.id.0)
+    }
+
+    /// The target's endpoints that became ready on these nodes from the fault's start until `at`, and still were then.
+    pub fn arrivals_on(self, nodes: &[String], at: Time) -> Vec<&'a Flip> {
+        let latest: BTreeMap<_, _> =
+            self.target.endpoints.flips_in(self.fault.at, at).iter().map(|flip| (&flip.id, flip)).collect();
+        let is_there = |flip: &&Flip| flip.node.as_ref().is_some_and(|node| nodes.contains(node));
+        latest
+            .into_values()
+            .filter(is_there)
+            .filter(|flip| flip.ready && !self.fault.start.spared.contains(&flip.id))
+            .collect()
     }
 
     /// The endpoints that came or went from the fault's start until its undoing, or the next fault.

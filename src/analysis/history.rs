@@ -73,6 +73,7 @@ fn entries(runs: &[(String, RunResult)]) -> Vec<TrendRun> {
             reasons,
             sound: result.complete
                 && result.doubts.is_empty()
+                && !result.has_interfered_gap()
                 && matches!(result.verdict, Verdict::Pass | Verdict::Fail),
         };
         if entry.sound {

@@ -1,14 +1,15 @@
-//! Whether the requests say that a drill must stop: an abort limit is crossed, or none can be seen.
+//! Whether a drill must stop: an abort limit is crossed, none can be seen, or too many nodes are out.
 //!
 //! This is asked many times a second while records wait, so it reads only the recent past.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::live::horizon;
 use super::log::{RunLog, TargetLog};
 use super::traffic::Traffic;
 use crate::journal::requests::Blindness;
-use crate::model::{StopCause, Time};
+use crate::model::{Change, StopCause, Time};
 use crate::playbook::{Abort, ErrorRate};
 
 /// How long a drill goes on without seeing what it does to a target.
@@ -86,4 +87,31 @@ fn blindness(log: &RunLog, target: &TargetLog, since: Time, now: Time) -> Option
     } else {
         None
     }
+}
+
+/// Nodes that were lost through no act of the run's, and that bring those that are out over the limit.
+#[derive(Debug, Clone)]
+pub struct NodesLost {
+    pub lost: Vec<String>,
+    /// With the run's own, and those that were out already.
+    pub out: usize,
+}
+
+/// The nodes whose loss stops the drill, if any. `safety.max_nodes` counts as it does before each fault.
+pub fn nodes_lost(log: &RunLog, max_nodes: usize) -> Option<NodesLost> {
+    let outside = &log.outside;
+    if outside.lost.is_empty() {
+        return None;
+    }
+    let states = log.cluster.nodes.values().filter_map(|node| node.state.as_ref());
+    let unavailable = states.filter(|node| (node.cordoned || !node.ready) && !outside.in_transit.contains(&node.name));
+    let mut out: BTreeSet<_> = unavailable.map(|node| &node.name).chain(&outside.lost).collect();
+    for change in log.runner.changes.values().filter(|logged| !logged.undone) {
+        if let Some(Change::Cordon { node, .. } | Change::Kill { node, .. } | Change::DeleteNode { node }) =
+            &change.change
+        {
+            out.insert(node);
+        }
+    }
+    (out.len() > max_nodes).then(|| NodesLost { lost: outside.lost.iter().cloned().collect(), out: out.len() })
 }

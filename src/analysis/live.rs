@@ -10,7 +10,7 @@ use super::log::cluster::PodLog;
 use super::log::{RunLog, TargetLog};
 use super::result::StepResult;
 use super::traffic::{Tally, Traffic};
-use crate::model::{Manner, StepOutcome, Time};
+use crate::model::{StepOutcome, Time};
 
 /// The time over which a status gives the availability.
 const STATUS_SPAN: Duration = Duration::from_secs(2);
@@ -128,7 +128,7 @@ fn unsettled_requests(log: &RunLog, target: &TargetLog, since: Time, tolerated: 
 fn is_rolling(log: &RunLog, target: &TargetLog) -> bool {
     let Some(id) = log.fault_ids().next_back() else { return false };
     let fault = log.fault(id);
-    if fault.start.manner() != Manner::Rolling || log.undone_at(id).is_some() {
+    if fault.start.manner().is_aimed() || log.undone_at(id).is_some() {
         return false;
     }
     let recently = (log.now - log.header.recovery.settle).max(fault.at);

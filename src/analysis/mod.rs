@@ -1,7 +1,7 @@
 //! Turns a journal into figures and a verdict. It makes no network call, reads no clock and writes no sentence.
 //!
 //! [`log`] folds the entries. Every other module is a query over that log: `live` for a run in progress, and
-//! `conclusion`, with those that it calls, for the whole. `compare` and `history` work on results.
+//! `conclusion`, with those that it calls, for the whole. `verdict` is a function of what `evidence` finds. `compare` and `history` work on results.
 
 pub mod backends;
 pub mod breakdown;
@@ -9,7 +9,9 @@ pub mod causes;
 pub mod compare;
 pub mod conclusion;
 mod convergence;
+mod cordons;
 pub mod doubts;
+pub mod evidence;
 mod fault_on_target;
 pub mod history;
 pub mod limits;
@@ -22,6 +24,8 @@ pub mod result;
 #[cfg(test)]
 mod tests;
 pub mod traffic;
+pub mod untested;
+mod verdict;
 mod window;
 
 use std::time::Duration;
@@ -29,8 +33,8 @@ use std::time::Duration;
 use self::conclusion::Conclusion;
 use self::log::RunLog;
 use self::traffic::Tally;
-use crate::journal::{Entry, Header};
-use crate::model::{Change, Time, Verdict};
+use crate::journal::{Entry, Header, Record};
+use crate::model::{Change, Time};
 
 /// One run's log, with the questions that a runner asks of it. Any of them can be asked after any entry.
 pub struct Analysis {
@@ -103,9 +107,9 @@ impl Analysis {
         have_ended.then(|| targets.iter().map(|target| target.traffic.tally(Time::ZERO, until)).collect())
     }
 
-    /// The verdict of a run that has come to its end, for its last record.
-    pub fn final_verdict(&self) -> Verdict {
-        conclusion::final_verdict(&self.log)
+    /// The record with which a run ends, which holds its verdict.
+    pub fn last_record(&self) -> Record {
+        Record::End { verdict: conclusion::final_verdict(&self.log), entries: Some(self.log.entries) }
     }
 
     /// All that the journal shows, taking it to end here.

@@ -20,6 +20,8 @@ pub struct Ruling {
     pub observed: Observation,
     /// `None` if it could not be judged.
     pub met: Option<bool>,
+    /// False if the fault did not put it to the test. It can still be missed, but is never met.
+    pub tested: bool,
 }
 
 /// What was seen of an objective. Recoveries are timed from the fault's start.
@@ -43,10 +45,16 @@ pub enum Observation {
         millis: f64,
     },
     NoSuccess,
-    /// `assisted` is a recovery that came only after an undo.
     Restored {
         after_s: f64,
-        assisted: bool,
+    },
+    /// Restored, but only after an undo or someone else's uncordon.
+    Assisted {
+        after_s: f64,
+        by_others: bool,
+    },
+    ScaledIn {
+        after_s: f64,
     },
     NotRestored {
         waited_s: f64,
@@ -63,6 +71,13 @@ impl Ruling {
     pub fn is_missed(&self) -> bool {
         self.met == Some(false)
     }
+
+    /// Notes that the fault did not put the target to the test. A miss stands all the same.
+    pub fn mark_untested(&mut self) {
+        if !self.is_missed() {
+            (self.met, self.tested) = (None, false);
+        }
+    }
 }
 
 /// The rulings on a target's requests.
@@ -73,7 +88,8 @@ pub(super) fn on_requests(on: FaultOnTarget, window: &FaultWindow) -> Vec<Ruling
     let mut rulings = Vec::new();
     let mut rule = |objective, limit, observed, met| {
         let (observed, met) = if sent == 0 { (Observation::NotMeasured, None) } else { (observed, met) };
-        rulings.push(Ruling { target: on.target.id, fault: on.id, objective, limit, wanted: None, observed, met });
+        let (target, fault) = (on.target.id, on.id);
+        rulings.push(Ruling { target, fault, objective, limit, wanted: None, observed, met, tested: true });
     };
     if wanted.max_gap.is_none() && wanted.min_availability.is_none() {
         rule(Objective::NoFailedRequest, Limit::Fixed, Observation::Failures { failed, sent }, Some(failed == 0));
@@ -114,11 +130,14 @@ pub(super) fn on_endpoints<O, B>(
     let waited_s = between(on.fault.at, recovery.until);
     let (observed, met) = match (convergence.restored_s, convergence.reason) {
         (_, Some(Unconverged::NotAffected)) => return None,
-        (Some(after_s), _) => {
-            let assisted = convergence.assisted;
-            let counts = !assisted || on.log.header.recovery.allow_assisted;
-            (Observation::Restored { after_s, assisted }, Some(counts && in_time(after_s)))
+        (Some(after_s), _) if convergence.assisted => {
+            let observed = Observation::Assisted { after_s, by_others: convergence.uncordoned.is_some() };
+            (observed, Some(on.log.header.recovery.allow_assisted && in_time(after_s)))
         }
+        (Some(after_s), _) if convergence.scaled_in => {
+            (Observation::ScaledIn { after_s }, if in_time(after_s) { None } else { Some(false) })
+        }
+        (Some(after_s), _) => (Observation::Restored { after_s }, Some(in_time(after_s))),
         (None, Some(Unconverged::Undone)) => (Observation::UndoneFirst, None),
         (None, Some(Unconverged::WatchLost)) if complete => (Observation::WatchLost, None),
         (None, Some(Unconverged::WatchLost)) => (Observation::RecordEnded, None),
@@ -138,5 +157,6 @@ pub(super) fn on_endpoints<O, B>(
         wanted: Some(convergence.wanted),
         observed,
         met,
+        tested: true,
     })
 }

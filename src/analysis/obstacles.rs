@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::convergence::EndpointRecovery;
 use super::fault_on_target::FaultOnTarget;
 use super::log::cluster::PodLog;
+use super::log::endpoints::WATCH_LAG;
 use super::result::Unconverged;
 use crate::journal::ClusterEvent;
 use crate::model::{Manner, Time};
@@ -22,7 +23,7 @@ pub enum Obstacle {
 
 /// The obstacles to a recovery that did not come by itself.
 pub(super) fn of(on: FaultOnTarget, recovery: &EndpointRecovery) -> Vec<Obstacle> {
-    if recovery.reason == Some(Unconverged::NotAffected) || (recovery.restored.is_some() && !recovery.assisted) {
+    if recovery.reason == Some(Unconverged::NotAffected) || (recovery.restored.is_some() && !recovery.is_assisted()) {
         return Vec::new();
     }
     let until = unaided_until(on, recovery);
@@ -55,15 +56,14 @@ pub(super) fn of(on: FaultOnTarget, recovery: &EndpointRecovery) -> Vec<Obstacle
 /// Whether a replacement had been turned away by the scheduler and still had no node.
 pub(super) fn is_stranded(on: FaultOnTarget, recovery: &EndpointRecovery) -> bool {
     let until = unaided_until(on, recovery);
-    unready_at(on, until).any(|pod| {
-        pod.scheduled.is_none_or(|scheduled| scheduled > until)
-            && pod.complaints.iter().any(|complaint| complaint.at <= until)
-    })
+    on.target_pods().any(|pod| pod.is_stranded_at(until))
 }
 
 /// The end of the time in which the cluster was left to recover by itself.
 fn unaided_until(on: FaultOnTarget, recovery: &EndpointRecovery) -> Time {
-    on.undone_at().map_or(recovery.until, |undone| undone.min(recovery.until))
+    // A pod can be heard to be scheduled just before the uncordon that let it.
+    let helped = recovery.assisted_at.filter(|&at| Some(at) != on.undone_at()).map(|at| at - WATCH_LAG);
+    helped.or(on.undone_at()).map_or(recovery.until, |at| at.clamp(on.fault.at, recovery.until.max(on.fault.at)))
 }
 
 /// The target's pods that existed at a moment, and were neither ready nor leaving.

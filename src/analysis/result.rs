@@ -10,10 +10,14 @@ use std::time::Duration;
 use chrono::{DateTime, SecondsFormat, Utc};
 use serde::{Deserialize, Serialize, Serializer};
 
+use super::evidence::{Bite, Reach};
 use crate::journal::migration::Stored;
 use crate::journal::requests::Class;
 use crate::journal::{CommandRun, NodeState, ProbeSettings, Setting, WorkloadConfig, migration, tolerant};
-use crate::model::{Expected, Finding, Limit, Manner, Objective, Parameters, StepKind, StepOutcome, Stop, Verdict};
+use crate::model::{
+    DoubtId, Expected, Finding, InterferenceKind, Limit, Manner, Objective, Parameters, Rescale, ServiceLoss, StepKind,
+    StepOutcome, Stop, Verdict,
+};
 
 /// All that is known of one run.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -33,6 +37,17 @@ pub struct RunResult {
     pub stopped: Option<Stop>,
     /// Why the measurement cannot support a pass, in whole sentences.
     pub doubts: Vec<String>,
+    /// The same, one for each. This list and the next three are empty in a result from before them.
+    #[serde(default)]
+    pub doubt_details: Vec<DoubtDetail>,
+    /// The doubts that arose, and that a target's `accept` waives.
+    #[serde(default)]
+    pub accepted_doubts: Vec<DoubtDetail>,
+    #[serde(default)]
+    pub not_tested: Vec<NotTested>,
+    /// What others changed, in order of time.
+    #[serde(default)]
+    pub interference: Vec<Interference>,
     pub setting: Setting,
     pub steps: Vec<StepResult>,
     pub faults: Vec<FaultResult>,
@@ -52,8 +67,55 @@ pub struct RunResult {
     pub timeline: Vec<Moment>,
 }
 
+impl RunResult {
+    /// Whether a gap that counts against a fault may be the work of someone else's change.
+    pub fn has_interfered_gap(&self) -> bool {
+        self.targets
+            .iter()
+            .flat_map(|target| &target.gaps)
+            .any(|gap| gap.fault.is_some() && !gap.interference.is_empty())
+    }
+}
+
 fn with_milliseconds<S: Serializer>(at: &DateTime<Utc>, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_str(&at.to_rfc3339_opts(SecondsFormat::Millis, true))
+}
+
+/// One reason why a run cannot pass.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct DoubtDetail {
+    pub id: DoubtId,
+    /// `None` if it is not about one target.
+    pub target: Option<String>,
+    /// An index into `faults`; `None` if it is not about one fault.
+    pub fault: Option<usize>,
+    pub message: String,
+    pub way_out: String,
+}
+
+/// A step that never ran, or a target that no fault touched.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct NotTested {
+    /// An index into the playbook's steps.
+    pub step: Option<usize>,
+    pub target: Option<String>,
+    /// `step 2 (drain n3)`, or the target's name.
+    pub what: String,
+    pub why: String,
+}
+
+/// A change that the run did not make.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Interference {
+    pub kind: InterferenceKind,
+    /// `Node n2`, `Deployment shop/checkout`.
+    pub object: String,
+    pub at_s: f64,
+    /// The client that made it, where `managedFields` shows that.
+    pub by: Option<String>,
+    pub replicas: Option<Rescale>,
+    /// The targets whose workload or pod it is, or that had a ready endpoint on the node.
+    pub targets: Vec<String>,
 }
 
 /// One step of one round.
@@ -93,6 +155,12 @@ pub struct FaultResult {
     /// When the run began to undo it.
     pub undone_s: Option<f64>,
     pub displaced_pods: usize,
+    /// Each Service that it took ready pods of; `None` where that is not known.
+    #[serde(default)]
+    pub services: Option<Vec<ServiceLoss>>,
+    /// What shows that it had its effect; `None` if nothing does.
+    #[serde(default, deserialize_with = "tolerant::or_default")]
+    pub bite: Option<Bite>,
     pub budget_waits: Vec<BudgetWait>,
 }
 
@@ -126,7 +194,7 @@ pub struct BudgetWait {
 pub struct RoundResult {
     pub round: u32,
     pub nodes: Vec<String>,
-    /// No objective was missed in it.
+    /// It put an objective to the test, and missed none.
     pub met: bool,
     pub failed: u64,
     pub longest_gap_s: f64,
@@ -147,6 +215,8 @@ pub struct TargetResult {
     pub sent: u64,
     pub failed: u64,
     pub unmeasured: u64,
+    /// Requests that met the close of an idle connection, and were sent again on a new one.
+    pub resent: u64,
     /// `None` if nothing was measured.
     pub availability: Option<f64>,
     pub errors: BTreeMap<Class, u64>,
@@ -193,6 +263,9 @@ pub struct Gap {
     pub sent: u64,
     pub failed: u64,
     pub errors: BTreeMap<Class, u64>,
+    /// The changes of others that could have caused it, as indexes into `interference`.
+    #[serde(default)]
+    pub interference: Vec<usize>,
 }
 
 /// Whether nearly all of a gap's requests failed.
@@ -222,6 +295,9 @@ pub struct WindowResult {
     pub availability: Option<f64>,
     pub longest_gap_s: f64,
     pub latency_ms: Option<Latency>,
+    /// What shows that the requests could have seen the fault's harm; `None` if nothing does.
+    #[serde(default, deserialize_with = "tolerant::or_default")]
+    pub reach: Option<Reach>,
 }
 
 /// What one fault did to one target's endpoints. Times count from the fault's start.
@@ -239,6 +315,12 @@ pub struct Convergence<O = String, B = Breakdown> {
     pub withdrawn_s: Option<f64>,
     pub restored_s: Option<f64>,
     pub assisted: bool,
+    /// The node whose uncordon by someone else was that assistance.
+    #[serde(default)]
+    pub uncordoned: Option<String>,
+    /// It counts as restored only because its workload was scaled in.
+    #[serde(default)]
+    pub scaled_in: bool,
     pub reason: Option<Unconverged>,
     /// Why it did not recover, in the cluster's own words.
     pub obstacles: Vec<O>,
@@ -330,6 +412,13 @@ pub struct ObjectiveResult {
     pub observed_value: Option<f64>,
     /// `None` if it could not be judged.
     pub met: Option<bool>,
+    /// False if the fault did not put it to the test; `met` is then `None`.
+    #[serde(default = "yes")]
+    pub tested: bool,
+}
+
+fn yes() -> bool {
+    true
 }
 
 impl ObjectiveResult {

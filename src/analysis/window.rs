@@ -58,6 +58,7 @@ impl<'a> FaultWindow<'a> {
             availability: (sent > 0).then(|| (sent - failed) as f64 / sent as f64),
             longest_gap_s: gaps.iter().map(|gap| gap.duration_s).fold(0.0, f64::max),
             latency_ms: traffic.latency(began, end),
+            reach: None,
         };
         Self { end, gaps, figures }
     }

@@ -24,7 +24,7 @@ pub async fn run(args: Args, access: &Access) -> Result<Exit, Failure> {
     let options = Options { seed: args.seed, ..Options::default() };
     let prepared = local::prepare(playbook, access.connect().await?, options).await?;
     if args.json {
-        super::print_json(&prepared.plan)?;
+        super::print_json(&report::plan_json(&prepared.plan))?;
     } else {
         print(&report::plan(&prepared.plan))?;
     }

@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::{print, say};
+use crate::plan::foresight;
 use crate::playbook::{self, Playbook};
+use crate::report;
 use crate::terminal::exit::{Exit, Failure};
 use crate::text::{count, printable};
 
@@ -19,6 +21,9 @@ pub fn run(args: Args) -> Result<Exit, Failure> {
     for path in &args.playbooks {
         match load(path) {
             Ok(playbook) => {
+                for doubt in foresight::of_playbook(&playbook) {
+                    say(&format!("warning: {}: {}", path.display(), report::foreseen(&doubt)));
+                }
                 let (targets, steps) = (count(playbook.targets.len(), "target"), count(playbook.steps.len(), "step"));
                 print(&printable(&format!("{}: ok ({}: {targets}, {steps})\n", path.display(), playbook.name)))?;
             }

@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 
 use super::Prepared;
 use crate::faults::{self, Fault};
-use crate::journal::{FORMAT, Header, Pace, Setting, TargetInfo};
+use crate::journal::{FORMAT, Header, Pace, Setting, StepInfo, TargetInfo};
 use crate::playbook::Selection;
 
 pub fn header(
@@ -13,7 +13,7 @@ pub fn header(
     mut targets: Vec<TargetInfo>,
     control: Option<Pace>,
 ) -> Header {
-    let Prepared { playbook, options, facts, redactor, .. } = prepared;
+    let Prepared { plan, playbook, options, facts, redactor, .. } = prepared;
     let is_drawn =
         |selection: &Selection| matches!(selection, Selection::Matching(it) if it.random && it.seed.is_none());
     let draws = faults::all(playbook).filter_map(Fault::disrupted_nodes).any(is_drawn);
@@ -29,6 +29,11 @@ pub fn header(
             *body = redactor.scrub_written(body);
         }
     }
+    let steps = plan.steps.iter().map(|step| StepInfo {
+        kind: step.kind,
+        nodes: step.nodes.clone(),
+        subject: redactor.scrub_written(&step.subject),
+    });
     let fresh_id = || format!("{}-{:04x}", started_at.format("%Y%m%d-%H%M%S"), fastrand::u16(..));
     Header {
         format: FORMAT,
@@ -51,5 +56,6 @@ pub fn header(
         recovery: playbook.recovery,
         targets,
         control,
+        steps: steps.collect(),
     }
 }

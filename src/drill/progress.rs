@@ -3,7 +3,7 @@
 use crate::analysis::result::RunResult;
 use crate::analysis::traffic::Tally;
 use crate::analysis::{Analysis, limits, live};
-use crate::model::{Stop, Time, Verdict};
+use crate::model::{Stop, StopCause, Time};
 use crate::playbook::Abort;
 use crate::report;
 
@@ -20,9 +20,10 @@ pub fn breach(analysis: &Analysis, abort: &Abort, since: Time, now: Time) -> Opt
     Some(Stop { cause: breach.cause(), detail: report::live::breach(target, breach) })
 }
 
-/// The verdict of a run that has come to its end, for its last record.
-pub fn final_verdict(analysis: &mut Analysis) -> Verdict {
-    analysis.final_verdict()
+/// Why the drill must stop, going by the nodes that were lost through no act of its own.
+pub fn nodes_lost(analysis: &Analysis, max_nodes: usize) -> Option<Stop> {
+    let loss = limits::nodes_lost(analysis.log(), max_nodes)?;
+    Some(Stop { cause: StopCause::NodesLost, detail: report::live::nodes_lost(&loss, max_nodes) })
 }
 
 /// The result of a run whose last record is in.

@@ -54,7 +54,8 @@ impl Rounds<'_> {
         // Not cancelled half way, which could leave the Lease held.
         self.lock.take(&self.holder()).await.map_err(|why| self.refuse(why))?;
 
-        let limits = supervisor::enforce_limits(self.playbook.abort.clone(), recorder.clone(), switch.clone());
+        let (abort, max_nodes) = (self.playbook.abort.clone(), self.playbook.safety.max_nodes);
+        let limits = supervisor::enforce_limits(abort, max_nodes, recorder.clone(), switch.clone());
         supervisors.spawn(switch.on_panic("the abort limits", limits));
         if let Some(check) = self.playbook.abort.check.clone() {
             let checking = supervisor::keep_checking(check, self.commands.clone(), recorder.clone(), switch.clone());

@@ -19,6 +19,7 @@ use crate::command::Commands;
 use crate::journal::requests::Batch;
 use crate::journal::{Pace, Record, TargetInfo};
 use crate::model::Time;
+use crate::plan::permissions;
 use crate::probe::Generator;
 use crate::probe::source::Sending;
 use crate::recorder::{Recorder, StopSwitch};
@@ -104,7 +105,9 @@ impl Drill {
         let Prepared { plan, playbook, cluster, options, facts, node_count, .. } = prepared;
         let pump = tokio::spawn(switch.on_panic("the load's records", record_batches(batches, recorder.clone())));
         let keeper = tokio::spawn(switch.on_panic("the Lease's renewal", lock.clone().keep()));
-        let observer = Observer::start(&cluster, &plan.services, recorder, switch);
+        let mut allowed = permissions::needs(&playbook, &cluster.namespace);
+        allowed.retain(|need| !facts.denied.contains(need));
+        let observer = Observer::start(&cluster, &plan.services, &allowed, recorder, switch);
 
         let rounds = Rounds {
             playbook: &playbook,
@@ -136,8 +139,7 @@ impl Drill {
         let _ = pump.await;
         observer.stop().await;
 
-        let verdict = recorder.ask(progress::final_verdict);
-        recorder.record(Record::End { verdict });
+        recorder.record(recorder.ask(|analysis| analysis.last_record()));
         recorder.ask(progress::result)
     }
 }

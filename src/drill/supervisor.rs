@@ -36,11 +36,14 @@ pub async fn keep_time(playbook: Playbook, recorder: Recorder, switch: StopSwitc
     }
 }
 
-/// Enforces the limits on the requests, from now on.
-pub async fn enforce_limits(abort: Abort, recorder: Recorder, switch: StopSwitch) {
+/// Enforces the limits on the requests, and on the nodes that may be out at once, from now on.
+pub async fn enforce_limits(abort: Abort, max_nodes: usize, recorder: Recorder, switch: StopSwitch) {
     let since = recorder.clock.now();
     loop {
-        let breach = recorder.ask(|analysis| progress::breach(analysis, &abort, since, recorder.clock.now()));
+        let breach = recorder.ask(|analysis| {
+            progress::nodes_lost(analysis, max_nodes)
+                .or_else(|| progress::breach(analysis, &abort, since, recorder.clock.now()))
+        });
         if let Some(stop) = breach {
             switch.stop(stop.cause, stop.detail);
             return;

@@ -29,7 +29,7 @@ pub async fn make_ready(
     cluster: &Cluster,
 ) -> Result<Vec<ReadyTarget>, PrepareError> {
     let mut ready = Vec::new();
-    for (target, found) in playbook.targets.iter().zip(&plan.services) {
+    for ((target, found), path) in playbook.targets.iter().zip(&plan.services).zip(&plan.paths) {
         let unusable = |error: anyhow::Error| PrepareError::BadTarget(error.context(format!("target {}", target.name)));
         let (url, route) = address(target, found.as_ref()).map_err(unusable)?;
         let relay = (route == Route::ApiProxy).then(|| proxy::relay(cluster));
@@ -47,6 +47,8 @@ pub async fn make_ready(
             pace: generator.pace(Time::ZERO),
             objectives: target.objectives,
             workloads: workload_settings::read(found.as_ref(), snapshot, cluster).await?,
+            path: path.clone(),
+            accept: target.accept.clone(),
         };
         ready.push(ReadyTarget { generator, info });
     }

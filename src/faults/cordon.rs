@@ -6,12 +6,16 @@ use super::common::node_guards::no_guard;
 use super::common::planning::Aftermath;
 use super::{Fault, Injection, PlannedStep, Planning, Stage};
 use crate::k8s::permissions::{Needs, Subject};
-use crate::model::StepKind;
+use crate::model::{Manner, StepKind};
 use crate::playbook::{Cordon, Playbook, Selection};
 
 impl Fault for Cordon {
     fn kind(&self) -> StepKind {
         StepKind::Cordon
+    }
+
+    fn manner(&self) -> Option<Manner> {
+        None
     }
 
     fn add_needs(&self, needs: &mut Needs, _: &Playbook, _: &str) {

@@ -12,7 +12,7 @@ use crate::k8s::client::nodes;
 use crate::k8s::objects::{Node, Pod};
 use crate::k8s::permissions::{Needs, Subject};
 use crate::k8s::sim::forecast::Loss;
-use crate::model::{Guard, Refusal, StepKind};
+use crate::model::{Guard, Manner, Refusal, StepKind};
 use crate::playbook::{DeleteNode, Playbook, Safety, Selection};
 use crate::text;
 
@@ -22,6 +22,10 @@ const COLLECTION: Duration = Duration::from_secs(120);
 impl Fault for DeleteNode {
     fn kind(&self) -> StepKind {
         StepKind::DeleteNode
+    }
+
+    fn manner(&self) -> Option<Manner> {
+        Some(Manner::Collected)
     }
 
     fn add_needs(&self, needs: &mut Needs, _: &Playbook, _: &str) {

@@ -10,13 +10,13 @@ use super::common::evictor::Evictor;
 use super::common::node_guards::no_guard;
 use super::common::planning::Aftermath;
 use super::{Fault, Injection, PlannedStep, Planning, Stage, StepError};
-use crate::journal::FaultStart;
+use crate::journal::{FaultStart, Record};
 use crate::k8s::client::nodes;
 use crate::k8s::objects::{CORDON_TAINT, Pod, Snapshot, Taint};
 use crate::k8s::permissions::{Needs, Subject};
 use crate::k8s::sim::eviction::{DrainOptions, Treatment, filter};
 use crate::k8s::sim::forecast::Loss;
-use crate::model::{Parameter, Parameters, StepKind};
+use crate::model::{Manner, Parameter, Parameters, StepKind};
 use crate::playbook::{Drain, Playbook, Selection};
 use crate::text;
 
@@ -26,6 +26,10 @@ const MOST_WAVES: usize = 4;
 impl Fault for Drain {
     fn kind(&self) -> StepKind {
         StepKind::Drain
+    }
+
+    fn manner(&self) -> Option<Manner> {
+        Some(Manner::Graceful)
     }
 
     fn add_needs(&self, needs: &mut Needs, _: &Playbook, _: &str) {
@@ -112,6 +116,7 @@ impl<'a> Drainer<'a> {
             let returned: Vec<_> = pods.extract_if(.., |pod| is_late(pod) && pod.spec.tolerates(&cordon)).collect();
             if pods.is_empty() {
                 if !returned.is_empty() {
+                    self.stage.recorder.record(Record::PodsReturned);
                     let pods = text::some_of(returned.iter().map(Pod::key), 3);
                     self.stage
                         .recorder

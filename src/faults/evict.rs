@@ -11,13 +11,17 @@ use crate::k8s::objects::{Pod, Resource, Snapshot, merge_slices};
 use crate::k8s::permissions::{Needs, Subject};
 use crate::k8s::sim::forecast::Loss;
 use crate::k8s::sim::target_service::TargetService;
-use crate::model::{Parameter, StepKind};
+use crate::model::{Manner, Parameter, StepKind};
 use crate::playbook::{Evict, Playbook};
 use crate::text;
 
 impl Fault for Evict {
     fn kind(&self) -> StepKind {
         StepKind::Evict
+    }
+
+    fn manner(&self) -> Option<Manner> {
+        Some(Manner::Graceful)
     }
 
     fn add_needs(&self, needs: &mut Needs, playbook: &Playbook, default_namespace: &str) {

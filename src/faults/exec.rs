@@ -15,6 +15,10 @@ impl Fault for Exec {
         StepKind::Exec
     }
 
+    fn manner(&self) -> Option<Manner> {
+        Some(Manner::Rolling)
+    }
+
     /// The command has credentials of its own.
     fn add_needs(&self, _: &mut Needs, _: &Playbook, _: &str) {}
 

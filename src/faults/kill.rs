@@ -13,7 +13,7 @@ use crate::journal::FaultStart;
 use crate::k8s::objects::Node;
 use crate::k8s::permissions::{Needs, Subject};
 use crate::k8s::sim::forecast::Loss;
-use crate::model::{Change, Guard, Parameter, Refusal, StepKind};
+use crate::model::{Change, Guard, Manner, Parameter, Refusal, StepKind};
 use crate::playbook::{Kill, Playbook, Selection};
 use crate::text;
 
@@ -23,6 +23,10 @@ const MISSED: (Duration, Duration) = (Duration::from_secs(90), Duration::from_se
 impl Fault for Kill {
     fn kind(&self) -> StepKind {
         StepKind::Kill
+    }
+
+    fn manner(&self) -> Option<Manner> {
+        Some(Manner::Abrupt)
     }
 
     fn add_needs(&self, needs: &mut Needs, _: &Playbook, _: &str) {

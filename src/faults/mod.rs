@@ -19,12 +19,15 @@ pub use self::common::planning::{Circumstances, PlannedFault, PlannedStep, Plann
 pub use self::common::stage::{Stage, StepError, Supervision};
 use crate::k8s::objects::Node;
 use crate::k8s::permissions::Needs;
-use crate::model::{Change, StepKind};
+use crate::model::{Change, Manner, StepKind};
 use crate::playbook::{Playbook, Selection, Step};
 
 /// One kind of step. A `wait` and an `uncordon` disrupt nothing, but are planned and run in the same way.
 pub trait Fault: Sync {
     fn kind(&self) -> StepKind;
+
+    /// How it takes pods away, which decides what evidence it needs to pass; `None` if it is no fault.
+    fn manner(&self) -> Option<Manner>;
 
     /// Adds the permissions that it needs beyond those of any drill.
     fn add_needs(&self, needs: &mut Needs, playbook: &Playbook, default_namespace: &str);

@@ -3,13 +3,17 @@
 use super::{Fault, Injection, PlannedStep, Planning, Stage};
 use crate::k8s::objects::{Resource, Snapshot, Workload};
 use crate::k8s::permissions::{Needs, Subject};
-use crate::k8s::sim::target_service::{TargetService, template_pod, watched};
+use crate::k8s::sim::target_service::{TargetService, owns, template_pod, watched};
 use crate::model::{Guard, Manner, Parameter, Refusal, ScaledWorkload, StepKind};
 use crate::playbook::{Playbook, Scale};
 
 impl Fault for Scale {
     fn kind(&self) -> StepKind {
         StepKind::Scale
+    }
+
+    fn manner(&self) -> Option<Manner> {
+        Some(Manner::Scaled)
     }
 
     fn add_needs(&self, needs: &mut Needs, _: &Playbook, default_namespace: &str) {
@@ -35,7 +39,7 @@ impl Fault for Scale {
             let snapshot = stage.fresh_snapshot().await?;
             let workload = find(self, &snapshot, &stage.circumstances.namespace)?;
             let (from, to) = (workload.replicas(), self.replicas);
-            let mut start = stage.fault_start(self.kind(), Manner::Rolling);
+            let mut start = stage.fault_start(self.kind(), Manner::Scaled);
             start.displaced = from.saturating_sub(to) as usize;
             start.wanted = wanted_after(workload, to, &snapshot, stage.services);
             start.options = format!("{} from {from} to {to}", workload.object());
@@ -88,8 +92,10 @@ fn wanted_after(
 ) -> Vec<(usize, u32)> {
     let behind = watched(services).filter(|(_, it)| it.service.selects(&template_pod(workload)));
     let wanted = behind.map(|(target, it)| {
-        let others =
-            snapshot.pods.iter().filter(|pod| it.service.selects(pod) && pod.is_healthy() && !workload.selects(pod));
+        let others = snapshot
+            .pods
+            .iter()
+            .filter(|pod| it.service.selects(pod) && pod.is_healthy() && !owns(workload, pod, snapshot));
         (target, to.saturating_add(others.count() as u32))
     });
     wanted.collect()

@@ -4,12 +4,16 @@ use std::collections::BTreeSet;
 
 use super::{Fault, Injection, PlannedStep, Planning, Stage};
 use crate::k8s::permissions::Needs;
-use crate::model::{Change, StepKind};
+use crate::model::{Change, Manner, StepKind};
 use crate::playbook::{Playbook, Uncordon};
 
 impl Fault for Uncordon {
     fn kind(&self) -> StepKind {
         StepKind::Uncordon
+    }
+
+    fn manner(&self) -> Option<Manner> {
+        None
     }
 
     /// The step that made the cordon has asked for all that this needs.

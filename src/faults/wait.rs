@@ -4,13 +4,17 @@ use tokio::time::sleep;
 
 use super::{Fault, Injection, PlannedStep, Planning, Stage};
 use crate::k8s::permissions::Needs;
-use crate::model::StepKind;
+use crate::model::{Manner, StepKind};
 use crate::playbook::{Playbook, Wait};
 use crate::text::seconds;
 
 impl Fault for Wait {
     fn kind(&self) -> StepKind {
         StepKind::Wait
+    }
+
+    fn manner(&self) -> Option<Manner> {
+        None
     }
 
     fn add_needs(&self, _: &mut Needs, _: &Playbook, _: &str) {}

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::requests::Batch;
 use super::{migration, tolerant};
 use crate::model::{
-    Change, Connections, Expected, Finding, Manner, Objectives, Parameters, Recovery, StepKind, StepOutcome, Stop,
-    Time, Verdict,
+    Change, Connections, DoubtId, Expected, Finding, InterferenceKind, Manner, Objectives, Parameters, Recovery,
+    RequestPath, Rescale, Sampling, ServiceLoss, StepKind, StepOutcome, Stop, Time, Verdict,
 };
 
 /// The version of the journal and of `result.json`.
@@ -57,6 +57,7 @@ pub enum Record {
         age: Duration,
     },
     Event(ClusterEvent),
+    Edited(Edit),
     /// A target's endpoints have not been seen since `since`.
     WatchLost {
         target: usize,
@@ -95,6 +96,8 @@ pub enum Record {
         uid: String,
         budget: String,
     },
+    /// A drain found new pods on its node that tolerate the cordon, and left them.
+    PodsReturned,
     Command(CommandRun),
     /// The command of change `id`, or its undo, has got this far.
     CommandState {
@@ -144,6 +147,9 @@ pub enum Record {
     /// The verdict as the run gave it. A journal without one is incomplete.
     End {
         verdict: Verdict,
+        /// How many lines lie between the header and this one. `None` in a journal from before this field.
+        #[serde(default)]
+        entries: Option<u64>,
     },
 
     /// Written by a later version.
@@ -162,6 +168,17 @@ pub struct Header {
     pub recovery: Recovery,
     pub targets: Vec<TargetInfo>,
     pub control: Option<Pace>,
+    /// The first round's steps as they were planned. Empty in a journal from before this field.
+    #[serde(default)]
+    pub steps: Vec<StepInfo>,
+}
+
+/// A step, before it has begun.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct StepInfo {
+    pub kind: StepKind,
+    pub nodes: Vec<String>,
+    pub subject: String,
 }
 
 /// Who ran what, where.
@@ -193,6 +210,11 @@ pub struct TargetInfo {
     pub pace: Pace,
     pub objectives: Objectives,
     pub workloads: Vec<WorkloadConfig>,
+    #[serde(default, deserialize_with = "tolerant::or_default")]
+    pub path: RequestPath,
+    /// The doubts that the playbook waives.
+    #[serde(default)]
+    pub accept: Vec<DoubtId>,
 }
 
 /// How a target was reached.
@@ -206,6 +228,9 @@ pub struct ProbeSettings {
     pub method: String,
     pub route: Route,
     pub connections: Connections,
+    /// `None` in a run from before this field.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "tolerant::or_default")]
+    pub sampling: Option<Sampling>,
     pub source_ports: SourcePorts,
     pub timeout_s: f64,
     pub gap_merge_s: f64,
@@ -289,6 +314,9 @@ pub struct EndpointState {
     pub node: Option<String>,
     /// `serving && !terminating`.
     pub ready: bool,
+    /// It is not ready, but can still get requests: it serves while it terminates, or is published whatever its state.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub lingers: bool,
 }
 
 /// A pod behind a target.
@@ -309,6 +337,12 @@ pub struct PodState {
     pub exited: bool,
     /// Why it is not running, in the cluster's words.
     pub trouble: Option<String>,
+    /// The scheduler has turned it away, from some nodes for want of room.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub lacks_room: bool,
+    /// Kubernetes itself is removing it, as when it is preempted or its node is down.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub pushed_out: bool,
     /// How long it stays on an unreachable node; `None` is for ever.
     pub toleration_s: Option<u64>,
 }
@@ -323,6 +357,27 @@ pub struct NodeState {
     pub cordoned: bool,
     /// It has the `NoExecute` taint of an unreachable or unready node.
     pub evicting: bool,
+    /// An autoscaler has marked it for removal.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub retiring: bool,
+    /// The client that cordoned it, where `managedFields` shows that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cordoned_by: Option<String>,
+}
+
+/// A change to a workload or a budget, whoever made it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Edit {
+    pub change: InterferenceKind,
+    /// `Deployment`.
+    pub kind: String,
+    /// `namespace/name`.
+    pub name: String,
+    pub replicas: Option<Rescale>,
+    /// The client that made it, where `managedFields` shows that.
+    pub by: Option<String>,
+    /// The targets that the workload is behind.
+    pub targets: Vec<usize>,
 }
 
 /// A Kubernetes Event.
@@ -357,6 +412,9 @@ pub struct FaultStart {
     pub victims: Vec<String>,
     /// The pods that it takes away, DaemonSet and mirror pods aside.
     pub displaced: usize,
+    /// Each Service that it takes ready pods of. `None` where that is not known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub services: Option<Vec<ServiceLoss>>,
     /// The UIDs of pods on its nodes that a drain leaves alone.
     pub spared: Vec<String>,
     /// For `scale`: the ready endpoints now wanted, by target.

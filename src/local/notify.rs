@@ -68,6 +68,7 @@ impl Notifier {
             "restored": result.restored,
             "exit_code": Exit::of(result) as u8,
             "headline": headline(result),
+            "not_tested": result.not_tested,
         });
         self.send("ended", &format!("ended. {}", terminal(result).trim_end()), details);
 

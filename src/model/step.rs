@@ -63,8 +63,19 @@ pub enum Manner {
     Abrupt,
     /// Their Node is gone, and the garbage collector removes them.
     Collected,
-    /// A controller or a command moves them, and which will go is not known beforehand.
+    /// A command moves them, and which will go is not known beforehand.
     Rolling,
+    /// Their controller is asked for another number of them.
+    Scaled,
+    /// None is taken. Such a change counts as a fault only if requests failed after it.
+    Cordoned,
+}
+
+impl Manner {
+    /// Whether the pods that it takes are known when it begins.
+    pub fn is_aimed(self) -> bool {
+        matches!(self, Self::Graceful | Self::Abrupt | Self::Collected)
+    }
 }
 
 /// What defines a fault besides its kind and its nodes, by the playbook's key.

@@ -20,6 +20,8 @@ pub enum StopCause {
     ErrorRate,
     /// Nothing of a target has been measured for too long.
     Blind,
+    /// Nodes that the run did not take were lost, beyond `safety.max_nodes`.
+    NodesLost,
     MaxDuration,
     Check,
     WindowClosed,

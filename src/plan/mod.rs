@@ -1,5 +1,6 @@
 //! Decides what a playbook would do to a cluster, and whether it may. It makes no request and reads no clock.
 
+pub mod foresight;
 pub mod guards;
 pub mod permissions;
 pub mod settings;
@@ -10,13 +11,14 @@ mod tests;
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 
+use self::foresight::ForeseenDoubt;
 use crate::audit;
 use crate::faults::{self, Circumstances, Planning};
 pub use crate::faults::{PlannedFault, PlannedStep};
 use crate::k8s::objects::Snapshot;
 use crate::k8s::permissions::Need;
 use crate::k8s::sim::target_service::{TargetService, watched_services};
-use crate::model::{ClusterIdentity, Finding, Guard, Refusal};
+use crate::model::{ClusterIdentity, Finding, Guard, Refusal, RequestPath};
 use crate::playbook::Playbook;
 use crate::text;
 
@@ -52,6 +54,12 @@ pub struct Plan {
     /// One for each target; `None` if it has no Service.
     #[serde(skip)]
     pub services: Vec<Option<TargetService>>,
+    /// One for each target.
+    #[serde(skip)]
+    pub paths: Vec<RequestPath>,
+    /// `report` adds them to the JSON, in words.
+    #[serde(skip)]
+    pub doubts: Vec<ForeseenDoubt>,
     #[serde(skip)]
     disrupted: Vec<String>,
 }
@@ -69,6 +77,8 @@ impl Plan {
             missing_permissions: facts.denied.clone(),
             refusals: guards::before_choosing(playbook, facts),
             services: Vec::new(),
+            paths: Vec::new(),
+            doubts: Vec::new(),
             disrupted: Vec::new(),
         };
         // With the wrong cluster or half a view of it, whatever else is found would mislead.
@@ -81,6 +91,7 @@ impl Plan {
                 audit::concerning(snapshot, &plan.disrupted, &watched_services(&plan.services));
             plan.findings = findings;
             plan.not_checked.extend(not_checked);
+            plan.doubts = foresight::of_plan(playbook, &plan);
         }
         plan
     }
@@ -112,12 +123,14 @@ impl Plan {
     fn find_services(&mut self, playbook: &Playbook, snapshot: &Snapshot, namespace: &str) -> bool {
         for target in &playbook.targets {
             let Some(wanted) = &target.service else {
+                self.paths.push(targets::path(target, None, snapshot, namespace));
                 self.services.push(None);
                 continue;
             };
             match targets::resolve(target, wanted, snapshot, namespace) {
                 Ok(found) => {
                     self.check_endpoints(&found, snapshot);
+                    self.paths.push(targets::path(target, Some(&found.service), snapshot, namespace));
                     self.services.push(Some(found));
                 }
                 Err(message) => self.refuse(Refusal::new(Guard::Target, message)),

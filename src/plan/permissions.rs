@@ -37,6 +37,9 @@ pub fn needs(playbook: &Playbook, default_namespace: &str) -> Vec<Need> {
     for (group, resource) in AUDITED {
         needs.wish(&["list"], Subject::new(group, resource));
     }
+    // To see what other people change meanwhile.
+    needs.wish(&["watch"], Subject::new("apps", "deployments"));
+    needs.wish(&["watch"], Subject::new("apps", "statefulsets"));
     needs.wish(&["get"], Subject::core("configmaps").in_namespace("kube-system").named(AUTOSCALER_STATUS));
     needs.wish(&["watch"], Subject::core("events").in_namespace("kube-system"));
 

@@ -1,7 +1,9 @@
 //! Works out what each target stands for in this cluster.
 
-use crate::k8s::objects::{Pod, Snapshot, Workload};
-use crate::k8s::sim::target_service::{TargetService, template_pod};
+use crate::k8s::objects::{Pod, Service, Snapshot, Workload};
+use crate::k8s::sim::routing;
+use crate::k8s::sim::target_service::{TargetService, owns, template_pod};
+use crate::model::RequestPath;
 use crate::playbook::{ServiceRef, Target};
 use crate::text;
 
@@ -42,7 +44,7 @@ pub fn resolve(
     };
     let workloads: Vec<_> = snapshot.workloads.iter().filter(is_behind).cloned().collect();
     let mut pods = snapshot.pods.iter().filter(|pod| pod.is_active() && service.selects(pod));
-    let is_owned = |pod: &Pod| pod.metadata.controller().is_some() && workloads.iter().any(|it| it.selects(pod));
+    let is_owned = |pod: &Pod| workloads.iter().any(|workload| owns(workload, pod, snapshot));
     Ok(TargetService {
         service: service.clone(),
         port: port.cloned(),
@@ -50,4 +52,16 @@ pub fn resolve(
         accounted_for: !workloads.is_empty() && pods.all(is_owned),
         workloads,
     })
+}
+
+/// The way that a target's requests take. `service` is its own, if it has one.
+pub fn path(target: &Target, service: Option<&Service>, snapshot: &Snapshot, namespace: &str) -> RequestPath {
+    match (&target.url, service) {
+        (Some(url), _) => {
+            let url = url.reveal().ok().and_then(|url| url.parse().ok());
+            routing::path_to_url(url.as_ref(), service, namespace, snapshot)
+        }
+        (None, Some(service)) if !target.via_api_proxy => routing::path_to_service(service, snapshot),
+        (None, _) => RequestPath::default(),
+    }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use chrono::{NaiveDate, NaiveTime, Weekday};
 
 use super::{PlaybookError, Step};
-use crate::model::{Connections, Objectives, Recovery};
+use crate::model::{Connections, DoubtId, Objectives, Recovery, Sampling};
 
 /// A checked playbook.
 #[derive(Debug, Clone)]
@@ -92,7 +92,19 @@ pub struct Target {
     pub gap_merge: Duration,
     /// The playbook's objectives with this target's overrides applied.
     pub objectives: Objectives,
+    /// The doubts that it waives.
+    pub accept: Vec<DoubtId>,
     pub protocol: Protocol,
+}
+
+impl Target {
+    /// How often its requests are routed, which decides the pods that they can reach.
+    pub fn sampling(&self) -> Sampling {
+        match (&self.protocol, self.connections) {
+            (Protocol::Http(_), Connections::Reused) if !self.via_api_proxy => Sampling::Connections(self.pool),
+            (Protocol::Http(_), Connections::Reused | Connections::Fresh) => Sampling::EachRequest,
+        }
+    }
 }
 
 /// What a target speaks, with the settings that only this protocol has.

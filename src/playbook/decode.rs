@@ -35,7 +35,9 @@ fn spell_out(keys: &[&str], value: &mut Value) {
             | [.., "headers"],
             Value::Null,
         ) => *value = Mapping::new().into(),
-        (["targets" | "steps"] | [.., "command" | "undo"], Value::Null) => *value = Value::Sequence(Vec::new()),
+        (["targets" | "steps"] | ["targets", "accept"] | [.., "command" | "undo"], Value::Null) => {
+            *value = Value::Sequence(Vec::new())
+        }
         (["steps"], Value::String(name)) => {
             *value = Mapping::from_iter([(name.to_lowercase().into(), Value::Null)]).into();
         }

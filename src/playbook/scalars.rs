@@ -8,9 +8,10 @@ use chrono_tz::Tz;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, de::Error};
 
-use super::error::closest;
+use super::error::{closest, suggestion};
 use super::{ServiceRef, WorkloadRef};
 use crate::k8s::objects::Resource;
+use crate::model::DoubtId;
 use crate::text::clipped;
 
 pub const MAX_RATE: f64 = 200_000.0;
@@ -57,6 +58,7 @@ scalar!(Variable(String), variable, {"type": "string", "pattern": "^[A-Za-z_][A-
 scalar!(Service(ServiceRef), str::parse, {"type": "string", "examples": ["shop/checkout:http"]});
 scalar!(Workload(WorkloadRef), workload, {"type": "string", "examples": ["shop/deployment/checkout"]});
 scalar!(Method(http::Method), method, {"type": "string", "examples": ["GET", "POST"]});
+scalar!(Accepted(DoubtId), accepted, {"enum": (DoubtId::ACCEPTABLE.map(DoubtId::name))});
 scalar!(HeaderName(http::HeaderName), header_name, {"type": "string"});
 scalar!(Day(Weekday), day, {"type": "string", "examples": ["mon", "tue", "wed", "thu", "fri", "sat", "sun"]});
 scalar!(TimeOfDay(NaiveTime), time_of_day, {"type": "string", "examples": ["10:00"]});
@@ -171,6 +173,21 @@ fn workload(text: &str) -> Result<WorkloadRef, String> {
 pub fn method(text: &str) -> Result<http::Method, String> {
     let method = text.to_uppercase().parse().ok().filter(|method| method != http::Method::CONNECT);
     method.ok_or_else(|| expected("an HTTP method, such as GET or POST", text))
+}
+
+/// A doubt that a target may accept.
+fn accepted(text: &str) -> Result<DoubtId, String> {
+    let is_named = |id: &DoubtId| id.name().eq_ignore_ascii_case(text);
+    if let Some(id) = DoubtId::UNACCEPTABLE.into_iter().find(is_named) {
+        return Err(format!(
+            "`{}` cannot be accepted, since a run with that doubt shows nothing; remove it",
+            id.name()
+        ));
+    }
+    DoubtId::ACCEPTABLE.into_iter().find(is_named).ok_or_else(|| {
+        let choices = suggestion(text, &DoubtId::ACCEPTABLE.map(DoubtId::name));
+        format!("`{}` is not the id of a doubt; {choices}", clipped(text, 60))
+    })
 }
 
 /// An HTTP header's name.

@@ -132,6 +132,7 @@ pub fn resolve(
         tls: written.tls.map(|written| tls(written, folder)).unwrap_or_default(),
         gap_merge: written.gap_merge.map_or(Duration::from_secs_f64((10.0 / rate).max(1.0)), |span| span.0),
         objectives: objectives(&written.objectives, shared),
+        accept: written.accept.into_iter().map(|id| id.0).collect(),
         protocol: Protocol::Http(Http {
             method: written.method.map_or(http::Method::GET, |method| method.0),
             headers: values::headers(written.headers).under("headers")?,

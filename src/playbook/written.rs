@@ -98,6 +98,9 @@ pub struct Target {
     pub backend_header: Option<HeaderName>,
     #[serde(default)]
     pub objectives: Objectives,
+    /// The ids of doubts that are not to keep this target from passing. The report lists each that arose.
+    #[serde(default)]
+    pub accept: Vec<Accepted>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, Serialize, JsonSchema)]

@@ -53,6 +53,11 @@ impl<P: Protocol> Direct<P> {
         }
     }
 
+    /// How many requests were sent again since this was last asked.
+    pub fn take_resent(&self) -> u64 {
+        self.pool.as_ref().map_or(0, Pool::take_resent)
+    }
+
     /// Sends one request, and keeps no connection.
     pub async fn send_and_close(&self) -> Answer {
         fresh::send(&self.protocol, &self.dialer).await

@@ -117,7 +117,7 @@ impl<S: Fn(Batch)> Engine<S> {
         for (target, pacer) in self.pacers.iter().enumerate() {
             let batch = pacer.buffer.lock().batch(target, &pacer.pace, until);
             if let Some(batch) = batch {
-                (self.sink)(batch);
+                (self.sink)(Batch { resent: pacer.generator.take_resent(), ..batch });
             }
         }
     }

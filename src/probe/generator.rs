@@ -71,6 +71,7 @@ impl Generator {
             method: self.description.method.clone(),
             route,
             connections: target.connections,
+            sampling: Some(target.sampling()),
             source_ports: match &self.transport {
                 Transport::Http(direct) => direct.source_ports(),
                 Transport::Relayed(_) => SourcePorts::Kernel,
@@ -103,6 +104,14 @@ impl Generator {
             Transport::Http(direct) => direct.send().await,
             // Boxed, so that each request takes only the room that its own transport needs.
             Transport::Relayed(relayed) => Box::pin(relayed.send()).await,
+        }
+    }
+
+    /// How many requests were sent again since this was last asked.
+    pub(super) fn take_resent(&self) -> u64 {
+        match &self.transport {
+            Transport::Http(direct) => direct.take_resent(),
+            Transport::Relayed(_) => 0,
         }
     }
 

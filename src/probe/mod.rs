@@ -18,6 +18,7 @@ mod error;
 mod fresh;
 mod generator;
 mod http;
+mod idle_close;
 mod pacer;
 mod pauses;
 mod ports;

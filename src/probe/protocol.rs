@@ -1,9 +1,11 @@
 //! What the load needs of a protocol. Pacing, dialling, source ports, TLS and pooling are the same for all.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::RequestError;
 use super::dialer::{Destination, Stream};
+use super::idle_close::Hangup;
 use crate::journal::Expectation;
 
 /// How a request ended: with the name of the backend that served it, if that is known, or with an error.
@@ -24,8 +26,11 @@ pub trait Protocol: Send + Sync {
     /// Sends the request, and reads and checks its answer.
     fn exchange(&self, connection: &mut Self::Connection) -> impl Future<Output = Answer> + Send;
 
-    /// Whether an idle connection can carry another request.
-    fn is_reusable(connection: &mut Self::Connection) -> bool;
+    /// Whether a connection that has been idle this long can carry another request.
+    fn is_reusable(connection: &mut Self::Connection, idle: Duration) -> bool;
+
+    /// How a connection ended, if it did so before any of the answer to its last request, and that may be repeated.
+    fn hangup(&self, connection: Self::Connection) -> Option<Hangup>;
 
     /// The request and its check, for the record.
     fn describe(&self) -> Description;

@@ -44,6 +44,22 @@ pub fn sentence(caveat: &Caveat) -> String {
         Caveat::GapCutOff { target } => {
             format!("The longest gap of {target} was not measured to its end in both runs.")
         }
+        Caveat::OtherServiceSpared { service, taken: [before, after] } => format!(
+            "The exposure differs: the fault took {} of {service} before and {after} after, and any Service can lie \
+             on the requests' way. `--changed` does not account for that; make it a target, or put its pods back.",
+            count(*before, "ready pod")
+        ),
+        Caveat::OtherPodsDiffer([before, after]) => format!(
+            "The exposure differs: besides the targets' own, the fault displaced {} before and {after} after. \
+             `--changed` does not account for that; repeat both runs with the pods placed alike.",
+            count(*before, "pod")
+        ),
+        Caveat::Interfered(which) => {
+            format!(
+                "{} had a gap that coincided with someone else's change, so it may not be the fault's.",
+                run(*which)
+            )
+        }
         Caveat::ExposureDiffers { exposure, flaw } => {
             let (before, after) = (hit(&exposure.before), hit(&exposure.after));
             format!("The fault hit {before} of {} before and {after} after. {}.", exposure.target, exposure_flaw(*flaw))

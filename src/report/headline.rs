@@ -1,8 +1,9 @@
 //! The one plain sentence that a report opens with.
 
+use super::interference;
 use super::words::{self, action, capitalised, clock, gap_length, objective_name, share};
 use crate::analysis::result::{Convergence, FaultResult, Gap, GapKind, RunResult, TargetResult, Unconverged};
-use crate::model::{Manner, Objective, StepOutcome, StopCause, Verdict};
+use crate::model::{InterferenceKind, Objective, StepOutcome, StopCause, Verdict};
 use crate::text::{clipped, count, seconds, thousands};
 
 pub fn headline(result: &RunResult) -> String {
@@ -11,6 +12,7 @@ pub fn headline(result: &RunResult) -> String {
         (None, Some(first)) => clean(result, first),
         (None, None) => return words::sentence(&without_fault(result)),
     };
+    clauses.extend(untouched(result));
     clauses.extend(ending(result));
     words::sentence(&capitalised(&clauses.join("; ")))
 }
@@ -41,9 +43,14 @@ fn outage(result: &RunResult, target: &TargetResult, gap: &Gap, fault: &FaultRes
     let cause = format!("{} at {} UTC", action(result, fault), clock(result, fault.start_s));
     let state = if gap.kind == GapKind::Total { "unavailable" } else { "partly unavailable" };
     let (name, length) = (&target.name, gap_length(gap));
-    let mut effect = match convergence {
+    let rival = others_hand(result, gap);
+    let mut effect = match (&rival, convergence) {
+        (Some(rival), _) => format!(
+            "{name} was {state} for {length} from {} UTC, around when {rival}, which was not the drill's doing",
+            clock(result, gap.start_s)
+        ),
         // With none of its endpoints touched, the order of events is all that is known.
-        Some(Convergence { affected: 0, .. }) => format!("after {cause}, {name} was {state} for {length}"),
+        (None, Some(Convergence { affected: 0, .. })) => format!("after {cause}, {name} was {state} for {length}"),
         _ => format!("{cause} made {name} {state} for {length}"),
     };
     let gaps = result.targets.iter().flat_map(|target| &target.gaps).filter(|gap| gap.fault.is_some()).count();
@@ -55,7 +62,10 @@ fn outage(result: &RunResult, target: &TargetResult, gap: &Gap, fault: &FaultRes
         sent => format!("{} test requests failed", share(gap.failed, sent)),
     };
     let mut clauses = vec![effect, failures + if gaps > 1 { " in it" } else { "" }];
-    clauses.extend(convergence.and_then(|convergence| exposure(fault, convergence)));
+    match rival {
+        Some(_) => clauses.push(format!("{cause} need not be the cause")),
+        None => clauses.extend(convergence.and_then(|convergence| exposure(fault, convergence))),
+    }
     clauses.extend(unrecovered(result).or_else(|| other_miss(result)));
     if result.verdict == Verdict::Pass {
         clauses.push("that is within the objectives".into());
@@ -63,9 +73,21 @@ fn outage(result: &RunResult, target: &TargetResult, gap: &Gap, fault: &FaultRes
     clauses
 }
 
+/// What others changed that could have caused a gap.
+fn others_hand(result: &RunResult, gap: &Gap) -> Option<String> {
+    let changes = gap.interference.iter().filter_map(|&index| result.interference.get(index));
+    let (lost, rest): (Vec<_>, Vec<_>) = changes.partition(|change| change.kind == InterferenceKind::NodeLost);
+    let mut nodes: Vec<_> = lost.iter().map(|node| node.object.trim_start_matches("Node ").to_owned()).collect();
+    nodes.sort();
+    match nodes.len() {
+        0 | 1 => lost.iter().chain(&rest).next().map(|change| interference::told(change)),
+        _ => Some(format!("nodes {} were lost", words::nodes(&nodes))),
+    }
+}
+
 /// How many of the target's replicas the fault was aimed at.
 fn exposure(fault: &FaultResult, convergence: &Convergence) -> Option<String> {
-    if fault.manner() == Manner::Rolling {
+    if !fault.manner().is_aimed() {
         return None;
     }
     let replicas = match (convergence.affected, convergence.ready_before) {
@@ -90,8 +112,13 @@ fn clean(result: &RunResult, first: &FaultResult) -> Vec<String> {
         0 => format!("{action} at {time} UTC"),
         more => format!("{action} at {time} UTC, and {} after it,", count(more, "more fault")),
     };
-    let sent: u64 = result.targets.iter().flat_map(|target| &target.windows).map(|window| window.sent).sum();
-    let targets = match result.targets.as_slice() {
+    // Requests to a target that nothing touched would swell the count, unless there is no other.
+    let mut tested: Vec<_> = result.targets.iter().filter(|target| is_tested(result, target)).collect();
+    if tested.is_empty() {
+        tested.extend(&result.targets);
+    }
+    let sent: u64 = tested.iter().flat_map(|target| &target.windows).map(|window| window.sent).sum();
+    let targets = match tested.as_slice() {
         [only] => only.name.clone(),
         all => count(all.len(), "target"),
     };
@@ -106,8 +133,20 @@ fn clean(result: &RunResult, first: &FaultResult) -> Vec<String> {
     [effect].into_iter().chain(recovery(result)).collect()
 }
 
+fn is_tested(result: &RunResult, target: &TargetResult) -> bool {
+    !result.not_tested.iter().any(|untested| untested.target.as_ref() == Some(&target.name))
+}
+
+fn untouched(result: &RunResult) -> Option<String> {
+    let names: Vec<_> = result.not_tested.iter().filter_map(|untested| untested.target.clone()).collect();
+    let verb = if names.len() == 1 { "was" } else { "were" };
+    (!names.is_empty()).then(|| format!("{} {verb} not tested", words::nodes(&names)))
+}
+
 fn recovery(result: &RunResult) -> Option<String> {
-    let affected = convergences(result).filter(|(_, convergence)| convergence.reason != Some(Unconverged::NotAffected));
+    let affected = convergences(result).filter(|(target, convergence)| {
+        is_tested(result, target) && convergence.reason != Some(Unconverged::NotAffected)
+    });
     let times: Vec<f64> = affected.map(|(_, convergence)| convergence.restored_s).collect::<Option<_>>()?;
     let slowest = times.iter().copied().reduce(f64::max)?;
     let qualifier = if times.len() > 1 { "at most " } else { "" };
@@ -119,8 +158,12 @@ fn unrecovered(result: &RunResult) -> Option<String> {
         let wanted = count(convergence.wanted, "ready endpoint");
         if convergence.reason == Some(Unconverged::Never) {
             Some(format!("{} did not get back to {wanted} while the fault lasted", target.name))
+        } else if convergence.scaled_in {
+            Some(format!("{} was scaled in to {wanted} before it had recovered", target.name))
         } else {
-            convergence.assisted.then(|| format!("{} got back to {wanted} only once the fault was undone", target.name))
+            convergence
+                .assisted
+                .then(|| format!("{} got back to {wanted} {}", target.name, words::assistance(convergence)))
         }
     })
 }

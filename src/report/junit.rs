@@ -1,11 +1,11 @@
-//! JUnit XML: a case for each objective, and three for the run itself, so that only a pass is green.
+//! JUnit XML: a case for each objective and for what was not tested, and three for the run itself, so that only a pass is green.
 
 use super::document::escape;
 use super::headline;
 use super::terminal::undo_script;
 use super::words::{fault_name, objective_line};
-use crate::analysis::result::{ObjectiveResult, RunResult};
-use crate::model::{StopCause, Verdict};
+use crate::analysis::result::{NotTested, ObjectiveResult, RunResult};
+use crate::model::{DoubtId, StopCause, Verdict};
 
 /// One `testcase` element.
 struct Case {
@@ -18,6 +18,7 @@ struct Case {
 
 pub fn junit(result: &RunResult) -> String {
     let mut cases: Vec<_> = result.objectives.iter().map(|objective| objective_case(result, objective)).collect();
+    cases.extend(result.not_tested.iter().map(|untested| untested_case(result, untested)));
     cases.extend(run_cases(result));
     let total = |element| cases.iter().filter(|case| case.problem.as_ref().is_some_and(|p| p.0 == element)).count();
     let totals = format!(
@@ -63,8 +64,33 @@ fn objective_case(result: &RunResult, objective: &ObjectiveResult) -> Case {
             fault_name(result, objective.fault)
         ),
         seconds: result.faults.get(objective.fault).map_or(0.0, |fault| fault.end_s - fault.start_s),
-        problem: element.map(|element| (element, objective_line(result, objective))),
+        problem: element.map(|element| {
+            let untested = if objective.tested { "" } else { "not tested: " };
+            (element, format!("{untested}{}", objective_line(result, objective)))
+        }),
     }
+}
+
+fn untested_case(result: &RunResult, untested: &NotTested) -> Case {
+    Case {
+        class: result.playbook.clone(),
+        name: untested.what.clone(),
+        seconds: 0.0,
+        problem: Some(("skipped", format!("not tested: {}", untested.why))),
+    }
+}
+
+/// Why the result cannot be relied on, unless another case says so. A verdict that is no pass always shows in one.
+fn doubt(result: &RunResult) -> Option<String> {
+    let is_damaged = result.doubt_details.iter().any(|doubt| doubt.id == DoubtId::DamagedJournal);
+    let is_unexplained = result.verdict == Verdict::Fail && result.objectives.iter().all(|it| it.met != Some(false));
+    if !is_damaged && !is_unexplained && result.verdict != Verdict::Inconclusive {
+        return None;
+    }
+    Some(match result.doubts.as_slice() {
+        [] => format!("The run recorded the verdict {}.", result.verdict.name()),
+        doubts => doubts.join(" "),
+    })
 }
 
 fn run_cases(result: &RunResult) -> [Case; 3] {
@@ -73,9 +99,8 @@ fn run_cases(result: &RunResult) -> [Case; 3] {
         Some(stop) if stop.cause != StopCause::NotRecovered => Some(stop.detail.clone()),
         _ => (result.verdict == Verdict::Aborted).then(|| headline(result)),
     };
-    let doubted = (result.verdict == Verdict::Inconclusive).then(|| result.doubts.join(" "));
     let left = (!result.restored).then(|| format!("Not undone:\n{}", undo_script(result).join("\n")));
-    [("ran to its end", unfinished), ("was conclusive", doubted), ("restored the cluster", left)].map(
+    [("ran to its end", unfinished), ("was conclusive", doubt(result)), ("restored the cluster", left)].map(
         |(name, message)| Case {
             class: result.playbook.clone(),
             name: format!("the drill {name}"),

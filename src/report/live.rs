@@ -1,8 +1,8 @@
 //! What is said while a drill runs: how it stands, what it waits for, and why it stops.
 
 pub use super::result::timeline::news;
-use super::words::{blind_cause, step_name};
-use crate::analysis::limits::{Breach, MOST_BLIND};
+use super::words::{blind_cause, nodes, step_name};
+use crate::analysis::limits::{Breach, MOST_BLIND, NodesLost};
 use crate::analysis::live::{self, BaselineFlaw, TargetStatus, Unsettled};
 use crate::analysis::log::RunLog;
 use crate::analysis::traffic::Tally;
@@ -44,6 +44,16 @@ pub fn unsettled(target: &str, why: Unsettled) -> String {
         Unsettled::PodsMoving => format!("the pods of {target} to stop coming and going"),
         Unsettled::NotQuiet { settle } => format!("{target} to be quiet for {}", text::seconds(settle.as_secs_f64())),
     }
+}
+
+/// Why the loss of other nodes stops a drill.
+pub fn nodes_lost(NodesLost { lost, out }: &NodesLost, max_nodes: usize) -> String {
+    let verb = if lost.len() == 1 { "was" } else { "were" };
+    format!(
+        "{} {verb} lost through no act of the drill's, which left {} unavailable, and safety.max_nodes is {max_nodes}",
+        nodes(lost),
+        text::count(*out, "node")
+    )
 }
 
 /// Why a target's requests stop a drill.

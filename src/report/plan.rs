@@ -1,6 +1,12 @@
 //! A plan as a person reads it before saying yes.
 
+use serde::Serialize;
+
+use super::doubts;
+use crate::analysis::doubts::DoubtKind;
+use crate::analysis::result::DoubtDetail;
 use crate::model::Severity;
+use crate::plan::foresight::ForeseenDoubt;
 use crate::plan::{Plan, PlannedFault};
 use crate::text;
 
@@ -51,7 +57,39 @@ pub fn plan(plan: &Plan) -> String {
     section("Not checked", plan.not_checked.iter().cloned(), &mut lines);
     let wished = plan.missing_permissions.iter().filter(|need| need.optional);
     section("Not allowed, so the report will explain less", wished.map(ToString::to_string), &mut lines);
+    section("Foreseen doubts, which would make the run inconclusive", plan.doubts.iter().map(foreseen), &mut lines);
     text::printable(&(lines.join("\n") + "\n"))
+}
+
+/// A plan as `plan --json` prints it.
+pub fn plan_json(plan: &Plan) -> impl Serialize {
+    #[derive(Serialize)]
+    struct WithDoubts<'a> {
+        #[serde(flatten)]
+        plan: &'a Plan,
+        doubts: Vec<String>,
+        doubt_details: Vec<DoubtDetail>,
+    }
+    let doubt_details: Vec<_> = plan.doubts.iter().map(detail).collect();
+    WithDoubts { plan, doubts: doubt_details.iter().map(doubts::sentences).collect(), doubt_details }
+}
+
+/// A foreseen doubt, with its id and its way out.
+pub fn foreseen(doubt: &ForeseenDoubt) -> String {
+    let detail = detail(doubt);
+    format!("{}: {}", detail.id.name(), doubts::sentences(&detail))
+}
+
+fn detail(ForeseenDoubt { target, fault, kind }: &ForeseenDoubt) -> DoubtDetail {
+    let place = target.as_ref().map(|target| format!("Target {target}:"));
+    let detail = doubts::detail(kind, place, target.clone(), *fault);
+    match kind {
+        DoubtKind::NoEndpointAffected | DoubtKind::NoPodDisplaced => DoubtDetail {
+            message: "No fault is known to touch a target's pods, so nothing would be tested.".into(),
+            ..detail
+        },
+        _ => detail,
+    }
 }
 
 fn describe(fault: &PlannedFault, titled: bool, lines: &mut Vec<String>) {

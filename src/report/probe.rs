@@ -36,6 +36,9 @@ pub fn summary(ProbeResult { started_at, target, causes }: &ProbeResult) -> Stri
         let cause = causes.get(class.name()).map(|cause| format!(", first: {cause}")).unwrap_or_default();
         row(class.name(), thousands(*failed) + &cause);
     }
+    if target.resent > 0 {
+        row("resent", format!("{}, each after meeting the close of an idle connection", thousands(target.resent)));
+    }
     for gap in target.gaps.iter().take(MOST_LISTED) {
         let kind = if gap.kind == GapKind::Total { "total" } else { "partial" };
         let open = if gap.open { ", still open at the end" } else { "" };

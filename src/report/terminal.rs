@@ -1,7 +1,7 @@
 //! What `run` prints when it ends.
 
 use super::headline;
-use super::words::objective_line;
+use super::words::{accepted, not_tested, objective_line};
 use crate::analysis::result::RunResult;
 use crate::text::printable;
 
@@ -23,6 +23,8 @@ pub fn terminal(result: &RunResult) -> String {
     }
     section("Objectives missed:", misses);
     section("What limits this measurement:", result.doubts.clone());
+    section("Doubts that the playbook accepts:", result.accepted_doubts.iter().map(accepted).collect());
+    section("Not tested:", result.not_tested.iter().map(not_tested).collect());
     section("Cannot be undone:", result.irreversible.clone());
     section("NOT UNDONE. To put the cluster back, run:", undo_script(result));
     lines.iter().map(|line| printable(line).replace('\n', "\\n") + "\n").collect()

@@ -4,7 +4,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 
 use crate::analysis::compare::{Figure, Measure, Reading};
 use crate::analysis::result::{
-    Convergence, EndpointsByNode, FaultResult, Gap, ObjectiveResult, RunResult, Unconverged,
+    Convergence, DoubtDetail, EndpointsByNode, FaultResult, Gap, NotTested, ObjectiveResult, RunResult, Unconverged,
 };
 use crate::journal::requests::Blindness;
 use crate::model::{Objective, StepKind};
@@ -146,6 +146,24 @@ pub fn objective_line(result: &RunResult, objective: &ObjectiveResult) -> String
     let ObjectiveResult { target, observed, limit, .. } = objective;
     let fault = fault_name(result, objective.fault);
     format!("{target}, {fault}. {}: {observed} (objective: {limit})", objective_name(objective.objective))
+}
+
+/// What an assisted recovery waited for.
+pub fn assistance(convergence: &Convergence) -> String {
+    match &convergence.uncordoned {
+        Some(node) => format!("only once someone else had uncordoned {node}"),
+        None => "only once the fault was undone".into(),
+    }
+}
+
+/// `step 2 (drain n3): it never ran`.
+pub fn not_tested(untested: &NotTested) -> String {
+    format!("{}: {}", untested.what, untested.why)
+}
+
+/// A doubt that the playbook accepts, with its id.
+pub fn accepted(doubt: &DoubtDetail) -> String {
+    format!("{} (`{}`)", doubt.message, doubt.id.name())
 }
 
 /// What stands in for a convergence time that there is none of.

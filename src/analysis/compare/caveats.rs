@@ -39,6 +39,15 @@ pub enum Caveat {
         exposure: Box<Exposure>,
         flaw: ExposureFlaw,
     },
+    /// Only a declared change explains better figures, and the faults took this many pods of a Service that is no target.
+    OtherServiceSpared {
+        service: String,
+        taken: [usize; 2],
+    },
+    /// The same, where only the number of other pods is known.
+    OtherPodsDiffer([usize; 2]),
+    /// One of the run's gaps may be the work of someone else's change.
+    Interfered(Side),
     /// The figures are better, and nothing is known to have changed.
     NoKnownCause,
     ClustersDiffer,

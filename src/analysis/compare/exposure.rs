@@ -4,12 +4,12 @@
 //! replicas make the same loss a smaller share.
 
 use std::cmp::Ordering;
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 
 use super::{Caveat, ConfigChange, ExposureFlaw, Figure, Movement, Objection, Pair, Side};
 use crate::analysis::result::{EndpointsByNode, RunResult, TargetResult};
-use crate::model::Manner;
 
 /// Shares closer than this, such as 33 and 34 of 100 pods, move no figure beyond its tolerance.
 const SAME_SHARE: f64 = 0.1;
@@ -52,7 +52,7 @@ pub fn of(pairs: &[Pair]) -> Vec<Exposure> {
 fn endpoints_hit(result: &RunResult, target: &TargetResult) -> Option<Hit> {
     let mut settings = target.workloads.iter().flat_map(|workload| workload.settings.keys());
     let spread = settings.any(|key| SPREAD_RULES.iter().any(|rule| key.starts_with(rule)));
-    let is_aimed = |fault: usize| result.faults.get(fault).is_some_and(|fault| fault.manner() != Manner::Rolling);
+    let is_aimed = |fault: usize| result.faults.get(fault).is_some_and(|fault| fault.manner().is_aimed());
     let hits = target.convergence.iter().filter(|each| is_aimed(each.fault)).map(|each| Hit {
         nodes: each.nodes.clone(),
         affected: each.affected,
@@ -64,12 +64,8 @@ fn endpoints_hit(result: &RunResult, target: &TargetResult) -> Option<Hit> {
 }
 
 fn pods_hit(result: &RunResult) -> Option<Hit> {
-    let fault = result
-        .faults
-        .iter()
-        .rev()
-        .filter(|fault| fault.manner() != Manner::Rolling)
-        .max_by_key(|each| each.displaced_pods)?;
+    let fault =
+        result.faults.iter().rev().filter(|fault| fault.manner().is_aimed()).max_by_key(|each| each.displaced_pods)?;
     let (nodes, affected) = (fault.nodes.clone(), fault.displaced_pods);
     Some(Hit { nodes, affected, ready: None, placement: EndpointsByNode::new(), spread: false })
 }
@@ -109,6 +105,49 @@ pub(super) fn objection(exposure: &Exposure, all_changes: &[ConfigChange], figur
     };
     let caveat = Caveat::ExposureDiffers { exposure: Box::new(exposure.clone()), flaw };
     Some(if all_changes.is_empty() { Objection::fatal(caveat) } else { Objection::flattering(side, caveat) })
+}
+
+/// The objection to better figures that only a declared change would explain, if the second run took less of anything
+/// else. Any Service can be a hop of a target's requests, and a declared change says nothing of where pods were.
+pub(super) fn spared_others(before: &RunResult, after: &RunResult) -> Option<Objection> {
+    let [Some(first), Some(second)] = [before, after].map(services_hit) else {
+        let [first, second] = [before, after].map(other_pods_hit);
+        return (second < first).then(|| Objection::flattering(Side::After, Caveat::OtherPodsDiffer([first, second])));
+    };
+    let is_spared = |(service, hit): &(&&str, &Hit)| {
+        second.get(**service).is_none_or(|now| !now.is_like(hit) && now.by_share(hit) == Ordering::Less)
+    };
+    let (service, hit) = first.iter().find(is_spared)?;
+    let now = second.get(service).map_or(0, |now| now.affected);
+    let caveat = Caveat::OtherServiceSpared { service: (*service).to_owned(), taken: [hit.affected, now] };
+    Some(Objection::flattering(Side::After, caveat))
+}
+
+/// The largest loss of each Service that is no target; `None` if the run did not record them.
+fn services_hit(result: &RunResult) -> Option<BTreeMap<&str, Hit>> {
+    let is_target = |service: &str| result.targets.iter().any(|target| target.service.as_deref() == Some(service));
+    let mut hits: BTreeMap<&str, Hit> = BTreeMap::new();
+    for fault in result.faults.iter().filter(|fault| fault.manner().is_aimed()) {
+        for loss in fault.services.as_ref()?.iter().filter(|loss| !is_target(&loss.service)) {
+            let (nodes, placement) = (fault.nodes.clone(), EndpointsByNode::new());
+            let hit = Hit { nodes, affected: loss.taken, ready: Some(loss.ready), placement, spread: false };
+            if hits.get(loss.service.as_str()).is_none_or(|known| known.share() < hit.share()) {
+                hits.insert(&loss.service, hit);
+            }
+        }
+    }
+    Some(hits)
+}
+
+/// The most pods that one fault displaced, besides those of the target that it hit hardest.
+fn other_pods_hit(result: &RunResult) -> usize {
+    let convergences = || result.targets.iter().flat_map(|target| &target.convergence);
+    let faults = result.faults.iter().enumerate().filter(|(_, fault)| fault.manner().is_aimed());
+    let others = faults.map(|(index, fault)| {
+        let own = convergences().filter(|each| each.fault == index).map(|each| each.affected).max();
+        fault.displaced_pods.saturating_sub(own.unwrap_or_default())
+    });
+    others.max().unwrap_or_default()
 }
 
 impl Hit {

@@ -127,7 +127,7 @@ pub fn newly_missed(before: &RunResult, after: &RunResult) -> Vec<NewMiss> {
     };
     let was_met = |miss: &ObjectiveResult| {
         let same = |old: &&ObjectiveResult| old.target == miss.target && old.objective == miss.objective;
-        let mut earlier = before.objectives.iter().filter(same).peekable();
+        let mut earlier = before.objectives.iter().filter(same).filter(|old| old.tested).peekable();
         earlier.peek().is_some()
             && earlier.all(|old| old.met == Some(true) && (asks_the_same(old, miss) || stranded(after, miss)))
     };
@@ -189,6 +189,7 @@ impl Measure {
 fn recovery(result: &RunResult, convergence: &Convergence) -> Option<Reading> {
     let fault = result.faults.get(convergence.fault)?;
     let waited = match (convergence.restored_s, convergence.reason) {
+        (Some(after), _) if convergence.scaled_in => after,
         (Some(after), _) if !convergence.assisted => return Some(Reading::exactly(after)),
         (None, Some(Unconverged::NotAffected)) => return None,
         (None, Some(Unconverged::WatchLost)) => 0.0,

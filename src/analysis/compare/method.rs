@@ -3,7 +3,7 @@
 use super::{Caveat, Figure, Measure, Movement, Objection, ProbeSetting, Side, pairs};
 use crate::analysis::result::{FaultResult, ObjectiveResult, RunResult, TargetResult};
 use crate::journal::{Route, migration};
-use crate::model::{StepKind, StopCause, Verdict};
+use crate::model::{Manner, StepKind, StopCause, Verdict};
 
 /// The objections to how the two runs were made.
 pub(super) fn objections(before: &RunResult, after: &RunResult, figures: &[Figure]) -> Vec<Objection> {
@@ -72,6 +72,10 @@ fn soundness(result: &RunResult, side: Side) -> Option<Objection> {
     if !result.complete {
         return Some(Objection::fatal(Caveat::Incomplete(side)));
     }
+    // Such a run may look worse than it is, so it is believed in neither direction.
+    if result.has_interfered_gap() {
+        return Some(Objection::fatal(Caveat::Interfered(side)));
+    }
     let stop = result.stopped.as_ref().filter(|stop| stop.cause != StopCause::NotRecovered);
     let caveat = match (stop, result.doubts.first(), result.verdict) {
         (Some(stop), _, _) => Caveat::Stopped { side, detail: stop.detail.clone() },
@@ -109,7 +113,9 @@ fn probing(target: &TargetResult) -> Vec<ProbeSetting> {
 
 /// The objection to runs with other faults. A run that was stopped may merely lack the later ones.
 fn faults_differ(before: &RunResult, after: &RunResult) -> Option<Objection> {
-    let first_round = |result: &RunResult| result.faults.iter().filter(|fault| fault.round <= 1).cloned().collect();
+    // A cordon is among the faults only in a run in which it did harm.
+    let counts = |fault: &&FaultResult| fault.round <= 1 && fault.manner() != Manner::Cordoned;
+    let first_round = |result: &RunResult| result.faults.iter().filter(counts).cloned().collect();
     let [old, new]: [Vec<_>; 2] = [before, after].map(first_round);
     let begin_alike = old.iter().zip(&new).all(|(old, new)| is_same_fault(old, new));
     if begin_alike && old.len() == new.len() {

@@ -73,9 +73,12 @@ pub fn compare(before: &RunResult, after: &RunResult, declared_changes: &[String
 
     let mut objections = method::objections(before, after, &figures);
     objections.extend(exposure.iter().filter_map(|exposure| exposure::objection(exposure, &changes, &figures)));
-    let unexplained = figures_say == ComparisonVerdict::Better && changes.is_empty() && declared_changes.is_empty();
+    let unexplained = figures_say == ComparisonVerdict::Better && changes.is_empty();
     if unexplained && !objections.iter().any(|objection| objection.spoils(figures_say)) {
-        objections.push(Objection::fatal(Caveat::NoKnownCause));
+        objections.extend(exposure::spared_others(before, after));
+        if declared_changes.is_empty() {
+            objections.push(Objection::fatal(Caveat::NoKnownCause));
+        }
     }
     let (reasons, mut notes) = weigh(objections, figures_say);
     notes.extend(method::notes(before, after));

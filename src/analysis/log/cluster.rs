@@ -81,6 +81,18 @@ impl ClusterLog {
         }
     }
 
+    pub(super) fn remove_node(&mut self, at: Time, name: &str, timeline: &mut Timeline) {
+        let node = self.node(name);
+        node.state = None;
+        node.gone.push(at);
+        timeline.add(at, Happening::Node { node: name.to_owned(), change: NodeChange::Gone });
+    }
+
+    /// A node as it was last seen; `None` if it does not exist.
+    pub fn node_state(&self, name: &str) -> Option<&NodeState> {
+        self.nodes.get(name)?.state.as_ref()
+    }
+
     pub(super) fn node(&mut self, name: &str) -> &mut NodeLog {
         self.nodes.entry(name.to_owned()).or_default()
     }
@@ -107,6 +119,10 @@ pub struct PodLog {
     pub terminating: Option<Time>,
     /// Its containers have exited, or the object is gone.
     pub ended: Option<Time>,
+    /// The scheduler first turned it away.
+    pub unschedulable: Option<Time>,
+    /// At some time it did so for want of room.
+    pub lacked_room: bool,
     pub complaints: Vec<Complaint>,
 }
 
@@ -131,12 +147,14 @@ impl PodLog {
             (&mut self.ready, state.ready),
             (&mut self.terminating, state.terminating),
             (&mut self.ended, state.exited),
+            (&mut self.unschedulable, state.node.is_none() && state.trouble.is_some()),
         ] {
             *seen = seen.or(happened.then_some(at));
         }
         if let Some(trouble) = self.new_trouble(state) {
             self.complaints.push(Complaint { at, reason: None, message: trouble.clone() });
         }
+        self.lacked_room |= state.lacks_room;
         self.state = state.clone();
     }
 
@@ -157,6 +175,11 @@ impl PodLog {
         }
     }
 
+    /// Whether it had been turned away by the scheduler at this moment, and still had no node.
+    pub fn is_stranded_at(&self, at: Time) -> bool {
+        self.unschedulable.is_some_and(|since| since <= at) && self.scheduled.or(self.left()).is_none_or(|end| end > at)
+    }
+
     /// When it was told to go, or vanished without being told.
     pub fn left(&self) -> Option<Time> {
         self.terminating.or(self.ended)
@@ -170,6 +193,9 @@ pub struct NodeLog {
     pub state: Option<NodeState>,
     pub not_ready: Vec<Time>,
     pub tainted: Vec<Time>,
+    pub gone: Vec<Time>,
     /// When each was heard of, and how old it was by then.
     pub heartbeats: Vec<(Time, Duration)>,
+    /// How often its kubelet sends one; zero if that is not known.
+    pub heartbeat_interval: Duration,
 }

@@ -1,6 +1,6 @@
 //! The history of one target's ready endpoints.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use crate::analysis::result::EndpointsByNode;
@@ -9,12 +9,18 @@ use crate::model::Time;
 
 /// How far routing may lag behind the EndpointSlices; kube-proxy syncs at most once a second.
 pub const ROUTING_LAG: Duration = Duration::from_secs(2);
+/// How long after a change a watch may hear of it.
+pub const WATCH_LAG: Duration = Duration::from_millis(500);
 
 /// Which of a target's endpoints were ready, and when.
 #[derive(Clone, Default)]
 pub struct EndpointLog {
     /// The endpoints that are ready now, by id.
     ready: BTreeMap<String, EndpointState>,
+    /// The ids of those that are not, and can still get requests.
+    lingering: BTreeSet<String>,
+    /// When each stretch with neither kind began and ended; the last may end at `Time::MAX`.
+    unserved: Vec<(Time, Time)>,
     /// Every time that one became ready or stopped being so.
     pub flips: Vec<Flip>,
     /// One entry for each change of either count; empty until the first listing.
@@ -30,6 +36,7 @@ pub struct Flip {
     pub at: Time,
     pub id: String,
     pub name: String,
+    pub node: Option<String>,
     pub ready: bool,
 }
 
@@ -48,9 +55,15 @@ impl EndpointLog {
         let before = self.flips.len();
         let mut flips = Vec::new();
         for id in removed {
+            self.lingering.remove(id);
             flips.extend(self.ready.remove(id).map(|gone| (gone, false)));
         }
         for endpoint in changed {
+            if endpoint.lingers {
+                self.lingering.insert(endpoint.id.clone());
+            } else {
+                self.lingering.remove(&endpoint.id);
+            }
             let was = match endpoint.ready {
                 true => self.ready.insert(endpoint.id.clone(), endpoint.clone()),
                 false => self.ready.remove(&endpoint.id),
@@ -60,15 +73,32 @@ impl EndpointLog {
             }
         }
         if !self.levels.is_empty() {
-            self.flips.extend(flips.into_iter().map(|(EndpointState { id, name, .. }, ready)| Flip {
+            self.flips.extend(flips.into_iter().map(|(EndpointState { id, name, node, .. }, ready)| Flip {
                 at,
                 id,
                 name,
+                node,
                 ready,
             }));
         }
         self.mark_level(at);
+        self.mark_unserved(at);
         &self.flips[before..]
+    }
+
+    fn mark_unserved(&mut self, at: Time) {
+        let is_unserved = self.ready.is_empty() && self.lingering.is_empty();
+        match self.unserved.last_mut().filter(|(_, until)| *until == Time::MAX) {
+            Some((_, until)) if !is_unserved => *until = at,
+            None if is_unserved => self.unserved.push((at, Time::MAX)),
+            _ => {}
+        }
+    }
+
+    /// The stretches of a range in which the watch was up, and no endpoint could get a request.
+    pub fn unserved_in(&self, from: Time, to: Time) -> impl Iterator<Item = (Time, Time)> {
+        let clipped = self.unserved.iter().map(move |&(since, until)| (since.max(from), until.min(to)));
+        clipped.filter(|&(since, until)| since < until && !self.watch_was_lost(since, until))
     }
 
     pub fn set_desired(&mut self, at: Time, replicas: usize) {

@@ -3,6 +3,7 @@
 pub mod cluster;
 pub mod endpoints;
 mod ids;
+pub mod outside;
 mod runner;
 pub mod timeline;
 
@@ -11,9 +12,10 @@ use std::time::Duration;
 use self::cluster::ClusterLog;
 use self::endpoints::EndpointLog;
 pub use self::ids::{FaultId, SeriesId, TargetId};
+use self::outside::OutsideLog;
 use self::runner::RunnerLog;
 pub use self::runner::{EndpointsBefore, FaultLog, LoggedChange};
-use self::timeline::{Happening, NodeChange, Timeline};
+use self::timeline::{Happening, Timeline};
 use super::traffic::Traffic;
 use crate::journal::requests::Batch;
 use crate::journal::{Entry, FaultStart, Header, Record, TargetInfo};
@@ -30,7 +32,10 @@ pub struct RunLog {
     pub control: Option<Traffic>,
     pub cluster: ClusterLog,
     pub runner: RunnerLog,
+    pub outside: OutsideLog,
     pub timeline: Timeline,
+    /// How many entries came before the last record.
+    pub entries: u64,
     pub damaged_lines: usize,
 }
 
@@ -61,7 +66,9 @@ impl RunLog {
             header,
             cluster: ClusterLog::default(),
             runner: RunnerLog { round: 1, ..RunnerLog::default() },
+            outside: OutsideLog::default(),
             timeline: Timeline::default(),
+            entries: 0,
             damaged_lines: 0,
         }
     }
@@ -70,6 +77,17 @@ impl RunLog {
         // Every query relies on time never going back, which a damaged journal need not honour.
         let at = entry.t.max(self.now);
         self.now = at;
+        if self.runner.recorded.is_none() && !matches!(entry.record, Record::End { .. }) {
+            self.entries += 1;
+        }
+        // First, since it sets the record against what was known before.
+        let known = outside::Known { runner: &self.runner, cluster: &self.cluster, targets: &self.targets };
+        if let Some(change) = self.outside.add(at, &entry.record, &known)
+            && matches!(entry.record, Record::Edited(_))
+            && !change.targets.is_empty()
+        {
+            self.timeline.add(at, Happening::Outside(Box::new(change.clone())));
+        }
         match &entry.record {
             Record::Requests(batch) => self.add_batch(batch),
             Record::Endpoints { target, changed, removed, .. } => {
@@ -102,11 +120,13 @@ impl RunLog {
             }
             Record::PodGone { uid, .. } => self.cluster.remove_pod(at, uid, &mut self.timeline),
             Record::Node(state) => self.cluster.update_node(at, state, &mut self.timeline),
-            Record::NodeGone { name, .. } => {
-                self.cluster.node(name).state = None;
-                self.timeline.add(at, Happening::Node { node: name.clone(), change: NodeChange::Gone });
+            Record::NodeGone { name, .. } => self.cluster.remove_node(at, name, &mut self.timeline),
+            Record::Heartbeat { node, lease_s, age } => {
+                let node = self.cluster.node(node);
+                node.heartbeats.push((at, *age));
+                // A kubelet renews its Lease four times in the Lease's duration.
+                node.heartbeat_interval = Duration::from_secs((*lease_s).into()) / 4;
             }
-            Record::Heartbeat { node, age, .. } => self.cluster.node(node).heartbeats.push((at, *age)),
             Record::Event(event) => self.cluster.add_event(at, event),
             Record::RoundBegan { round, .. } => self.begin_round(at, *round),
             Record::FaultBegan(start) => self.begin_fault(at, start),
@@ -161,15 +181,9 @@ impl RunLog {
         if !start.nodes.is_empty() && steps.last().is_some_and(|step| step.nodes != start.nodes) {
             self.timeline.add(at, Happening::TurnBegan { kind: start.kind, nodes: start.nodes.clone() });
         }
-        self.runner.faults.push(FaultLog {
-            at,
-            round: self.runner.round,
-            step: steps.len().saturating_sub(1),
-            start: start.clone(),
-            applied: None,
-            endpoints_before: self.targets.iter_mut().map(|target| target.begin_fault(start)).collect(),
-            waits: Vec::new(),
-        });
+        let (round, step) = (self.runner.round, steps.len().saturating_sub(1));
+        let endpoints_before = self.targets.iter_mut().map(|target| target.begin_fault(start)).collect();
+        self.runner.faults.push(FaultLog::new(at, round, step, start.clone(), endpoints_before));
     }
 
     pub fn fault_ids(&self) -> impl DoubleEndedIterator<Item = FaultId> + use<> {
@@ -216,6 +230,7 @@ impl TargetLog {
             scaled: scaled_to.is_some(),
             ready,
             hit: hit.map(|endpoint| endpoint.id.clone()).collect(),
+            names: self.endpoints.ready_endpoints().map(|it| (it.name.clone(), it.id.clone())).collect(),
             placement: self.endpoints.placement(),
         })
     }

@@ -28,6 +28,8 @@ pub struct RunnerLog {
     pub stopped: Option<Stop>,
     /// The verdict in the journal's last record.
     pub recorded: Option<Verdict>,
+    /// How many entries that record says came before it.
+    pub recorded_entries: Option<u64>,
     /// The audit's latest findings.
     pub findings: Vec<Finding>,
     pub not_checked: BTreeSet<String>,
@@ -45,6 +47,23 @@ pub struct FaultLog {
     /// One for each target; `None` if its endpoints are not watched.
     pub endpoints_before: Vec<Option<EndpointsBefore>>,
     pub waits: Vec<EvictionWait>,
+    /// How many evictions the API accepted.
+    pub evictions: usize,
+    /// Pods came back to a drained node while it was being drained.
+    pub pods_returned: bool,
+}
+
+impl FaultLog {
+    pub fn new(
+        at: Time,
+        round: u32,
+        step: usize,
+        start: FaultStart,
+        endpoints_before: Vec<Option<EndpointsBefore>>,
+    ) -> Self {
+        let waits = Vec::new();
+        Self { at, round, step, start, applied: None, endpoints_before, waits, evictions: 0, pods_returned: false }
+    }
 }
 
 /// Where a target's endpoints stood when a fault began.
@@ -56,6 +75,8 @@ pub struct EndpointsBefore {
     pub ready: usize,
     /// The ids of the ready endpoints that the fault is aimed at.
     pub hit: BTreeSet<String>,
+    /// The id of every ready endpoint, by its name.
+    pub names: BTreeMap<String, String>,
     pub placement: EndpointsByNode,
 }
 
@@ -82,6 +103,8 @@ pub struct RunnerWait {
 pub struct LoggedChange {
     /// `None` if it is of a kind that this version does not know.
     pub change: Option<Change>,
+    /// The step that made it, as an index into the steps.
+    pub step: Option<usize>,
     pub undone: bool,
     pub detail: Option<String>,
     /// The command that finishes a failed undo, if the runner gave one.
@@ -144,7 +167,15 @@ impl RunnerLog {
             }
             Record::Evicted { pod, uid, .. } => {
                 self.end_waits(at, |wait| wait.uid == *uid);
+                if let Some(fault) = self.faults.last_mut() {
+                    fault.evictions += 1;
+                }
                 timeline.add(at, Happening::Evicted { pod: pod.clone() });
+            }
+            Record::PodsReturned => {
+                if let Some(fault) = self.faults.last_mut() {
+                    fault.pods_returned = true;
+                }
             }
             Record::Command(run) => {
                 self.commands.push(run.clone());
@@ -196,13 +227,14 @@ impl RunnerLog {
                 self.not_checked.extend(not_checked.iter().cloned());
             }
             Record::Note { text, .. } => timeline.add(at, Happening::Note { text: text.clone() }),
-            Record::End { verdict, .. } => self.recorded = Some(*verdict),
+            Record::End { verdict, entries } => (self.recorded, self.recorded_entries) = (Some(*verdict), *entries),
             _ => {}
         }
     }
 
     fn add_change(&mut self, id: usize, change: Option<Change>) {
-        self.changes.insert(id, LoggedChange { change, undone: false, detail: None, by_hand: None });
+        let step = self.steps.last().filter(|step| step.outcome == StepOutcome::Unknown).map(|_| self.steps.len() - 1);
+        self.changes.insert(id, LoggedChange { change, step, undone: false, detail: None, by_hand: None });
     }
 
     /// Ends the chosen waits of the latest fault, unless they have ended already.

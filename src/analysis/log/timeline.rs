@@ -1,6 +1,7 @@
 //! What happened in a run, in order.
 
 use super::LoggedChange;
+use super::outside::OutsideChange;
 use crate::model::{StepKind, StepOutcome, Time};
 
 /// The happenings of a run, each with its time.
@@ -43,6 +44,8 @@ pub enum Happening {
         node: String,
         change: NodeChange,
     },
+    /// Someone else changed a target's workload.
+    Outside(Box<OutsideChange>),
     RoundBegan {
         round: u32,
         rounds: u32,

@@ -102,9 +102,9 @@ fn successes_under_a_dead_control_url_count_but_cannot_pass_a_latency_objective(
         script.header.control = Some(PACE);
         script.at(20.0, batch(1, &PACE, 0..2_000, &troubled(20, TIMEOUT))).until(20.0)
     };
-    assert_eq!(concluded(None).final_verdict(), Verdict::Pass);
+    assert!(matches!(concluded(None).last_record(), Record::End { verdict: Verdict::Pass, .. }));
     let analysis = concluded(Some(Duration::from_secs(1)));
-    assert_eq!(analysis.final_verdict(), Verdict::Inconclusive);
+    assert!(matches!(analysis.last_record(), Record::End { verdict: Verdict::Inconclusive, .. }));
     assert_eq!(analysis.conclusion().doubts[0].kind, DoubtKind::LatencyUnmeasured { share: 1.0 });
 }
 

@@ -32,6 +32,7 @@ impl Script {
             method: "GET".into(),
             route: Route::ClusterIp,
             connections: Connections::Fresh,
+            sampling: Some(Sampling::EachRequest),
             source_ports: SourcePorts::InTurn,
             timeout_s: 1.0,
             gap_merge_s: 1.0,
@@ -57,8 +58,11 @@ impl Script {
                 pace: PACE,
                 objectives: Objectives::default(),
                 workloads: Vec::new(),
+                path: RequestPath { entrance: Entrance::Own, confinements: Vec::new() },
+                accept: Vec::new(),
             }],
             control: None,
+            steps: Vec::new(),
         };
         let changed = [("a", "n1"), ("b", "n2"), ("c", "n3")].map(|(pod, node)| endpoint(pod, node, true)).to_vec();
         let script = Self { header, entries: Vec::new(), troubles: Vec::new(), lateness: Duration::ZERO };
@@ -98,6 +102,7 @@ impl Script {
             nodes: nodes.clone(),
             options: String::new(),
             displaced: 1,
+            services: None,
             spared: Vec::new(),
             wanted: Vec::new(),
             predictions: Vec::new(),
@@ -163,12 +168,11 @@ impl Script {
 
     fn end(self, end: f64) -> RunResult {
         let mut analysis = self.until(end);
-        let verdict = analysis.final_verdict();
-        analysis.add(&Entry { t: Time::from_seconds(end), record: Record::End { verdict } });
+        analysis.add(&Entry { t: Time::from_seconds(end), record: analysis.last_record() });
         crate::report::result(analysis.conclusion())
     }
 }
 
 fn endpoint(pod: &str, node: &str, ready: bool) -> EndpointState {
-    EndpointState { id: pod.into(), name: pod.into(), node: Some(node.into()), ready }
+    EndpointState { id: pod.into(), name: pod.into(), node: Some(node.into()), ready, lingers: false }
 }

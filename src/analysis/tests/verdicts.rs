@@ -1,5 +1,5 @@
 use super::*;
-use crate::analysis::doubts::DoubtKind;
+use crate::analysis::doubts::{Damage, DoubtKind};
 use crate::journal::requests::{Blindness, Class};
 use crate::runs::replay;
 use crate::terminal::exit::Exit;
@@ -121,7 +121,7 @@ fn failures_as_a_pod_exits_beside_ready_endpoints_are_put_down_to_its_shutdown()
 }
 
 fn journal() -> Vec<u8> {
-    let script = Script::recovered().undo(18.0, false).at(21.0, Record::End { verdict: Verdict::Pass });
+    let script = Script::recovered().undo(18.0, false).at(21.0, Record::End { verdict: Verdict::Pass, entries: None });
     let (header, entries) = script.entries_until(20.0);
     let first = Entry { t: Time::ZERO, record: Record::Header(Box::new(header)) };
     [first]
@@ -189,8 +189,9 @@ fn a_batch_of_no_known_series_is_damage_and_not_the_control() {
     script.header.control = Some(PACE);
     let stray = Batch::new(2, &PACE, vec![Sample::new(0..2_000, Outcome::Failed(Class::Timeout))]);
     let analysis = script.at(20.0, Record::Requests(stray)).until(20.0);
-    assert_eq!(analysis.final_verdict(), Verdict::Fail);
-    assert!(analysis.conclusion().doubts.iter().any(|doubt| doubt.kind == DoubtKind::DamagedJournal { lines: 1 }));
+    assert!(matches!(analysis.last_record(), Record::End { verdict: Verdict::Fail, .. }));
+    let damaged = DoubtKind::DamagedJournal(Damage::Unreadable { lines: 1 });
+    assert!(analysis.conclusion().doubts.iter().any(|doubt| doubt.kind == damaged));
 }
 
 #[test]

@@ -120,6 +120,7 @@ impl GapSlots {
             sent,
             failed,
             errors: self.errors.clone(),
+            interference: Vec::new(),
         }
     }
 }

@@ -33,6 +33,7 @@ pub struct Traffic {
     gaps: Gaps,
     successes: Successes,
     lateness: PackedHistogram,
+    resent: u64,
 }
 
 /// Slots, counted by how they ended.
@@ -57,6 +58,7 @@ pub struct BlindStretch {
 pub struct TrafficSummary {
     pub rate: f64,
     pub tally: Tally,
+    pub resent: u64,
     pub latency_ms: Option<Latency>,
     pub lateness_ms: Option<Latency>,
     pub gaps: Vec<Gap>,
@@ -87,6 +89,7 @@ impl Traffic {
             gaps: Gaps::default(),
             successes: Successes::default(),
             lateness: PackedHistogram::default(),
+            resent: 0,
         }
     }
 
@@ -95,6 +98,7 @@ impl Traffic {
         self.slots.add(batch.issued, batch.runs());
         batch.served.iter().for_each(|served| self.successes.add(served));
         self.lateness.merge(&batch.lateness);
+        self.resent = self.resent.saturating_add(batch.resent);
         self.follow_gaps();
     }
 
@@ -162,6 +166,20 @@ impl Traffic {
         tally
     }
 
+    /// The most successes in a row in a range.
+    pub fn longest_success_run(&self, from: Time, to: Time) -> u64 {
+        let (mut longest, mut current) = (0, 0);
+        for run in self.slots.runs(self.due_in(from, to)) {
+            match run.outcome {
+                Outcome::Ok => current += run.count(),
+                Outcome::Failed(_) => current = 0,
+                Outcome::Unmeasured(_) => {}
+            }
+            longest = current.max(longest);
+        }
+        longest
+    }
+
     /// The gaps so far. Each holds only what was seen to fail.
     pub fn gaps(&self) -> Vec<Gap> {
         self.gaps_since(Time::ZERO)
@@ -177,6 +195,11 @@ impl Traffic {
         let mut gaps = self.gaps.tail(self.pace.slots_before(since));
         gaps.follow(&self.pace, self.slots.runs(self.slots.settled()..MOST_SLOTS));
         gaps
+    }
+
+    /// When the first failed request from a moment on was due.
+    pub fn first_failure_from(&self, from: Time) -> Option<Time> {
+        self.slots.runs(self.due_in(from, Time::MAX)).find(is_failure).map(|run| self.pace.due(run.start))
     }
 
     /// When the last failed request of a range was sent.
@@ -257,6 +280,7 @@ impl Traffic {
         TrafficSummary {
             rate: self.pace.rate,
             tally: self.tally(Time::ZERO, Time::MAX),
+            resent: self.resent,
             latency_ms: self.latency(Time::ZERO, Time::MAX),
             lateness_ms: served::percentiles([&self.lateness]),
             gaps: self.gaps(),

@@ -247,6 +247,7 @@ impl Model {
                 sent: tally.sent(),
                 failed: tally.failed,
                 errors: tally.errors,
+                interference: Vec::new(),
             }
         };
         failures.chunk_by(close).map(gap).collect()

@@ -170,7 +170,11 @@ pub fn legacy_backends(endpoints: &Endpoints) -> Vec<Backend<'_>> {
                 let pod = address.target_ref.as_ref().filter(|target| target.kind == "Pod" && !target.uid.is_empty());
                 let (id, name) = pod.map_or((&address.ip, &address.ip), |pod| (&pod.uid, &pod.name));
                 let node = address.node_name.as_deref();
-                by_id.insert(id, Backend { id, name, is_pod: pod.is_some(), node, ready, terminating: false });
+                let is_pod = pod.is_some();
+                by_id.insert(
+                    id,
+                    Backend { id, name, is_pod, node, ready, routable: ready, terminating: false, hints: None },
+                );
             }
         }
     }

@@ -7,7 +7,7 @@ use crate::audit::drift::{DriftTracker, ServiceView};
 use crate::journal::{EndpointState, NodeState, PodState, Record};
 use crate::k8s::client::watch::{Seen, Store};
 use crate::k8s::objects::{
-    AUTOSCALER_STATUS, EndpointSlice, Endpoints, Event, Metadata, Node, Pod, Workload, merge_slices,
+    AUTOSCALER_STATUS, EndpointSlice, Endpoints, Event, Metadata, Pod, WatchedNode, Workload, merge_slices,
 };
 use crate::k8s::sim::target_service::{TargetService, watched};
 use crate::model::{Finding, Time};
@@ -16,7 +16,7 @@ use crate::recorder::Recorder;
 /// The watched objects, and what was last recorded of each.
 pub struct WatchCache {
     recorder: Recorder,
-    nodes: WatchedStore<Node>,
+    nodes: WatchedStore<WatchedNode>,
     services: Vec<TargetCache>,
     /// As last recorded: nodes by name, and pods by UID.
     node_states: HashMap<String, NodeState>,
@@ -107,7 +107,8 @@ impl WatchCache {
         let is_listed = |id: &str| backends.binary_search_by_key(&id, |backend| backend.id).is_ok();
         let removed: Vec<_> = known.extract_if(.., |id, _| !is_listed(id)).map(|(id, _)| id).collect();
         let changed = backends.iter().filter(|now| {
-            known.get(now.id).is_none_or(|was| (was.ready, was.node.as_deref()) != (now.ready, now.node))
+            let is = (now.ready, now.routable, now.node);
+            known.get(now.id).is_none_or(|was| (was.ready, was.ready || was.lingers, was.node.as_deref()) != is)
         });
         let changed: Vec<_> = changed.map(states::endpoint).collect();
         known.extend(changed.iter().map(|endpoint| (endpoint.id.clone(), endpoint.clone())));
@@ -152,9 +153,9 @@ impl WatchCache {
         }
     }
 
-    pub fn see_nodes(&mut self, seen: Seen<Node>) {
+    pub fn see_nodes(&mut self, seen: Seen<WatchedNode>) {
         let (changed, gone) = self.nodes.apply(seen);
-        for name in gone.into_iter().map(|node| node.metadata.name) {
+        for name in gone.into_iter().map(|gone| gone.node.metadata.name) {
             self.node_states.remove(&name);
             self.recorder.record(Record::NodeGone { name });
         }
@@ -203,7 +204,7 @@ impl WatchCache {
 
     /// Looks for drift, unless a broken watch could pass for it.
     pub fn compare(&mut self) {
-        let nodes: HashMap<_, _> = self.nodes.all().map(|node| (node.name(), node)).collect();
+        let nodes: HashMap<_, _> = self.nodes.all().map(|it| (it.node.name(), &it.node)).collect();
         for service in self.services.iter_mut().filter(|it| it.slices.current && it.pods.current && !self.stalled) {
             let view = ServiceView {
                 service: &service.found.service,

@@ -1,6 +1,7 @@
-//! Watches the targets' endpoints and pods, the nodes and events, and records them as they arrive.
+//! Watches the targets' endpoints and pods, the nodes, workloads, budgets and events, and records them as they arrive.
 
 mod cache;
+mod edits;
 mod states;
 
 use std::collections::BTreeSet;
@@ -14,11 +15,13 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use self::cache::WatchCache;
+use self::edits::EditTracker;
 use crate::journal::Record;
 use crate::k8s::client::nodes::{self, Heartbeat};
 use crate::k8s::client::watch::{Seen, Start, watch};
 use crate::k8s::client::{Cluster, Collection, workloads};
 use crate::k8s::objects::{AUTOSCALER_STATUS, Meta, Resource, SERVICE_NAME_LABEL};
+use crate::k8s::permissions::Need;
 use crate::k8s::sim::target_service::{TargetService, watched};
 use crate::recorder::{Recorder, StopSwitch};
 
@@ -40,6 +43,7 @@ impl Observer {
     pub fn start(
         cluster: &Cluster,
         services: &[Option<TargetService>],
+        allowed: &[Need],
         recorder: &Recorder,
         switch: &StopSwitch,
     ) -> Self {
@@ -52,6 +56,9 @@ impl Observer {
             heartbeats: Mutex::default(),
         };
         observer.follow(nodes::all(), Start::WithListing, WatchCache::see_nodes);
+        for resource in [Resource::Deployments, Resource::StatefulSets, Resource::Budgets] {
+            observer.follow_edits(resource, services, allowed);
+        }
 
         let mut namespaces = BTreeSet::new();
         for (place, (_, found)) in watched(services).enumerate() {
@@ -88,6 +95,25 @@ impl Observer {
         for (which, workload) in found.workloads.iter().enumerate() {
             let watched = all(workloads::resource_of(workload)).named(&workload.metadata.name);
             self.follow(watched, Start::WithListing, move |cache, seen| cache.see_workload(place, which, seen));
+        }
+    }
+
+    /// Records the changes to a kind of object, as widely as the drill may watch it.
+    fn follow_edits(&self, resource: Resource, services: &[Option<TargetService>], allowed: &[Need]) {
+        let watches = allowed.iter().filter(|need| need.verb == "watch" && need.resource == resource.plural());
+        let namespaces: Option<Vec<_>> = watches.map(|need| need.namespace.as_deref()).collect();
+        let everywhere = || Collection::new(resource);
+        let collections = match namespaces {
+            Some(namespaces) => namespaces.into_iter().map(|namespace| everywhere().in_namespace(namespace)).collect(),
+            None => vec![everywhere()],
+        };
+        for collection in collections {
+            let (tracker, recorder) = (Mutex::new(EditTracker::new(resource, services)), self.recorder.clone());
+            self.follow(collection, Start::WithListing, move |_, seen| {
+                for edit in tracker.lock().see(seen) {
+                    recorder.record(Record::Edited(edit));
+                }
+            });
         }
     }
 

@@ -1,7 +1,7 @@
 //! Kubernetes objects, cut down to what the journal keeps of them.
 
 use crate::journal::{ClusterEvent, EndpointState, NodeState, PodState};
-use crate::k8s::objects::{Backend, Event, Node, Pod};
+use crate::k8s::objects::{Backend, Event, Pod, WatchedNode};
 
 pub fn endpoint(backend: &Backend<'_>) -> EndpointState {
     EndpointState {
@@ -9,16 +9,19 @@ pub fn endpoint(backend: &Backend<'_>) -> EndpointState {
         name: backend.name.into(),
         node: backend.node.map(Into::into),
         ready: backend.ready,
+        lingers: backend.routable && !backend.ready,
     }
 }
 
-pub fn node(node: &Node) -> NodeState {
+pub fn node(WatchedNode { node, cordoned_by }: &WatchedNode) -> NodeState {
     NodeState {
         name: node.name().to_owned(),
         zone: node.zone().map(Into::into),
         ready: node.is_ready(),
         cordoned: node.spec.unschedulable,
         evicting: node.is_evicting(),
+        retiring: node.is_retiring(),
+        cordoned_by: cordoned_by.clone().filter(|_| node.spec.unschedulable),
     }
 }
 
@@ -37,8 +40,19 @@ pub fn pod(pod: &Pod, targets: Vec<usize>) -> PodState {
         terminating: pod.is_terminating(),
         exited: pod.is_finished() || (pod.is_terminating() && all(|state| state.terminated.is_some())),
         trouble: if pod.is_terminating() { None } else { trouble(pod) },
+        lacks_room: lacks_room(pod),
+        pushed_out: pod
+            .condition("DisruptionTarget")
+            .is_some_and(|it| it.is_true() && it.reason != "EvictionByEvictionAPI"),
         toleration_s: pod.unreachable_toleration_s(),
     }
+}
+
+/// The scheduler gives its reasons in words alone.
+fn lacks_room(pod: &Pod) -> bool {
+    let refusal = pod.condition("PodScheduled").filter(|condition| !condition.is_true());
+    refusal
+        .is_some_and(|it| ["Insufficient ", "Too many pods", "free ports"].iter().any(|why| it.message.contains(why)))
 }
 
 fn trouble(pod: &Pod) -> Option<String> {

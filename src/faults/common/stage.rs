@@ -144,6 +144,7 @@ impl Stage<'_> {
         Ok(FaultStart {
             nodes: nodes.to_vec(),
             displaced: forecast.displaced,
+            services: forecast.losses.clone(),
             spared: on_nodes.filter(|pod| staying.contains(&pod.key())).map(|pod| pod.metadata.uid.clone()).collect(),
             predictions: predictions
                 .map(|((target, _), impact)| Prediction {
@@ -167,6 +168,7 @@ impl Stage<'_> {
             options: String::new(),
             parameters: Parameters::new(),
             displaced: 0,
+            services: None,
             spared: Vec::new(),
             wanted: Vec::new(),
             predictions: Vec::new(),

@@ -18,7 +18,7 @@ const MANNERS: [(StepKind, Manner); 5] = [
     (StepKind::Drain, Manner::Graceful),
     (StepKind::Kill, Manner::Abrupt),
     (StepKind::DeleteNode, Manner::Collected),
-    (StepKind::Scale, Manner::Rolling),
+    (StepKind::Scale, Manner::Scaled),
     (StepKind::Exec, Manner::Rolling),
 ];
 

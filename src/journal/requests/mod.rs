@@ -64,6 +64,13 @@ pub struct Batch {
     pub lateness: PackedHistogram,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub served: Vec<Served>,
+    /// How many requests were sent again since the last batch, because they met the close of an idle connection.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub resent: u64,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 /// The successes that were due in one slice of time.
@@ -143,6 +150,7 @@ impl Batch {
             slots: spell(&runs),
             lateness: PackedHistogram::of(sent.map(|sample| coarse(sample.lateness))),
             served: served(pace, &samples),
+            resent: 0,
         }
     }
 

@@ -19,6 +19,17 @@ mirror! {
         pub conditions: EndpointConditions,
         pub node_name: Option<String>,
         pub target_ref: Option<ObjectRef>,
+        pub hints: Option<Box<EndpointHints>>,
+    }
+
+    /// The zones and nodes whose clients are to use an endpoint.
+    pub struct EndpointHints {
+        pub for_zones: Vec<HintedPlace>,
+        pub for_nodes: Vec<HintedPlace>,
+    }
+
+    pub struct HintedPlace {
+        pub name: String,
     }
 
     pub struct EndpointConditions {
@@ -75,6 +86,9 @@ pub struct Backend<'a> {
     /// `serving && !terminating`.
     pub ready: bool,
     pub terminating: bool,
+    /// kube-proxy may send it requests, if only for want of a ready endpoint.
+    pub routable: bool,
+    pub hints: Option<&'a EndpointHints>,
 }
 
 /// A Service's endpoints in order of `id`: those behind the Service port of that name, or else all.
@@ -91,6 +105,7 @@ pub fn merge_slices<'a>(slices: impl IntoIterator<Item = &'a EndpointSlice>, por
             let known: &mut Backend<'_> = by_id.entry(backend.id).or_insert(backend);
             known.ready &= backend.ready;
             known.terminating |= backend.terminating;
+            known.routable |= backend.routable;
             known.node = known.node.or(backend.node);
         }
     }
@@ -110,6 +125,8 @@ impl SliceEndpoint {
             node: self.node_name.as_deref(),
             ready: serving && !self.conditions.terminating,
             terminating: self.conditions.terminating,
+            routable: serving || self.conditions.ready == Some(true),
+            hints: self.hints.as_deref(),
         })
     }
 }

@@ -103,6 +103,12 @@ impl Node {
         self.spec.taints.iter().any(|taint| taint.effect == "NoExecute" && is_down(taint))
     }
 
+    /// Cluster Autoscaler or Karpenter has begun to remove it.
+    pub fn is_retiring(&self) -> bool {
+        let marks = ["ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption"];
+        self.spec.taints.iter().any(|taint| marks.contains(&taint.key.as_str()))
+    }
+
     pub fn is_control_plane(&self) -> bool {
         ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master", "node-role.kubernetes.io/etcd"]
             .iter()

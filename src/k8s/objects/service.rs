@@ -17,6 +17,13 @@ mirror! {
         pub cluster_ip: String,
         pub publish_not_ready_addresses: bool,
         pub external_traffic_policy: String,
+        pub internal_traffic_policy: String,
+        pub session_affinity: String,
+        pub traffic_distribution: String,
+        #[serde(rename = "clusterIPs")]
+        pub cluster_ips: Vec<String>,
+        #[serde(rename = "externalIPs")]
+        pub external_ips: Vec<String>,
     }
 
     pub struct ServicePort {

@@ -71,10 +71,6 @@ impl Workload {
     pub fn replicas(&self) -> u32 {
         self.spec.replicas.unwrap_or(1)
     }
-
-    pub fn selects(&self, pod: &Pod) -> bool {
-        selects(&self.metadata, self.spec.selector.as_ref(), pod)
-    }
 }
 
 impl Budget {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::target_service::deployment_name;
 use crate::k8s::objects::{Budget, Hpa, Meta, Node, Pod, Selector, Service, Snapshot, Workload};
 
 /// Positions in the snapshot's lists.
@@ -90,11 +91,7 @@ impl<'a> Index<'a> {
                 let above = direct.metadata.controller();
                 above.map_or(Some(direct), |above| self.workload(&above.kind, namespace, &above.name))
             }
-            // A Deployment's ReplicaSets are named after it, so they need not have been read.
-            None => {
-                let name = owner.name.strip_suffix(pod.metadata.label("pod-template-hash")?)?.strip_suffix('-')?;
-                self.workload("Deployment", namespace, name)
-            }
+            None => self.workload("Deployment", namespace, deployment_name(pod)?),
         }
     }
 

@@ -4,6 +4,8 @@ pub mod budget;
 pub mod eviction;
 pub mod forecast;
 pub mod index;
+pub mod roles;
+pub mod routing;
 pub mod scheduler;
 pub mod target_service;
 

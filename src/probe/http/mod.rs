@@ -7,6 +7,8 @@ mod request;
 mod response;
 mod single_request;
 
+use std::time::Duration;
+
 use anyhow::Context;
 use bytes::Bytes;
 use connection::Connection;
@@ -20,6 +22,7 @@ pub use single_request::request_once;
 
 use super::RequestError;
 use super::dialer::{Destination, Stream};
+use super::idle_close::Hangup;
 use super::protocol::{Answer, Description, Protocol};
 use super::tls::Handshake;
 use crate::model::Connections;
@@ -75,8 +78,12 @@ impl Protocol for Http {
         connection.exchange(self.request.to_http(), &self.check)
     }
 
-    fn is_reusable(connection: &mut Connection) -> bool {
-        connection.poll_reusable()
+    fn is_reusable(connection: &mut Connection, idle: Duration) -> bool {
+        connection.poll_reusable(idle)
+    }
+
+    fn hangup(&self, connection: Connection) -> Option<Hangup> {
+        connection.into_hangup(self.request.method.is_idempotent())
     }
 
     fn describe(&self) -> Description {

@@ -52,6 +52,7 @@ fn phase_name(phase: &TimedPhase) -> String {
         PhaseKind::GarbageCollection => "pod garbage collection",
         PhaseKind::BlockedByBudget(budget) => &format!("blocked by budget {budget}"),
         PhaseKind::Eviction => "eviction",
+        PhaseKind::ScaledIn => "until it was scaled in",
         PhaseKind::Termination => "termination",
         PhaseKind::PodCreation => "pod creation",
         PhaseKind::Scheduling => "scheduling",

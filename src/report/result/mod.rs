@@ -11,15 +11,22 @@ mod tuning;
 
 use crate::analysis::breakdown::RecoveryPhases;
 use crate::analysis::conclusion::{Conclusion, TargetConclusion};
+use crate::analysis::log::outside::OutsideChange;
 use crate::analysis::obstacles::Obstacle;
-use crate::analysis::result::{Blind, ChartData, Convergence, RunResult, TargetResult};
+use crate::analysis::result::{Blind, ChartData, Convergence, Interference, RunResult, TargetResult};
 use crate::analysis::traffic::TrafficSummary;
-use crate::journal::{FORMAT, TargetInfo};
+use crate::journal::{FORMAT, Header, TargetInfo};
 use crate::report::words::blind_cause;
 
 /// A run's result.
 pub fn result(conclusion: Conclusion) -> RunResult {
-    let doubts = conclusion.doubts.iter().map(|doubt| doubts::sentence(&conclusion, doubt)).collect();
+    let details = |accepted: bool| -> Vec<_> {
+        let chosen = conclusion.doubts.iter().filter(|doubt| doubt.accepted == accepted);
+        chosen.map(|doubt| doubts::detail(&conclusion, doubt)).collect()
+    };
+    let (doubt_details, accepted_doubts) = (details(false), details(true));
+    let not_tested = conclusion.untested.iter().map(|untested| doubts::not_tested(&conclusion, untested)).collect();
+    let interference = conclusion.interference.iter().map(|change| interference(change, &conclusion.header)).collect();
     let objectives = conclusion.rulings.iter().map(|ruling| objectives::result(&conclusion, ruling)).collect();
     let findings = findings::of(&conclusion);
     let timeline = timeline::of(&conclusion);
@@ -36,7 +43,11 @@ pub fn result(conclusion: Conclusion) -> RunResult {
         complete: conclusion.complete,
         restored: !conclusion.changes.iter().any(|change| change.is_outstanding()),
         stopped: conclusion.stopped,
-        doubts,
+        doubts: doubt_details.iter().map(super::doubts::sentences).collect(),
+        doubt_details,
+        accepted_doubts,
+        not_tested,
+        interference,
         targets: targets.map(|(info, drawn)| target(info, drawn, &header.setting.kubernetes)).collect(),
         setting: header.setting,
         steps: conclusion.steps,
@@ -65,6 +76,7 @@ pub fn traffic_result(traffic: TrafficSummary) -> TargetResult {
         sent: traffic.tally.sent(),
         failed: traffic.tally.failed,
         unmeasured: traffic.tally.unmeasured,
+        resent: traffic.resent,
         availability: traffic.tally.availability(),
         errors: traffic.tally.errors,
         latency_ms: traffic.latency_ms,
@@ -73,6 +85,18 @@ pub fn traffic_result(traffic: TrafficSummary) -> TargetResult {
         blind: blind.collect(),
         series: ChartData { buckets: traffic.buckets, ready: Vec::new() },
         ..TargetResult::default()
+    }
+}
+
+fn interference(change: &OutsideChange, header: &Header) -> Interference {
+    let targets = change.targets.iter().filter_map(|&target| header.targets.get(target));
+    Interference {
+        kind: change.kind,
+        object: super::interference::object(change),
+        at_s: change.at.seconds(),
+        by: change.by.clone(),
+        replicas: change.replicas,
+        targets: targets.map(|target| target.name.clone()).collect(),
     }
 }
 
@@ -104,6 +128,8 @@ fn convergence(typed: Convergence<Obstacle, RecoveryPhases>, kubernetes: &str) -
         withdrawn_s: typed.withdrawn_s,
         restored_s: typed.restored_s,
         assisted: typed.assisted,
+        uncordoned: typed.uncordoned,
+        scaled_in: typed.scaled_in,
         reason: typed.reason,
         obstacles: obstacles::sentences(&typed.obstacles),
         placement_before: typed.placement_before,

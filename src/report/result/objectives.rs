@@ -18,6 +18,7 @@ pub fn result(conclusion: &Conclusion, ruling: &Ruling) -> ObjectiveResult {
         limit_value: limit_value(ruling),
         observed_value: observed_value(ruling.observed),
         met: ruling.met,
+        tested: ruling.tested,
     }
 }
 
@@ -45,8 +46,12 @@ fn observed(ruling: &Ruling) -> String {
         }
         Observation::P99 { millis } => format!("{millis:.1} ms"),
         Observation::NoSuccess => "no request succeeded".into(),
-        Observation::Restored { after_s, assisted: false } => time(after_s),
-        Observation::Restored { after_s, assisted: true } => format!("{}, only after the undo", time(after_s)),
+        Observation::Restored { after_s } => time(after_s),
+        Observation::Assisted { after_s, by_others: false } => format!("{}, only after the undo", time(after_s)),
+        Observation::Assisted { after_s, by_others: true } => {
+            format!("{}, only after someone else's uncordon", time(after_s))
+        }
+        Observation::ScaledIn { after_s } => format!("scaled in to that number after {}", time(after_s)),
         Observation::NotRestored { waited_s } => format!("not restored after {}", text::seconds(waited_s)),
         Observation::Superseded { waited_s } => format!("not yet when the next fault came, after {}", time(waited_s)),
         Observation::UndoneFirst => "the fault was undone first".into(),
@@ -79,11 +84,12 @@ fn observed_value(observed: Observation) -> Option<f64> {
         Observation::LongestGap { seconds } => Some(seconds),
         Observation::Availability { share, .. } => Some(share),
         Observation::P99 { millis } => Some((millis * 1e3).round() / 1e6),
-        Observation::Restored { after_s, .. } => Some(after_s),
+        Observation::Restored { after_s } | Observation::Assisted { after_s, .. } => Some(after_s),
         Observation::NotMeasured
         | Observation::NoSuccess
         | Observation::NotRestored { .. }
         | Observation::Superseded { .. }
+        | Observation::ScaledIn { .. }
         | Observation::UndoneFirst
         | Observation::WatchLost
         | Observation::RecordEnded => None,

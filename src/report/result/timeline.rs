@@ -8,6 +8,7 @@ use crate::analysis::conclusion::Conclusion;
 use crate::analysis::log::timeline::{Happening, NodeChange, PodStage};
 use crate::analysis::result::{Gap, GapKind, Moment};
 use crate::model::{StepOutcome, Time};
+use crate::report::interference;
 use crate::report::words::step_name;
 use crate::text::{self, thousands};
 
@@ -84,6 +85,7 @@ fn phrase(at: Time, happening: &Happening) -> Phrase {
         Happening::PodHeldUp { pod, trouble } => about(pod, format!("Pod held up ({})", text::clipped(trouble, 160))),
         Happening::PodGone { pod } => about(pod, pod_stage(PodStage::Stopped).into()),
         Happening::Node { node, change } => plain(format!("Node {node} {}", node_change(*change))),
+        Happening::Outside(change) => plain(interference::happening(change) + &interference::by(change.by.as_deref())),
         Happening::RoundBegan { round, rounds } => plain(format!("Round {round} of {rounds} began")),
         Happening::StepBegan { number, kind, nodes, subject } => {
             plain(format!("Step {number} began: {}", step_name(*kind, nodes, subject)))

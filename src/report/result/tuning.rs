@@ -19,6 +19,7 @@ pub fn of(phase: &PhaseKind) -> Tuning {
         PhaseKind::BlockedByBudget(_) => BUDGET,
         PhaseKind::Eviction => EVICTION,
         PhaseKind::ScaleDown | PhaseKind::PodCreation => CREATION,
+        PhaseKind::ScaledIn => SCALE_IN,
         PhaseKind::Termination => TERMINATION,
         PhaseKind::Scheduling => SCHEDULING,
         PhaseKind::ImagePull => PULL,
@@ -38,6 +39,10 @@ const DETECTION: Tuning = Tuning {
 const WITHDRAWAL: Tuning = Tuning {
     governed_by: "the node and EndpointSlice controllers",
     advice: "This is normally under a second; if it is not, look at the controller manager's load and API rate limit.",
+};
+const SCALE_IN: Tuning = Tuning {
+    governed_by: "whoever lowered the workload's replicas",
+    advice: "This says nothing of how long a replacement takes.",
 };
 const TAINTING: Tuning = Tuning {
     governed_by: "kube-controller-manager's --node-eviction-rate, which by default taints one node of a zone every 10 s",

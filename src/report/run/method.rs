@@ -1,10 +1,13 @@
 //! How it was measured, and what state the cluster was left in.
 
+use std::collections::BTreeSet;
+
+use crate::analysis::evidence::{Bite, Reach};
 use crate::analysis::result::{ChangeResult, RunResult, TargetResult};
 use crate::journal::{NodeState, Route, SourcePorts};
 use crate::model::Connections;
 use crate::report::document::{Block, Table, Text, row};
-use crate::report::words::{clock, date, millis, span};
+use crate::report::words::{clock, date, fault_name, millis, span};
 use crate::text::{count, some_of};
 
 const MOST_NAMED: usize = 20;
@@ -32,9 +35,18 @@ pub fn section(result: &RunResult) -> Vec<Block> {
     for target in &result.targets {
         let of = |name: &str| if result.targets.len() > 1 { format!("{name}, {}", target.name) } else { name.into() };
         rows.extend(probe(target).map(|probe| row![of("Probe"), probe]));
+        rows.extend(reach(target).map(|reach| row![of("Reach"), reach]));
         rows.push(row![of("Resolution"), resolution(target)]);
         rows.push(row![of("Unmeasured"), unmeasured(result, target)]);
     }
+    let bites = result
+        .faults
+        .iter()
+        .enumerate()
+        .filter_map(|(index, fault)| Some(format!("{}: {}", fault_name(result, index), bite(fault.bite?))));
+    rows.extend(
+        Some(some_of(bites, MOST_NAMED)).filter(|bites| !bites.is_empty()).map(|bites| row!["Effect seen", bites]),
+    );
     let changes = some_of(result.changes.iter().map(change), MOST_NAMED);
     rows.push(row!["Changes", if changes.is_empty() { "none" } else { &changes }]);
     if !result.nodes.is_empty() {
@@ -56,6 +68,10 @@ fn probe(target: &TargetResult) -> Option<Text> {
         Route::ApiProxy => "through the API server's proxy, which bypasses kube-proxy",
     };
     let connections = match (probe.connections, probe.source_ports) {
+        (Connections::Reused, _) if target.resent > 0 => &format!(
+            "kept-alive connections, with {} sent again after meeting an idle close",
+            count(target.resent as usize, "request")
+        ),
         (Connections::Reused, _) => "kept-alive connections",
         (Connections::Fresh, SourcePorts::InTurn) => {
             "a new connection for each request, from source ports used in turn"
@@ -70,6 +86,29 @@ fn probe(target: &TargetResult) -> Option<Text> {
         span(probe.timeout_s)
     );
     Some(Text::code(format!("{} {}", probe.method, probe.url)).and(how))
+}
+
+/// Why its requests are taken to come to the pods that the faults took.
+fn reach(target: &TargetResult) -> Option<String> {
+    let words = target.windows.iter().filter_map(|window| window.reach).map(|reach| match reach {
+        Reach::PodsAnswered => "the affected pods had been answering its requests",
+        Reach::RoutedAfresh => "each request is routed afresh among all of the Service's endpoints",
+        Reach::PoolCovers => "it has enough connections for some to lead to the affected pods",
+        Reach::Declared => "that its URL leads to the affected pods is the playbook's word, and was not checked",
+    });
+    let words: BTreeSet<_> = words.collect();
+    (!words.is_empty()).then(|| Vec::from_iter(words).join("; "))
+}
+
+fn bite(bite: Bite) -> &'static str {
+    match bite {
+        Bite::PodsLeft => "pods left",
+        Bite::NothingToTake => "it had no pod to take",
+        Bite::NodesDown => "a node went down",
+        Bite::HeartbeatsStopped => "heartbeats stopped",
+        Bite::RequestsFailed => "requests failed",
+        Bite::ReplicasSet => "the replicas changed",
+    }
 }
 
 fn resolution(target: &TargetResult) -> String {

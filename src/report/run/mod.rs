@@ -4,6 +4,7 @@ mod causes;
 mod method;
 mod observed;
 mod opening;
+mod others;
 mod recovery;
 mod rounds;
 mod timeline;
@@ -24,6 +25,7 @@ pub fn run(result: &RunResult) -> Document {
         rounds::section(result),
         observed::section(result),
         recovery::section(result),
+        others::section(result),
         causes::section(result),
         timeline::section(result),
         method::section(result),

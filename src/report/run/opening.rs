@@ -5,7 +5,7 @@ use crate::model::Verdict;
 use crate::report::document::{Block, Table, Text, Tone, row};
 use crate::report::headline;
 use crate::report::terminal::{undo_script, verdict_label};
-use crate::report::words::{date, exact_clock, fault_name, objective_name, sentence};
+use crate::report::words::{accepted, date, exact_clock, fault_name, not_tested, objective_name, sentence};
 use crate::text::seconds;
 
 const MOST_OBJECTIVES: usize = 12;
@@ -35,6 +35,9 @@ pub fn verdict(result: &RunResult) -> Vec<Block> {
     // A miss that was seen is not in doubt, only its size.
     let limited = if result.verdict == Verdict::Fail { "It may have been worse" } else { "In doubt" };
     blocks.extend(warning(limited, &result.doubts));
+    blocks.extend(warning("Accepted by the playbook", &Vec::from_iter(result.accepted_doubts.iter().map(accepted))));
+    let untested = result.not_tested.iter().map(|untested| sentence(&not_tested(untested)));
+    blocks.extend(warning("Not tested", &Vec::from_iter(untested)));
     if let Some(hypothesis) = &result.hypothesis {
         blocks.push(Block::Paragraph(Text::strong("Hypothesis:").and(" ").and(sentence(hypothesis))));
     }
@@ -74,11 +77,16 @@ pub fn objectives(result: &RunResult) -> Vec<Block> {
         return Vec::new();
     }
     let mut objectives: Vec<_> = result.objectives.iter().collect();
-    objectives.sort_by_key(|objective| objective.met.map_or(1, |met| if met { 2 } else { 0 }));
+    objectives.sort_by_key(|objective| (!objective.tested, objective.met.map_or(1, |met| if met { 2 } else { 0 })));
     let met = objectives.iter().filter(|objective| objective.met == Some(true)).count();
     let rows = objectives.iter().map(|objective| objective_row(result, objective));
     let table = Table::new(&["Objective", "Target", "Fault", "Wanted", "Observed", "Result"], rows);
-    let mut blocks = vec![Block::Section(format!("Objectives: {met} of {} met", objectives.len()))];
+    let mut title = format!("Objectives: {met} of {} met", objectives.len());
+    match objectives.iter().filter(|objective| !objective.tested).count() {
+        0 => {}
+        untested => title += &format!(", {untested} not tested"),
+    }
+    let mut blocks = vec![Block::Section(title)];
     blocks.extend(table.folded_after(MOST_OBJECTIVES, "objective"));
     let window = match result.faults.as_slice() {
         [only] => format!("the {} from the fault's start", seconds(only.end_s - only.start_s)),
@@ -92,7 +100,8 @@ fn objective_row(result: &RunResult, objective: &ObjectiveResult) -> Vec<Text> {
     let status = match objective.met {
         Some(true) => Text::status(Tone::Good, "met"),
         Some(false) => Text::status(Tone::Bad, "missed"),
-        None => Text::status(Tone::Doubt, "not judged"),
+        None if objective.tested => Text::status(Tone::Doubt, "not judged"),
+        None => Text::status(Tone::Doubt, "not tested"),
     };
     let fault = fault_name(result, objective.fault);
     row![objective_name(objective.objective), &objective.target, fault, &objective.limit, &objective.observed, status]

@@ -3,7 +3,7 @@
 use crate::analysis::result::{Breakdown, Convergence, RunResult, TargetResult, Unconverged};
 use crate::model::Expected;
 use crate::report::document::{Block, Table, Text, Tone, row};
-use crate::report::words::{capitalised, fault_name, placement, sentence, span, unconverged};
+use crate::report::words::{assistance, capitalised, fault_name, placement, sentence, span, unconverged};
 use crate::text::{count, some_of, thousands};
 
 const MOST_ROWS: usize = 12;
@@ -35,7 +35,8 @@ fn convergence(result: &RunResult) -> Vec<Block> {
             [affected, ready_before, ready_min, wanted].map(|n| thousands(n as u64));
         let withdrawn = convergence.withdrawn_s.map_or(unconverged(result, convergence), span);
         let restored = match convergence.restored_s {
-            Some(after) if convergence.assisted => format!("{}, only once the fault was undone", span(after)),
+            Some(after) if convergence.assisted => format!("{}, {}", span(after), assistance(convergence)),
+            Some(after) if convergence.scaled_in => format!("{}, only by a scale-in", span(after)),
             Some(after) => span(after),
             None => unconverged(result, convergence),
         };
@@ -46,7 +47,8 @@ fn convergence(result: &RunResult) -> Vec<Block> {
         ["Target", "Fault", "Ready before", "Affected", "Fewest ready", "Wanted", "Withdrawn after", "Restored after"];
     let mut blocks = Table::new(&columns, rows).folded_after(MOST_ROWS, "row");
     if !blocks.is_empty() {
-        let note = "Counts are of the Service's endpoints, and times run from the fault's start. Withdrawn: no affected \
+        let note = "Counts are of the Service's endpoints, and times run from the fault's start. Fewest ready: at any \
+            time until the next fault, whatever the cause. Withdrawn: no affected \
             endpoint was ready any more. Restored: the wanted number were ready, and stayed so.";
         blocks.push(Block::Note(note.into()));
     }
@@ -133,7 +135,8 @@ fn predictions(result: &RunResult) -> Vec<Block> {
         let happened = match prediction.happened {
             Some(happened) if happened == prediction.expected => Text::status(Tone::Neutral, "as predicted"),
             Some(happened) => Text::status(Tone::Doubt, outcome(happened)),
-            None => "the run ended too soon to tell".into(),
+            None if result.interference.is_empty() => "the run ended too soon to tell".into(),
+            None => "cannot be told: the run ended too soon, or others changed the target".into(),
         };
         let dull = convergence.reason == Some(Unconverged::NotAffected) && prediction.expected == Expected::Unaffected;
         let predicted = Text::strong(outcome(prediction.expected)).and(": ").and(sentence(&prediction.text));

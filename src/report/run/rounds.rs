@@ -1,6 +1,6 @@
 //! The rounds of `run --repeat`.
 
-use crate::analysis::result::{RoundResult, RunResult, Unconverged};
+use crate::analysis::result::{ObjectiveResult, RoundResult, RunResult, Unconverged};
 use crate::report::document::{Block, Table, Text, Tone, row};
 use crate::report::words::{gap_or_none, nodes, placement, span, unconverged};
 use crate::text::{count, thousands};
@@ -68,17 +68,25 @@ fn in_round(result: &RunResult, round: &RoundResult, fault: usize) -> bool {
     result.faults.get(fault).is_some_and(|fault| fault.round == round.round)
 }
 
-/// `None` unless the round had objectives and all of them were judged.
+/// The round's objectives that were put to the test.
+fn tested<'a>(result: &'a RunResult, round: &RoundResult) -> Vec<&'a ObjectiveResult> {
+    result.objectives.iter().filter(|each| each.tested && in_round(result, round, each.fault)).collect()
+}
+
+/// `None` unless the round missed an objective, or tested some and judged them all.
 fn judgement(result: &RunResult, round: &RoundResult) -> Option<bool> {
-    let mut objectives = result.objectives.iter().filter(|each| in_round(result, round, each.fault)).peekable();
-    let judged = objectives.peek().is_some() && objectives.all(|objective| objective.met.is_some());
-    (judged || !round.met).then_some(round.met)
+    let tested = tested(result, round);
+    if tested.iter().any(|objective| objective.met == Some(false)) {
+        return Some(false);
+    }
+    (!tested.is_empty() && tested.iter().all(|objective| objective.met.is_some())).then_some(true)
 }
 
 fn met(result: &RunResult, round: &RoundResult) -> Text {
     match judgement(result, round) {
         Some(true) => Text::status(Tone::Good, "met"),
         Some(false) => Text::status(Tone::Bad, "missed"),
+        None if tested(result, round).is_empty() => Text::status(Tone::Doubt, "not tested"),
         None => Text::status(Tone::Doubt, "not all judged"),
     }
 }

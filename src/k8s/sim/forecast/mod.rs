@@ -12,9 +12,11 @@ use self::simulation::{PodCourse, Simulation};
 use super::WatchedService;
 use super::budget::{Standing, terms};
 use super::index::{BudgetId, Index, NodeId, PodId};
-use crate::k8s::objects::{Pod, Resource, Snapshot, merge_slices};
+use super::roles::shared_role;
+use super::scheduler::tolerates_cordon;
+use crate::k8s::objects::{Pod, Resource, Service, Snapshot, merge_slices};
 use crate::k8s::sim::eviction::DrainOptions;
-use crate::model::{Expected, Manner};
+use crate::model::{Expected, Manner, ServiceLoss};
 use crate::text::{count, some_of};
 
 /// How pods are taken away.
@@ -53,6 +55,9 @@ pub struct Forecast {
     pub caveats: Vec<String>,
     /// The pods that are to go, DaemonSet and mirror pods aside.
     pub displaced: usize,
+    /// Each Service that is to lose ready pods; `None` if the Services were not read.
+    #[serde(skip)]
+    pub losses: Option<Vec<ServiceLoss>>,
 }
 
 /// What is expected to become of one pod.
@@ -137,6 +142,7 @@ pub fn forecast(snapshot: &Snapshot, nodes: &[String], loss: Loss<'_>, services:
         refusals: refusals(&pods),
         caveats: summarizer.caveats(&lost),
         displaced: paths().filter(is_displaced).count(),
+        losses: snapshot.has(Resource::Services).then(|| summarizer.losses()),
         pods,
     }
 }
@@ -227,6 +233,22 @@ impl Summarizer<'_> {
         ServiceImpact { service, expected, ready, removed: paths.len(), text: clauses.join("; ") }
     }
 
+    fn losses(&self) -> Vec<ServiceLoss> {
+        let is_taken = |pod: &&PodId| self.simulation.paths.get(pod).is_some_and(|path| path.fate != Fate::Stays);
+        let loss = |service: &Service| {
+            let mut ready = self.index.behind(service);
+            ready.retain(|pod| self.index.pod(*pod).is_healthy());
+            let taken: Vec<_> = ready.iter().filter(is_taken).map(|pod| self.index.pod(*pod)).collect();
+            (!taken.is_empty()).then(|| ServiceLoss {
+                service: service.metadata.key(),
+                ready: ready.len(),
+                taken: taken.len(),
+                may_return: matches!(self.loss, Loss::Drain(_)) && taken.iter().any(|pod| tolerates_cordon(&pod.spec)),
+            })
+        };
+        self.index.snapshot.services.iter().filter_map(loss).collect()
+    }
+
     fn protection(&self, pods: &[PodId]) -> String {
         let snapshot = self.index.snapshot;
         match self.index.budgets_over(pods)[..] {
@@ -298,17 +320,5 @@ impl Summarizer<'_> {
             }
         }
         caveats
-    }
-}
-
-/// The role of a pod on which other teams' services depend.
-fn shared_role(pod: &Pod) -> Option<&'static str> {
-    const INGRESSES: [&str; 6] = ["ingress", "traefik", "envoy", "contour", "kong", "gateway"];
-    let names =
-        || ["k8s-app", "app.kubernetes.io/name", "app", "istio"].into_iter().filter_map(|it| pod.metadata.label(it));
-    if names().any(|name| matches!(name, "kube-dns" | "coredns" | "node-local-dns")) {
-        Some("cluster DNS")
-    } else {
-        names().any(|name| INGRESSES.iter().any(|word| name.contains(word))).then_some("ingress")
     }
 }

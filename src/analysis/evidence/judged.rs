@@ -1,0 +1,85 @@
+//! The fourth condition: every failure after the first change was seen and judged.
+//!
+//! A failure that was seen always lies in some fault's time: see `analysis::cordons`.
+
+use super::{Found, Measured, unless};
+use crate::analysis::doubts::DoubtKind;
+use crate::analysis::fault_on_target::FaultOnTarget;
+use crate::analysis::result::Unconverged;
+use crate::analysis::traffic::BlindStretch;
+use crate::analysis::window::FaultWindow;
+
+/// The share of a window that may go unmeasured.
+const MOST_UNMEASURED: f64 = 0.01;
+/// Shorter blind stretches are the ordinary hiccups of a busy machine, and are bounded only by that share.
+const HICCUP_S: f64 = 0.1;
+
+/// That nothing of a window went unseen that could have been a miss.
+pub fn of(Measured { on, window, unconverged, .. }: Measured, complete: bool) -> Found<()> {
+    let mut doubts = Vec::from_iter(unmeasured(on, window).or_else(|| latency_unmeasured(on, window)));
+    if on.log.runner.stopped.is_none() && window.gaps.iter().any(|gap| gap.open) {
+        doubts.push(DoubtKind::GapStillOpen);
+    }
+    if unconverged == Some(Unconverged::WatchLost) {
+        doubts.push(if complete { DoubtKind::WatchLost } else { DoubtKind::RecordEndedBeforeRecovery });
+    }
+    unless(doubts)
+}
+
+/// The doubt that a window's unmeasured slots raise, with those of the restore.
+fn unmeasured(on: FaultOnTarget, window: &FaultWindow) -> Option<DoubtKind> {
+    let figures = &window.figures;
+    if figures.sent == 0 {
+        return Some(DoubtKind::NothingMeasured);
+    }
+    let mut blind = on.target.traffic.blind(on.fault.at, window.end);
+    if let Some(undone) = on.undone_at().filter(|&undone| undone < on.span_end()) {
+        blind.extend(on.target.traffic.blind(undone.max(window.end), on.span_end()));
+    }
+    let longest = blind.iter().max_by(|a, b| a.duration_s.total_cmp(&b.duration_s))?;
+    let share = figures.unmeasured as f64 / (figures.sent + figures.unmeasured) as f64;
+    if share > MOST_UNMEASURED {
+        Some(DoubtKind::MuchUnmeasured { share, cause: longest.cause })
+    } else if could_hide_a_miss(on, window, &blind) {
+        Some(DoubtKind::CouldHideMiss { seconds: longest.duration_s, cause: longest.cause })
+    } else {
+        None
+    }
+}
+
+/// The doubt about `max_p99` when the control URL was down, since answers then count but their latency does not.
+fn latency_unmeasured(on: FaultOnTarget, window: &FaultWindow) -> Option<DoubtKind> {
+    on.target.info.objectives.max_p99?;
+    let slots = window.figures.sent + window.figures.unmeasured;
+    let share = (on.target.traffic.masked(on.fault.at, window.end) as f64 / slots as f64).min(1.0);
+    let none_left = share > 0.0 && window.figures.latency_ms.is_none();
+    (share > MOST_UNMEASURED || none_left).then_some(DoubtKind::LatencyUnmeasured { share })
+}
+
+/// Whether an objective would be missed had the unmeasured requests failed.
+fn could_hide_a_miss(on: FaultOnTarget, window: &FaultWindow, blind: &[BlindStretch]) -> bool {
+    let info = &on.target.info;
+    let stretches: Vec<_> = blind.iter().filter(|stretch| stretch.duration_s > HICCUP_S).collect();
+    if stretches.is_empty() {
+        return false;
+    }
+    let hides_gap = info.objectives.max_gap.map(|limit| {
+        let gaps = window.gaps.iter().map(|gap| (gap.start_s, gap.duration_s));
+        let mut spans: Vec<_> = gaps.chain(stretches.iter().map(|blind| (blind.start_s, blind.duration_s))).collect();
+        spans.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let (mut from, mut to) = (f64::NEG_INFINITY, f64::NEG_INFINITY);
+        spans.into_iter().any(|(start, length)| {
+            if start - to >= info.pace.gap_merge.as_secs_f64() {
+                from = start;
+            }
+            to = to.max(start + length);
+            to - from > limit.as_secs_f64()
+        })
+    });
+    let hides_failures = info.objectives.min_availability.map(|limit| {
+        let hidden = stretches.iter().map(|stretch| stretch.duration_s).sum::<f64>() * info.pace.rate;
+        let figures = &window.figures;
+        ((figures.sent - figures.failed) as f64) < limit * (figures.sent as f64 + hidden)
+    });
+    (hides_gap, hides_failures) == (None, None) || hides_gap == Some(true) || hides_failures == Some(true)
+}

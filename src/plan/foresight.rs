@@ -1,0 +1,146 @@
+//! The doubts that can be foreseen, so that nobody spends a drill on a run that cannot pass.
+
+use super::Plan;
+use crate::analysis::doubts::DoubtKind;
+use crate::analysis::evidence::confining;
+use crate::analysis::evidence::sampling::{self, UNKNOWN_SHARE};
+use crate::faults;
+use crate::k8s::sim::target_service::watched;
+use crate::model::{Entrance, Manner, Sampling, ServiceLoss};
+use crate::playbook::{Playbook, Target};
+
+/// A doubt that a run would have, unless it missed an objective.
+#[derive(Debug, Clone, PartialEq)]
+pub struct ForeseenDoubt {
+    pub target: Option<String>,
+    /// An index into the plan's faults.
+    pub fault: Option<usize>,
+    pub kind: DoubtKind,
+}
+
+/// The doubts that follow from a playbook, whatever the cluster.
+pub fn of_playbook(playbook: &Playbook) -> Vec<ForeseenDoubt> {
+    let mut doubts = certain(playbook);
+    for target in &playbook.targets {
+        doubts.extend(about(target, None, small_pool(target, UNKNOWN_SHARE)));
+    }
+    doubts
+}
+
+/// The doubts that follow from a playbook and from the cluster as it stands. Each is given once for a target.
+pub(super) fn of_plan(playbook: &Playbook, plan: &Plan) -> Vec<ForeseenDoubt> {
+    let mut doubts = certain(playbook);
+    let manners: Vec<_> = faults::all(playbook).map(|fault| fault.manner()).collect();
+    let unaimed = manners.iter().flatten().copied().find(|manner| !manner.is_aimed());
+    let mut touches_any = unaimed.is_some();
+    for (index, target) in playbook.targets.iter().enumerate() {
+        let mut found = Vec::new();
+        for (number, fault) in plan.faults.iter().enumerate() {
+            let (Some(manner), Some(loss)) = (manners[fault.step], loss_of_target(plan, index, number)) else {
+                continue;
+            };
+            touches_any = true;
+            found.extend(about(target, Some(number), of_fault(plan, index, target, manner, &loss, number)));
+        }
+        if let Some(manner) = unaimed {
+            let confined =
+                confining(&plan.paths[index], manner, |_| None).into_iter().cloned().map(DoubtKind::Confined);
+            found.extend(about(target, None, confined.chain(other_service(plan, index))));
+        }
+        for doubt in found {
+            if !doubts.iter().any(|known| known.target == doubt.target && known.kind == doubt.kind) {
+                doubts.push(doubt);
+            }
+        }
+    }
+    let is_watched = watched(&plan.services).next().is_some();
+    let untouched = if is_watched { DoubtKind::NoEndpointAffected } else { DoubtKind::NoPodDisplaced };
+    let is_waived = playbook.targets.iter().any(|target| untouched.id().is_waived_by(&target.accept));
+    if !touches_any && !plan.faults.is_empty() && !is_waived {
+        doubts.push(ForeseenDoubt { target: None, fault: None, kind: untouched });
+    }
+    doubts
+}
+
+fn certain(playbook: &Playbook) -> Vec<ForeseenDoubt> {
+    let manners: Vec<_> = faults::all(playbook).filter_map(|fault| fault.manner()).collect();
+    let of_run = |kind| ForeseenDoubt { target: None, fault: None, kind };
+    if manners.is_empty() {
+        return vec![of_run(DoubtKind::NoFault)];
+    }
+    let mut doubts = Vec::new();
+    // What a command displaces cannot be known without a Service to watch.
+    let is_blind =
+        |target: &Target| target.service.is_none() && !DoubtKind::NoPodDisplaced.id().is_waived_by(&target.accept);
+    if manners.iter().all(|manner| *manner == Manner::Rolling) && playbook.targets.iter().all(is_blind) {
+        doubts.push(of_run(DoubtKind::NoPodDisplaced));
+    }
+    for target in &playbook.targets {
+        let too_slow = sampling::slots_too_far_apart(target.rate, &target.objectives);
+        doubts.extend(about(target, None, if target.via_api_proxy { Some(DoubtKind::ViaApiProxy) } else { too_slow }));
+    }
+    doubts
+}
+
+/// The doubts about one fault that takes `loss` of a target.
+fn of_fault(
+    plan: &Plan,
+    index: usize,
+    target: &Target,
+    manner: Manner,
+    loss: &ServiceLoss,
+    fault: usize,
+) -> Vec<DoubtKind> {
+    let path = &plan.paths[index];
+    let loss_of = |service: &str| {
+        if service == loss.service { Some(loss.clone()) } else { loss_of_service(plan, fault, service) }
+    };
+    let mut doubts = Vec::from_iter(other_service(plan, index));
+    doubts.extend(confining(path, manner, loss_of).into_iter().cloned().map(DoubtKind::Confined));
+    if !matches!(path.entrance, Entrance::Front(_)) {
+        let share = if loss.ready > 0 { loss.taken as f64 / loss.ready as f64 } else { UNKNOWN_SHARE };
+        doubts.extend(small_pool(target, share));
+    }
+    if loss.may_return {
+        doubts.push(DoubtKind::PodsMayReturn { service: loss.service.clone() });
+    }
+    doubts
+}
+
+/// What a fault takes of a target, if anything. It is empty where only a URL is known.
+fn loss_of_target(plan: &Plan, index: usize, fault: usize) -> Option<ServiceLoss> {
+    let forecast = &plan.faults[fault].forecast;
+    if let Some((_, impact)) = watched(&plan.services).zip(&forecast.services).find(|((at, _), _)| *at == index) {
+        let may_return = loss_of_service(plan, fault, &impact.service).is_some_and(|loss| loss.may_return);
+        let loss =
+            ServiceLoss { service: impact.service.clone(), ready: impact.ready, taken: impact.removed, may_return };
+        return (loss.taken > 0).then_some(loss);
+    }
+    match (&plan.paths[index].entrance, &forecast.losses) {
+        (Entrance::Other(service), Some(_)) => loss_of_service(plan, fault, service),
+        (_, Some(losses)) => (!losses.is_empty()).then(ServiceLoss::default),
+        (_, None) => (forecast.displaced > 0).then(ServiceLoss::default),
+    }
+}
+
+fn loss_of_service(plan: &Plan, fault: usize, service: &str) -> Option<ServiceLoss> {
+    plan.faults[fault].forecast.losses.as_ref()?.iter().find(|loss| loss.service == service).cloned()
+}
+
+fn other_service(plan: &Plan, index: usize) -> Option<DoubtKind> {
+    let Entrance::Other(service) = &plan.paths[index].entrance else { return None };
+    watched(&plan.services).any(|(at, _)| at == index).then(|| DoubtKind::OtherService { service: service.clone() })
+}
+
+fn small_pool(target: &Target, share: f64) -> Option<DoubtKind> {
+    match target.sampling() {
+        Sampling::Connections(pool) => sampling::pool_too_small(pool, share),
+        Sampling::EachRequest => None,
+    }
+}
+
+/// Those of a target's doubts that it does not accept.
+fn about(target: &Target, fault: Option<usize>, kinds: impl IntoIterator<Item = DoubtKind>) -> Vec<ForeseenDoubt> {
+    let open = kinds.into_iter().filter(|kind| !kind.id().is_waived_by(&target.accept));
+    open.map(|kind| ForeseenDoubt { target: Some(target.name.clone()), fault, kind }).collect()
+}

@@ -1,0 +1,227 @@
+//! The words for each doubt, and its way out. A plan that foresees one says the same as a run that has it.
+
+use super::interference::{by, happening};
+use super::words::{blind_cause, span};
+use crate::analysis::doubts::{Damage, DoubtKind};
+use crate::analysis::result::DoubtDetail;
+use crate::model::{Confinement, DoubtId, Manner, RoutingSetting};
+use crate::report::words::capitalised;
+use crate::text;
+
+/// A doubt in words. `place` opens its message, as `checkout, step 1` does.
+pub fn detail(kind: &DoubtKind, place: Option<String>, target: Option<String>, fault: Option<usize>) -> DoubtDetail {
+    let (id, (wrong, mend)) = (kind.id(), words(kind));
+    let message = match place {
+        Some(place) => format!("{place} {wrong}."),
+        None => format!("{}.", capitalised(&wrong)),
+    };
+    let mut way_out = format!("{}.", capitalised(&mend));
+    if let Some(when) = when_to_accept(id) {
+        way_out += &format!(" If {when}, add `accept: [{}]` to the target.", id.name());
+    }
+    DoubtDetail { id, target, fault, message, way_out }
+}
+
+/// A doubt and its way out, as `doubts` lists it.
+pub fn sentences(detail: &DoubtDetail) -> String {
+    format!("{} {}", detail.message, detail.way_out)
+}
+
+/// What a person must know to accept a doubt. Those that a second run can answer are not offered.
+fn when_to_accept(id: DoubtId) -> Option<&'static str> {
+    match id {
+        DoubtId::NoEffect => Some("the step is not meant to disrupt anything that gameday watches"),
+        DoubtId::NotTouched => Some("the target depends on what the fault hits"),
+        DoubtId::PodsCameBack => Some("their restart is all that you mean to test"),
+        DoubtId::NotThroughService => Some("a cache or another hop really does stand between"),
+        DoubtId::ConfinedRouting => Some("this client is the only one that matters"),
+        DoubtId::NoFault
+        | DoubtId::PoolTooSmall
+        | DoubtId::RateTooLow
+        | DoubtId::ViaApiProxy
+        | DoubtId::Interference
+        | DoubtId::NothingMeasured
+        | DoubtId::Unmeasured
+        | DoubtId::WatchLost
+        | DoubtId::NotSettled
+        | DoubtId::DamagedJournal
+        | DoubtId::Unknown => None,
+    }
+}
+
+/// What is wrong and what to do about it, each as a clause.
+fn words(kind: &DoubtKind) -> (String, String) {
+    const QUIETER: &str = "repeat it from a quieter machine, or at a lower rate";
+    const OTHERS: &str = "repeat it when nobody else is changing that";
+    const TOLERATIONS: &str = "drop any toleration that covers node.kubernetes.io/unschedulable, and keep the node out \
+        until its pods are replaced";
+    let both = |wrong: &str, mend: &str| (wrong.to_owned(), mend.to_owned());
+    match kind {
+        DoubtKind::NoFault => both("no step is a fault, so nothing is tested", "add a drain, kill or the like"),
+        DoubtKind::NoEffect(manner) => no_effect(*manner),
+        DoubtKind::NoEndpointAffected => both(
+            "no watched endpoint was affected, so nothing was tested",
+            "aim it at a target's pods, as `hosting` does",
+        ),
+        DoubtKind::NoPodDisplaced => both(
+            "no pod is known to have been displaced that the requests could reach",
+            "give a target its `service`, or choose other nodes",
+        ),
+        DoubtKind::PodsCameBack { pods } => {
+            let names = if pods.is_empty() { String::new() } else { format!(" ({})", text::some_of(pods, 3)) };
+            both(&format!("its pods came back to the node{names}, so it never had to do without it"), TOLERATIONS)
+        }
+        DoubtKind::PodsMayReturn { service } => both(
+            &format!(
+                "pods of {service} tolerate the cordon, and if they come straight back it never does without the node"
+            ),
+            TOLERATIONS,
+        ),
+        DoubtKind::ServedByNothing { seconds } => both(
+            &format!("requests succeeded while its Service had no serving endpoint, for {}", span(*seconds)),
+            "check that the `url` leads to the `service`, and to no cache",
+        ),
+        DoubtKind::OtherService { service } => both(
+            &format!("its `url` is an address of {service}, which is neither its Service nor an ingress"),
+            "correct the `url` or the `service`, or set `backend_header` to show which pods answer",
+        ),
+        DoubtKind::Confined(confinement) => confined(confinement),
+        DoubtKind::PodsNeverAnswered => both(
+            "by its `backend_header`, no request before the fault came to a pod that the fault took",
+            "use fresh connections, and look for routing that prefers some pods, such as a mesh's",
+        ),
+        DoubtKind::PoolTooSmall { connections, needed: Some(needed) } => both(
+            &format!("{} can miss every pod that the fault takes", text::count(*connections, "kept-alive connection")),
+            &format!(
+                "set `pool` to at least {needed}, with a baseline long enough to open them, or use `connections: fresh`"
+            ),
+        ),
+        DoubtKind::PoolTooSmall { needed: None, .. } => both(
+            "its kept-alive connections were opened before the pods in question were there, and stay with the older ones",
+            "use `connections: fresh`, or give this fault a run of its own",
+        ),
+        DoubtKind::SlotsTooFarApart { slot_s, needed_s } => both(
+            &format!("requests are {} apart, so a missed objective can fall between two of them", span(*slot_s)),
+            &format!("raise `rate` to at least {}", (needed_s.recip() * 10.0 - 1e-9).ceil() / 10.0),
+        ),
+        DoubtKind::HarmUnsampled { seconds } => both(
+            &format!(
+                "pods could not serve for {}, which would miss an objective, and too few requests came to them to tell",
+                span(*seconds)
+            ),
+            "raise `rate`",
+        ),
+        DoubtKind::ViaApiProxy => both(
+            "the API server's proxy bypasses kube-proxy, and so can prove an outage but not its absence",
+            "give the target a `url`, or run with --in-cluster",
+        ),
+        DoubtKind::Interference(change) => both(
+            &format!("{}{}, which may have decided the outcome", happening(change), by(change.by.as_deref())),
+            OTHERS,
+        ),
+        DoubtKind::ScaledIn { change, replaced } => {
+            let scale = change.as_ref().map(|it| happening(it) + &by(it.by.as_deref()));
+            let scale = scale.unwrap_or("its workload was scaled in".to_owned());
+            let rest =
+                if *replaced { "before its last replacement was Ready" } else { "and no replacement became Ready" };
+            both(&format!("{scale}, {rest}"), "repeat it with the replicas held, as by an autoscaler's `minReplicas`")
+        }
+        DoubtKind::NothingMeasured => {
+            both("no request was measured in the fault's window", "raise `rate` or `recovery.settle`")
+        }
+        DoubtKind::MuchUnmeasured { share, cause } => both(
+            &format!("{:.1}% of the fault's window went unmeasured ({})", share * 100.0, blind_cause(*cause)),
+            QUIETER,
+        ),
+        DoubtKind::CouldHideMiss { seconds, cause } => both(
+            &format!(
+                "{} went unmeasured ({}), which could hide a missed objective",
+                text::seconds(*seconds),
+                blind_cause(*cause)
+            ),
+            QUIETER,
+        ),
+        DoubtKind::LatencyUnmeasured { share } => both(
+            &format!(
+                "the control URL was down for {:.1}% of the fault's window, so the latency of that time is unknown",
+                share * 100.0
+            ),
+            "choose a `control` URL that the drill cannot affect",
+        ),
+        DoubtKind::GapStillOpen => both(
+            "requests were still failing when the run ended, so the gap's length is unknown",
+            "raise `recovery.timeout` or `recovery.settle`",
+        ),
+        DoubtKind::RecordEndedBeforeRecovery => {
+            both("the record ends before its endpoints were seen to recover", "repeat the drill")
+        }
+        DoubtKind::WatchLost => both(
+            "its endpoints went unwatched while their recovery was pending",
+            "repeat it with a steadier way to the API server, as --in-cluster has",
+        ),
+        DoubtKind::NotSettled => {
+            both("the targets had not settled when the wait for recovery ran out", "raise `recovery.timeout`")
+        }
+        DoubtKind::DamagedJournal(damage) => both(
+            &format!("the journal is damaged: {}, so figures may be wrong", damaged(*damage)),
+            "use a whole copy of it",
+        ),
+    }
+}
+
+fn no_effect(manner: Manner) -> (String, String) {
+    let (wrong, mend) = match manner {
+        Manner::Abrupt => (
+            "the node stayed Ready, missed no heartbeat and failed no more requests than before, so nothing shows that \
+             the node went down",
+            "check that the command takes it down, or lengthen `hold`",
+        ),
+        Manner::Rolling => (
+            "the command took no endpoint or node away and failed no requests, so nothing shows that it did anything",
+            "check that it does what you mean; to add replicas, use `scale`",
+        ),
+        Manner::Scaled => ("the workload had that many replicas already", "ask for another number"),
+        Manner::Graceful | Manner::Collected | Manner::Cordoned => {
+            ("nothing shows that any pod was taken away", "look at the timeline for what held them")
+        }
+    };
+    (wrong.to_owned(), mend.to_owned())
+}
+
+fn confined(Confinement { service, by }: &Confinement) -> (String, String) {
+    const BALANCER: &str = "probe through a load balancer or an ingress that spreads requests over all the pods";
+    let (setting, effect, mend) = match by {
+        RoutingSetting::SessionAffinity => (
+            "has `sessionAffinity: ClientIP`".to_owned(),
+            "a single pod",
+            "probe a second Service of the same pods that has no affinity",
+        ),
+        RoutingSetting::InternalTrafficPolicy => {
+            ("has `internalTrafficPolicy: Local`".to_owned(), "the pods on their own node", BALANCER)
+        }
+        RoutingSetting::ExternalTrafficPolicy => {
+            ("has `externalTrafficPolicy: Local`".to_owned(), "the pods on the node that they enter by", BALANCER)
+        }
+        RoutingSetting::TrafficDistribution(value) => {
+            (format!("has `trafficDistribution: {value}`"), "the nearest pods", BALANCER)
+        }
+        RoutingSetting::TopologyHints => ("has topology hints".to_owned(), "the pods of one zone", BALANCER),
+        RoutingSetting::Headless => (
+            "is headless".to_owned(),
+            "the first address of its name",
+            "probe a Service of the same pods that has a ClusterIP",
+        ),
+    };
+    let wrong = format!(
+        "Service {service} {setting}, so requests from one place keep to {effect}, and say nothing of other clients"
+    );
+    (wrong, mend.to_owned())
+}
+
+fn damaged(damage: Damage) -> String {
+    match damage {
+        Damage::Unreadable { lines } => format!("{} could not be read", text::count(lines, "line")),
+        Damage::Missing { lines } => format!("it lacks {}", text::count(lines as usize, "line")),
+        Damage::MissingRequests => "it lacks the outcomes of some requests".to_owned(),
+    }
+}

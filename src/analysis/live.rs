@@ -119,7 +119,9 @@ fn unsettled_endpoints(log: &RunLog, target: &TargetLog) -> Option<Unsettled> {
 
 fn unsettled_requests(log: &RunLog, target: &TargetLog, since: Time, tolerated: f64) -> Option<Unsettled> {
     let (settle, horizon) = (log.header.recovery.settle, horizon(log, target));
-    let recent = target.traffic.tally(horizon - settle, Time::MAX).availability();
+    // At a low rate no request need fall within `settle`.
+    let two_slots = Duration::try_from_secs_f64(2.0 / target.info.pace.rate).unwrap_or_default();
+    let recent = target.traffic.tally(horizon - settle.max(two_slots), Time::MAX).availability();
     let is_healthy = settle.is_zero() || recent.is_some_and(|recent| recent >= tolerated);
     (horizon < since + settle || !is_healthy).then_some(Unsettled::NotQuiet { settle })
 }

@@ -56,6 +56,10 @@ pub enum Record {
         lease_s: u32,
         age: Duration,
     },
+    /// The watch on a node's Lease has broken, so that its silence shows nothing.
+    HeartbeatsUnseen {
+        node: String,
+    },
     Event(ClusterEvent),
     Edited(Edit),
     /// A target's endpoints have not been seen since `since`.

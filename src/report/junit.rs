@@ -1,10 +1,11 @@
-//! JUnit XML: a case for each objective and for what was not tested, and three for the run itself, so that only a pass is green.
+//! JUnit XML: a case for each objective, each untested thing and each accepted doubt, and three for the run itself, so
+//! that only a pass is green.
 
 use super::document::escape;
 use super::headline;
 use super::terminal::undo_script;
-use super::words::{fault_name, objective_line};
-use crate::analysis::result::{NotTested, ObjectiveResult, RunResult};
+use super::words::{accepted, fault_name, objective_line};
+use crate::analysis::result::{DoubtDetail, NotTested, ObjectiveResult, RunResult};
 use crate::model::{DoubtId, StopCause, Verdict};
 
 /// One `testcase` element.
@@ -19,6 +20,7 @@ struct Case {
 pub fn junit(result: &RunResult) -> String {
     let mut cases: Vec<_> = result.objectives.iter().map(|objective| objective_case(result, objective)).collect();
     cases.extend(result.not_tested.iter().map(|untested| untested_case(result, untested)));
+    cases.extend(result.accepted_doubts.iter().map(|doubt| accepted_case(result, doubt)));
     cases.extend(run_cases(result));
     let total = |element| cases.iter().filter(|case| case.problem.as_ref().is_some_and(|p| p.0 == element)).count();
     let totals = format!(
@@ -77,6 +79,15 @@ fn untested_case(result: &RunResult, untested: &NotTested) -> Case {
         name: untested.what.clone(),
         seconds: 0.0,
         problem: Some(("skipped", format!("not tested: {}", untested.why))),
+    }
+}
+
+fn accepted_case(result: &RunResult, doubt: &DoubtDetail) -> Case {
+    Case {
+        class: result.playbook.clone(),
+        name: format!("accepted doubt {}", doubt.id.name()),
+        seconds: 0.0,
+        problem: Some(("skipped", accepted(doubt))),
     }
 }
 

@@ -6,9 +6,9 @@ use apiserver::{Timers, manifests};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::harness::{World, is_eviction, seconds};
+use super::harness::{World, doubts, is_eviction, seconds};
 use crate::analysis::result::{GapKind, RunResult, Unconverged};
-use crate::model::{StepOutcome, Verdict};
+use crate::model::{DoubtId, StepOutcome, Verdict};
 use crate::runs::replay;
 use crate::terminal::exit::Exit;
 
@@ -79,7 +79,9 @@ async fn an_eviction_is_tried_again_within_a_second_of_its_budget_having_room() 
     let [_refused, accepted] = &world.server.calls(is_eviction)[..] else { panic!("{:?}", world.writes()) };
     assert!(freed < accepted.at && accepted.at < freed + seconds(1), "after {:?}", accepted.at - freed);
     let wait = &result.faults[0].budget_waits[0];
-    assert_eq!((Exit::of(&result), wait.budget.as_str()), (Exit::Pass, "default/checkout"));
+    assert_eq!((result.steps[0].outcome, wait.budget.as_str()), (StepOutcome::Done, "default/checkout"));
+    // Without someone's help the drain would have been blocked.
+    assert_eq!(doubts(&result), [DoubtId::Interference]);
     assert_near(wait.seconds, 1.0);
 }
 

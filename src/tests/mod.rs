@@ -11,3 +11,4 @@ mod kill;
 mod property;
 mod restore;
 mod scale;
+mod verdicts;

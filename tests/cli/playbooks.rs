@@ -80,7 +80,29 @@ fn every_shipped_playbook_is_valid() {
         files.map(|path| path.to_str().unwrap().to_owned()).filter(|it| it.ends_with(".yaml")).collect();
     let outcome = gameday(ROOT, &["validate"].into_iter().chain(files.iter().map(String::as_str)).collect::<Vec<_>>());
     assert_eq!(outcome.code, 0, "{}", outcome.stderr);
+    assert!(outcome.stderr.lines().all(|line| line.contains("via-api-proxy")), "{}", outcome.stderr);
     assert!(files.len() > 10 && outcome.stdout.lines().count() == files.len());
+}
+
+#[test]
+fn validate_warns_of_each_doubt_that_it_can_foresee_and_gives_the_way_out() {
+    let validate = |keys: &str| {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("p.yaml"), DRAIN.replace("shop/checkout", &format!("shop/checkout, {keys}")))
+            .unwrap();
+        gameday(&folder, &["validate", "p.yaml"])
+    };
+    for (keys, id, way_out) in [
+        ("rate: 0.1, objectives: {max_gap: 500ms}", "rate-too-low", "Raise `rate` to at least 2."),
+        ("connections: reused, pool: 2", "pool-too-small", "Set `pool` to at least 7"),
+        ("via: api-proxy, rate: 10", "via-api-proxy", "--in-cluster"),
+    ] {
+        let warned = validate(keys);
+        assert!(warned.code == 0 && warned.stderr.contains(way_out), "{}", warned.stderr);
+        assert_eq!(validate(&format!("{keys}, accept: [{id}]")).stderr, "");
+    }
+    validate("accept: [pool-to-small]").is_refused(2, "did you mean `pool-too-small`?");
+    validate("accept: [damaged-journal]").is_refused(2, "cannot be accepted");
 }
 
 #[test]

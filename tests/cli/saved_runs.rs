@@ -141,6 +141,21 @@ fn a_journal_cut_anywhere_is_reported_as_incomplete_until_it_is_whole() {
 }
 
 #[test]
+fn a_journal_with_its_middle_cut_out_is_no_pass_and_no_green_junit_file() {
+    let saved = Saved::new();
+    for (run, verdict) in [("stacked", "fail"), ("fixed", "inconclusive")] {
+        let journal = saved.read(&format!("{run}/journal.jsonl"));
+        let lines: Vec<_> = journal.split_inclusive('\n').collect();
+        saved.write("cut/journal.jsonl", [&lines[..10], &lines[lines.len() - 10..]].concat().concat());
+        let result = saved.json("report cut/journal.jsonl --format json", 0);
+        assert_eq!(result["verdict"], verdict);
+        assert!(result["doubt_details"].to_string().contains("damaged-journal"), "{}", result["doubts"]);
+        let junit = saved.gameday("report cut/journal.jsonl --format junit", 0);
+        assert!(junit.contains("<failure") || junit.contains("<error"), "{junit}");
+    }
+}
+
+#[test]
 fn fields_and_records_of_a_later_version_are_ignored() {
     let saved = Saved::new();
     let journal = saved.read("fixed/journal.jsonl").replace("}\n", ",\"novel\":[1]}\n");

@@ -16,3 +16,4 @@ mod playbooks;
 mod predictions;
 mod rbac;
 mod restore;
+mod verdicts;

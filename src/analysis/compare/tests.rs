@@ -1,7 +1,7 @@
 use super::ComparisonVerdict::{Better, NoRealDifference, NotComparable, Worse};
 use super::*;
 use crate::journal::{Expectation, Route, UrlDigest};
-use crate::model::{Connections, Objective, Parameter, StepKind, Stop, StopCause, Verdict};
+use crate::model::{Connections, Objective, Parameter, ServiceLoss, StepKind, Stop, StopCause, Verdict};
 use crate::report::examples::*;
 
 fn verdict(before: &RunResult, after: &RunResult) -> ComparisonVerdict {
@@ -94,6 +94,22 @@ fn better_figures_need_a_cause() {
     refused(&outage(), &quicker, "--changed");
     assert_eq!(compare(&outage(), &quicker, &["shorter timers".into()]).verdict, Better);
     assert_eq!(verdict(&quicker, &outage()), Worse);
+}
+
+#[test]
+fn a_declared_change_does_not_excuse_a_fault_that_spared_another_hop() {
+    let taking = |result, taken| {
+        let backend = ServiceLoss { service: "shop/backend".into(), ready: 2, taken, may_return: false };
+        edited(result, |run| run.faults[0].services = Some(vec![backend]))
+    };
+    let declared = |taken| {
+        compare(&taking(outage(), 2), &taking(with_gap(outage(), 2.0, 400), taken), &["nothing at all".into()]).verdict
+    };
+    assert_eq!([declared(2), declared(1)], [Better, NotComparable]);
+
+    // An older run has only the number of pods that it displaced.
+    let crowded = edited(outage(), |run| run.faults[0].displaced_pods += 2);
+    assert_eq!(compare(&crowded, &with_gap(outage(), 2.0, 400), &["timers".into()]).verdict, NotComparable);
 }
 
 #[test]

@@ -143,14 +143,16 @@ fn was_heard(log: &RunLog, id: FaultId, node: &NodeLog) -> bool {
     node.heartbeats.iter().any(|&(heard, age)| (from + WATCH_LAG..to).contains(&(heard - age)))
 }
 
-/// Whether a heartbeat was half an interval overdue by the end of the hold, on a watch that had shown earlier ones.
+/// Whether a heartbeat was half an interval overdue by the end of the hold, on a watch that did not break.
 fn fell_silent(log: &RunLog, id: FaultId, node: &NodeLog) -> bool {
     let (_, to) = held(log, id);
-    let last = node.heartbeats.iter().rfind(|(heard, _)| *heard < to);
     // Only the watch's own times count, since a heartbeat's age depends on the node's clock.
-    let is_overdue = |&(heard, _): &(Time, _)| to - heard > node.heartbeat_interval * 3 / 2 + WATCH_LAG;
-    let is_watch_up = log.targets.iter().all(|target| !target.endpoints.watch_was_lost(log.fault(id).at, to));
-    !node.heartbeat_interval.is_zero() && is_watch_up && last.is_some_and(is_overdue)
+    let Some(&(heard, _)) = node.heartbeats.iter().rfind(|(heard, _)| *heard < to) else { return false };
+    let is_overdue = !node.heartbeat_interval.is_zero() && to - heard > node.heartbeat_interval * 3 / 2 + WATCH_LAG;
+    // A watch that has hung is found out late, so only the next heartbeat shows that it was up.
+    let next = node.heartbeats.iter().map(|&(heard, _)| heard).find(|&heard| heard >= to);
+    let broke = first_from(&node.heartbeats_unseen, heard);
+    is_overdue && next.is_some_and(|next| broke.is_none_or(|broke| broke > next))
 }
 
 /// Whether a target's requests failed far more often while the fault was in force than before the first one.

@@ -12,7 +12,7 @@ use crate::analysis::doubts::DoubtKind;
 use crate::analysis::fault_on_target::FaultOnTarget;
 use crate::analysis::log::endpoints::{ROUTING_LAG, WATCH_LAG};
 use crate::journal::Route;
-use crate::model::{Confinement, Connections, Entrance, Manner, RequestPath, Sampling, ServiceLoss, Time};
+use crate::model::{Confinement, Entrance, Manner, RequestPath, Sampling, ServiceLoss, Time};
 
 /// What is less likely than this did not happen by chance.
 const NO_CHANCE: f64 = 1e-4;
@@ -171,12 +171,14 @@ fn unsampled_outage(measured: Measured) -> Option<DoubtKind> {
 fn unsampled_death(measured: Measured) -> Option<DoubtKind> {
     let Measured { on, .. } = measured;
     let Death { since, until, share } = death(measured)?;
-    // A kept-alive connection leaves a dead pod at its first timeout.
-    if on.target.info.probe.connections == Connections::Reused {
-        return None;
-    }
     let (traffic, seconds) = (&on.target.traffic, between(since, until));
     let tally = traffic.tally(since, until);
+    // A kept-alive connection leaves a dead pod at its first timeout, so one request on each shows all its harm.
+    if let Some(Sampling::Connections(pool)) = on.target.info.probe.sampling
+        && (tally.failed > 0 || tally.sent() >= pool as u64)
+    {
+        return None;
+    }
     // So many successes in a row show that something hid the dead pods, or that they were not yet dead.
     let calm = chance_of_missing(share, traffic.longest_success_run(since, until)) * (tally.failed + 1) as f64;
     let unseen_failures = seconds * on.target.info.pace.rate * share - tally.failed as f64;

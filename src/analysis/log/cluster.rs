@@ -196,6 +196,8 @@ pub struct NodeLog {
     pub gone: Vec<Time>,
     /// When each was heard of, and how old it was by then.
     pub heartbeats: Vec<(Time, Duration)>,
+    /// When the watch on them was found to be broken.
+    pub heartbeats_unseen: Vec<Time>,
     /// How often its kubelet sends one; zero if that is not known.
     pub heartbeat_interval: Duration,
 }

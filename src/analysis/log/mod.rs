@@ -127,6 +127,7 @@ impl RunLog {
                 // A kubelet renews its Lease four times in the Lease's duration.
                 node.heartbeat_interval = Duration::from_secs((*lease_s).into()) / 4;
             }
+            Record::HeartbeatsUnseen { node } => self.cluster.node(node).heartbeats_unseen.push(at),
             Record::Event(event) => self.cluster.add_event(at, event),
             Record::RoundBegan { round, .. } => self.begin_round(at, *round),
             Record::FaultBegan(start) => self.begin_fault(at, start),

@@ -130,6 +130,7 @@ impl Observer {
                 age,
             });
         };
+        let (recorder, name) = (self.recorder.clone(), node.to_owned());
         let see = move |_: &mut WatchCache, seen: Seen<Heartbeat>| match seen {
             // Only here is the node's clock set against ours.
             Seen::Listed(listed) => {
@@ -138,7 +139,8 @@ impl Observer {
                 }
             }
             Seen::Changed(heartbeat) => beat(&heartbeat, Duration::ZERO),
-            _ => {}
+            Seen::Lost { .. } | Seen::Deleted(_) => recorder.record(Record::HeartbeatsUnseen { node: name.clone() }),
+            Seen::Resumed => {}
         };
         self.follow(nodes::heartbeats().named(node), Start::WithListing, see);
     }

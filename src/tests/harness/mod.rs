@@ -1,5 +1,6 @@
 //! A scripted cluster with the machine that drills it. Nothing here has a thread, a file, a socket or a process.
 
+mod client;
 mod commands;
 mod journal;
 mod restore;
@@ -7,23 +8,28 @@ mod runner;
 mod traffic;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use apiserver::{ApiServer, Call, Fate, Timers, manifests};
 use serde_json::{Value, json};
 
+pub use self::client::{Routing, Way};
 pub use self::commands::Shell;
 pub use self::runner::{Ending, Runner};
 pub use self::traffic::Network;
 use crate::analysis::result::RunResult;
-use crate::drill::Options;
+use crate::drill::{self, Options};
 use crate::k8s::client::Cluster;
-use crate::model::StopCause;
+use crate::model::{DoubtId, StopCause};
 
 pub const LEASE: &str = "kube-system/gameday";
 pub const MARK: &str = "gameday.dev/mark";
 const NOTE_PREFIX: &str = "gameday.dev/undo-";
+
+/// What the property tests draw their cases from.
+pub static SEED: LazyLock<u64> =
+    LazyLock::new(|| std::env::var("GAMEDAY_TEST_SEED").map_or(1, |seed| seed.parse().unwrap()));
 
 /// Everything outside gameday.
 #[derive(Clone)]
@@ -60,6 +66,18 @@ impl World {
     /// As `start`, to the drill's end.
     pub async fn drill(&self, changes: &str) -> RunResult {
         self.start(changes).result().await
+    }
+
+    /// The doubts that `plan` foresees for the playbook that `start` would run.
+    pub async fn foreseen(&self, changes: &str) -> Vec<DoubtId> {
+        let playbook = runner::playbook_with(changes);
+        let prepared = drill::prepare(playbook, self.cluster("plan"), Options::default(), &self.shell).await.unwrap();
+        prepared.plan.doubts.iter().map(|doubt| doubt.kind.id()).collect()
+    }
+
+    /// Has the runner's requests take this way.
+    pub fn route(&self, way: Way) {
+        *self.network.way.lock() = way;
     }
 
     /// A client whose calls bear this name.
@@ -126,6 +144,12 @@ impl World {
         self.server.patch("deployments", "default/checkout", json!({"spec": {"replicas": replicas}}));
     }
 
+    /// Scales `checkout`, as a HorizontalPodAutoscaler does.
+    pub fn autoscale(&self, replicas: u32) {
+        let patch = json!({"spec": {"replicas": replicas}});
+        self.server.patch_as("kube-controller-manager", "deployments", "default/checkout", patch);
+    }
+
     /// The notes on the Lease, by key.
     pub fn notes(&self) -> BTreeMap<String, String> {
         let lease = self.server.get("leases", LEASE).unwrap_or_default();
@@ -135,12 +159,21 @@ impl World {
     }
 }
 
+/// Runs one case on a runtime of its own, which takes a killed runner's tasks with it.
+pub fn in_paused_time<T>(work: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap().block_on(work)
+}
+
 pub fn seconds(count: u64) -> Duration {
     Duration::from_secs(count)
 }
 
 pub fn stop_cause(result: &RunResult) -> Option<StopCause> {
     result.stopped.as_ref().map(|stop| stop.cause)
+}
+
+pub fn doubts(result: &RunResult) -> Vec<DoubtId> {
+    result.doubt_details.iter().map(|doubt| doubt.id).collect()
 }
 
 /// The changes that a result says are not undone.

@@ -17,7 +17,7 @@ use crate::analysis::result::RunResult;
 use crate::drill::{self, Drill, DrillHandle, Options, Ports};
 use crate::journal::Record;
 use crate::model::{Refusal, StopCause};
-use crate::playbook::{self, Playbook};
+use crate::playbook::{self, Playbook, Target};
 
 /// No drill here lasts this long.
 const DEADLINE: Duration = Duration::from_secs(900);
@@ -65,7 +65,8 @@ impl Runner {
     }
 
     async fn run(self, playbook: Playbook, options: Options) -> Ending {
-        let source = ScriptedSource { world: self.world.clone(), targets: playbook.targets.len() };
+        let targets = playbook.targets.iter().map(Target::sampling).collect();
+        let source = ScriptedSource { world: self.world.clone(), targets };
         let prepared = match drill::prepare(playbook, self.world.cluster(&self.client), options, &self.shell).await {
             Ok(prepared) if prepared.refusal().is_some() => return Ending::Refused(prepared.plan.refusals),
             Ok(prepared) => prepared,
@@ -108,6 +109,12 @@ impl Runner {
         self.recorded(|record| matches!(record, Record::StepBegan { step, .. } if step + 1 == number)).await;
     }
 
+    /// Waits for the first fault to begin, and then for this long.
+    pub async fn fault_has_lasted(&self, time: Duration) {
+        self.recorded(|record| matches!(record, Record::FaultBegan(_))).await;
+        sleep(time).await;
+    }
+
     /// Waits until a budget has refused an eviction.
     pub async fn blocked(&self) {
         self.recorded(|record| matches!(record, Record::Blocked { .. })).await;
@@ -132,7 +139,7 @@ impl Runner {
     }
 }
 
-fn playbook_with(changes: &str) -> Playbook {
+pub fn playbook_with(changes: &str) -> Playbook {
     let mut written = json!({
         "version": 1,
         "name": "test",

@@ -4,34 +4,39 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
-use apiserver::Traffic;
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tokio::time::sleep_until;
 
 use super::World;
+use super::client::{Client, Way};
 use crate::clock::Clock;
 use crate::journal::Pace;
 use crate::journal::requests::{Batch, Class, Outcome, Sample};
-use crate::model::Time;
+use crate::model::{Sampling, Time};
 use crate::probe::Generator;
 use crate::probe::source::{BatchSink, Sending, Source};
 
-/// What is wrong between the runner and what it sends requests to.
+/// What lies between the runner and what it sends requests to.
 #[derive(Default)]
 pub struct Network {
     /// Requests to the control URL time out.
     pub control_is_down: AtomicBool,
     /// Requests to the targets time out.
     pub targets_are_cut_off: AtomicBool,
+    /// The way of every target's requests. It is read when the load starts.
+    pub way: Mutex<Way>,
+    /// What a cache or a load balancer answers for the targets, if it does not pass requests on.
+    pub front_answers: Mutex<Option<Outcome>>,
 }
 
-/// Sends every target's requests to `checkout`. Each ends at once, in a batch of its own.
+/// Sends each target's requests as a model client. Each ends at once, in a batch of its own.
 #[derive(Clone)]
 pub struct ScriptedSource {
     pub world: World,
     /// The generator after these is the control URL's.
-    pub targets: usize,
+    pub targets: Vec<Sampling>,
 }
 
 struct Senders {
@@ -51,13 +56,15 @@ impl Source for ScriptedSource {
         let sink = Arc::new(sink);
         for (target, (_, pace)) in generators.into_iter().enumerate() {
             let (source, sink, end) = (self.clone(), sink.clone(), senders.end.clone());
+            let way = self.world.network.way.lock().clone();
+            let mut client = self.targets.get(target).map(|&sampling| Client::new(way, sampling));
             senders.tasks.spawn(async move {
                 for slot in 0.. {
                     sleep_until(clock.instant(pace.due(slot)).into()).await;
                     if pace.due(slot) >= Time(end.load(Ordering::SeqCst)) {
                         return;
                     }
-                    let sample = Sample::new(slot..slot + 1, source.outcome(target, slot));
+                    let sample = Sample::new(slot..slot + 1, source.outcome(client.as_mut()));
                     let sample = Sample { latency: Duration::from_millis(1), ..sample };
                     sink(Batch { issued: slot + 1, ..Batch::new(target, &pace, vec![sample]) });
                 }
@@ -68,19 +75,14 @@ impl Source for ScriptedSource {
 }
 
 impl ScriptedSource {
-    fn outcome(&self, target: usize, slot: u64) -> Outcome {
-        let (network, is_control) = (&self.world.network, target == self.targets);
-        let is_cut_off = if is_control { &network.control_is_down } else { &network.targets_are_cut_off };
-        if is_cut_off.load(Ordering::SeqCst) {
-            return Outcome::Failed(Class::Timeout);
-        }
-        if is_control {
-            return Outcome::Ok;
-        }
-        match self.world.server.request("default/checkout", slot as usize) {
-            Traffic::Served { .. } => Outcome::Ok,
-            Traffic::Refused => Outcome::Failed(Class::Refused),
-            Traffic::Dropped => Outcome::Failed(Class::Timeout),
+    /// With no client, it is a request to the control URL.
+    fn outcome(&self, client: Option<&mut Client>) -> Outcome {
+        let network = &self.world.network;
+        let is_cut_off = if client.is_none() { &network.control_is_down } else { &network.targets_are_cut_off };
+        match client {
+            _ if is_cut_off.load(Ordering::SeqCst) => Outcome::Failed(Class::Timeout),
+            None => Outcome::Ok,
+            Some(client) => network.front_answers.lock().unwrap_or_else(|| client.send(&self.world.server)),
         }
     }
 }

@@ -6,10 +6,9 @@ use std::time::Duration;
 use apiserver::{Call, Fate};
 use fastrand::Rng;
 
-use super::in_paused_time;
 use crate::k8s::objects::SCALE_DOWN_DISABLED;
 use crate::model::StepOutcome;
-use crate::tests::harness::{Runner, World};
+use crate::tests::harness::{Runner, World, in_paused_time};
 
 /// Longer than the client waits for an answer, and shorter than it goes on retrying an undo.
 const LATE: Duration = Duration::from_secs(11);

@@ -18,15 +18,13 @@ use tokio::time::sleep;
 
 use self::cases::{Case, Journal, Mishap, Script};
 use self::judge::{Claim, Evidence, Outcome};
-use super::harness::{Ending, Runner, World, not_undone, seconds};
+use super::harness::{Ending, Runner, SEED, World, in_paused_time, not_undone, seconds};
 use crate::runs::replay;
 use crate::terminal::exit::Exit;
 
 const FEWEST_CASES: usize = 1000;
 const SHARDS: usize = 4;
 
-static SEED: LazyLock<u64> =
-    LazyLock::new(|| std::env::var("GAMEDAY_TEST_SEED").map_or(1, |seed| seed.parse().unwrap()));
 static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| cases::all(*SEED));
 
 #[test]
@@ -65,11 +63,6 @@ fn check_shard(shard: usize) {
     println!("{counts:?}");
     assert!(counts.values().sum::<usize>() >= FEWEST_CASES.div_ceil(SHARDS), "too few cases: {counts:?}");
     assert!(counts.contains_key(&Outcome::AsItWas) && counts.contains_key(&Outcome::Named), "{counts:?}");
-}
-
-/// Each case has a runtime of its own, which takes a killed runner's tasks with it.
-fn in_paused_time<T>(work: impl Future<Output = T>) -> T {
-    tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap().block_on(work)
 }
 
 async fn play(case: &Case) -> Outcome {

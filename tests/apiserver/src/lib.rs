@@ -24,7 +24,7 @@ mod watch;
 mod tests;
 
 pub use call::{Call, Logged};
-pub use controllers::{Timers, Traffic};
+pub use controllers::{Backend, Timers, Traffic};
 pub use script::Fate;
 pub use server::ApiServer;
 pub use transport::Loopback;

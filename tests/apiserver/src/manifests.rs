@@ -29,6 +29,10 @@ pub fn node(name: &str) -> Value {
     })
 }
 
+pub fn node_in(name: &str, zone: &str) -> Value {
+    patched(node(name), json!({"metadata": {"labels": {"topology.kubernetes.io/zone": zone}}}))
+}
+
 pub fn control_plane(name: &str) -> Value {
     let role = "node-role.kubernetes.io/control-plane";
     let taint = json!({"key": role, "effect": "NoSchedule"});
@@ -48,6 +52,19 @@ pub fn stacked(name: &str, replicas: u32, node: &str) -> Value {
     let preferred = json!([{"weight": 100, "preference": {"matchExpressions": [host]}}]);
     let affinity = json!({"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferred}});
     patched(deployment(name, replicas), json!({"spec": {"template": {"spec": {"affinity": affinity}}}}))
+}
+
+/// A Deployment that allows one pod on each node.
+pub fn one_on_each_node(name: &str, replicas: u32) -> Value {
+    let term = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": selector(name)});
+    let affinity = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
+    patched(deployment(name, replicas), json!({"spec": {"template": {"spec": {"affinity": affinity}}}}))
+}
+
+/// A Deployment, with its pods made to tolerate a cordon.
+pub fn tolerating_cordons(deployment: Value) -> Value {
+    let toleration = json!({"key": "node.kubernetes.io/unschedulable", "operator": "Exists"});
+    patched(deployment, json!({"spec": {"template": {"spec": {"tolerations": [toleration]}}}}))
 }
 
 /// A pod on a node, with the label `app: NAME` and no controller.

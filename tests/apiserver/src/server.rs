@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use crate::call::{Call, Logged, Reply};
-use crate::controllers::{Controllers, Timers, Traffic};
+use crate::controllers::{Backend, Controllers, Timers, Traffic};
 use crate::script::{Fate, Script};
 use crate::store::{Key, Store, text};
 use crate::watch::Interruption;
@@ -126,13 +126,19 @@ impl ApiServer {
     /// Applies a merge patch, as someone with kubectl.
     #[track_caller]
     pub fn patch(&self, resource: &str, name: &str, patch: Value) {
-        self.kubectl(Method::PATCH, Key::parse(resource, name), patch);
+        self.patch_as("kubectl", resource, name, patch);
+    }
+
+    /// Applies a merge patch, as the client that `managedFields` will name.
+    #[track_caller]
+    pub fn patch_as(&self, client: &'static str, resource: &str, name: &str, patch: Value) {
+        self.write_as(client, Method::PATCH, Key::parse(resource, name), patch);
     }
 
     /// Deletes an object, as someone with kubectl.
     #[track_caller]
     pub fn delete(&self, resource: &str, name: &str) {
-        self.kubectl(Method::DELETE, Key::parse(resource, name), Value::Null);
+        self.write_as("kubectl", Method::DELETE, Key::parse(resource, name), Value::Null);
     }
 
     /// Switches a node's machine off, or on. One that boots without a Node registers a new one.
@@ -145,9 +151,14 @@ impl ApiServer {
         self.state().controllers.has_power(node)
     }
 
-    /// What becomes of a request to a Service now. Requests go round its endpoints by `turn`.
-    pub fn request(&self, service: &str, turn: usize) -> Traffic {
-        self.state().controllers.request(&Key::parse("services", service), turn)
+    /// The pods that a Service's requests are routed to now.
+    pub fn backends(&self, service: &str) -> Vec<Backend> {
+        self.state().controllers.backends(&Key::parse("services", service)).to_vec()
+    }
+
+    /// What becomes of a request to a pod now.
+    pub fn request(&self, backend: &Backend) -> Traffic {
+        self.state().controllers.request(backend)
     }
 
     pub(crate) fn state(&self) -> MutexGuard<'_, State> {
@@ -189,9 +200,9 @@ impl ApiServer {
     }
 
     #[track_caller]
-    fn kubectl(&self, method: Method, key: Key, body: Value) {
-        let headers = HeaderMap::from_iter([(header::USER_AGENT, HeaderValue::from_static("kubectl"))]);
-        let call = Call { key, ..Call::new("kubectl", method, &Uri::default(), headers, body) };
+    fn write_as(&self, client: &'static str, method: Method, key: Key, body: Value) {
+        let headers = HeaderMap::from_iter([(header::USER_AGENT, HeaderValue::from_static(client))]);
+        let call = Call { key, ..Call::new(client, method, &Uri::default(), headers, body) };
         rest::serve(&mut self.state().store, &call).unwrap();
         self.changed.notify_one();
     }
@@ -226,9 +237,11 @@ impl State {
         match call.path.split('/').skip(1).collect::<Vec<_>>().as_slice() {
             ["version"] => Reply::ok(json!({"gitVersion": "v1.34.0"})),
             ["services", namespace, name, ..] => {
-                match self.controllers.request(&Key::new("services", namespace, name), self.log.len()) {
-                    Traffic::Served { pod } => Reply::ok(pod),
-                    Traffic::Refused | Traffic::Dropped => Reply::failure(503, "no endpoint answered"),
+                let backends = self.controllers.backends(&Key::new("services", namespace, name));
+                let backend = self.log.len().checked_rem(backends.len()).map(|turn| &backends[turn]);
+                match backend.map(|backend| self.controllers.request(backend)) {
+                    Some(Traffic::Served { pod }) => Reply::ok(pod),
+                    Some(Traffic::Refused | Traffic::Dropped) | None => Reply::failure(503, "no endpoint answered"),
                 }
             }
             _ => Reply::failure(404, "the server could not find the requested resource"),

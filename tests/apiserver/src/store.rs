@@ -109,6 +109,10 @@ impl Store {
     /// Creates or replaces an object. As in Kubernetes, a write that changes nothing makes no new version.
     pub fn put(&mut self, key: &Key, mut value: Value) -> Arc<Object> {
         let before = self.get(key);
+        value["metadata"]["name"] = json!(key.name);
+        if !key.namespace.is_empty() {
+            value["metadata"]["namespace"] = json!(key.namespace);
+        }
         match &before {
             Some(before) => {
                 for field in ["uid", "creationTimestamp", "generation", "resourceVersion"] {
@@ -123,10 +127,6 @@ impl Store {
             }
             None => {
                 let metadata = &mut value["metadata"];
-                metadata["name"] = json!(key.name);
-                if !key.namespace.is_empty() {
-                    metadata["namespace"] = json!(key.namespace);
-                }
                 metadata["uid"] = json!(format!("uid-{}", self.version() + 1));
                 metadata["creationTimestamp"] = json!(self.timestamp());
                 metadata["generation"] = json!(1);

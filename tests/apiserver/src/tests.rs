@@ -139,7 +139,8 @@ async fn a_budget_refuses_evictions_until_the_replacement_is_ready_on_an_uncordo
 #[tokio::test(start_paused = true)]
 async fn a_dead_machine_drops_requests_until_it_is_missed_and_keeps_its_pod_until_it_boots() {
     let server = start();
-    let dropped = || (0..3).filter(|&turn| server.request("default/checkout", turn) == Traffic::Dropped).count();
+    let dropped =
+        || server.backends("default/checkout").iter().filter(|it| server.request(it) == Traffic::Dropped).count();
     server.set_power("n1", false);
     sleep(SECOND).await;
     assert_eq!(dropped(), 1);

@@ -57,9 +57,10 @@ fn gameday_abort_returns_once_the_cluster_is_restored() {
 
 #[test]
 fn a_check_url_that_fails_stops_and_restores() {
-    let site = Site::new("abort: {check: {url: 'http://SERVER/api/v1/nodes/n3', every: 100ms, timeout: 30s}}");
+    let site = Site::new("abort: {check: {url: 'http://SERVER/api/v1/namespaces/calm', every: 100ms, timeout: 30s}}");
+    site.server.apply(json!({"kind": "Namespace", "metadata": {"name": "calm"}}));
     let running = site.start_until_cordoned(&mut site.gameday(RUN));
-    site.server.delete("nodes", "n3");
+    site.server.delete("namespaces", "calm");
     assert_stopped_and_restored(&site, running, "check");
 }
 

@@ -2,6 +2,7 @@
 //! a terminal and an environment. They run in real time, so each waits for events and none judges a duration.
 
 mod credentials;
+mod doubts;
 mod endings;
 mod guards;
 mod harness;

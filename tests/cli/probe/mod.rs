@@ -2,6 +2,7 @@
 //!
 //! A busy machine leaves slots unmeasured, so no test counts on a given slot being sent.
 
+mod idle_close;
 mod result;
 mod server;
 

@@ -9,6 +9,7 @@ pub struct Probed {
     pub sent: u64,
     pub failed: u64,
     pub unmeasured: u64,
+    pub resent: u64,
     pub availability: Option<f64>,
     pub errors: BTreeMap<String, u64>,
     pub gaps: Vec<Gap>,

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::nodes::UNREACHABLE_TAINT;
 use super::{is_ready, is_terminating, terminate};
-use crate::store::{Key, Object, Store, number};
+use crate::store::{Key, Object, Store, items, number};
 
 pub fn reconcile(store: &mut Store, toleration: Duration) {
     for deployment in store.all("deployments") {
@@ -40,9 +40,11 @@ pub fn reconcile(store: &mut Store, toleration: Duration) {
 fn create_pod(store: &mut Store, set: &Object, toleration: Duration) {
     let mut pod = set.value["spec"]["template"].clone();
     crate::patch::merge(&mut pod["metadata"], &owned_by("ReplicaSet", set));
-    pod["spec"]["tolerations"] = json!([
-        {"key": UNREACHABLE_TAINT, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": toleration.as_secs()},
-    ]);
+    let mut tolerations = items(&pod["spec"]["tolerations"]).to_vec();
+    tolerations.push(
+        json!({"key": UNREACHABLE_TAINT, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": toleration.as_secs()}),
+    );
+    pod["spec"]["tolerations"] = json!(tolerations);
     pod["status"] = json!({"phase": "Pending"});
     let name = format!("{}-{:04}", set.key.name, store.version());
     store.put(&Key::new("pods", &set.key.namespace, &name), pod);

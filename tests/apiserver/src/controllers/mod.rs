@@ -13,7 +13,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-pub use self::services::Traffic;
+pub use self::services::{Backend, Traffic};
 use crate::store::{Key, Store, items};
 
 /// How long things take.

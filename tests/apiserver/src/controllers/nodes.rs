@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::{Controllers, is_ready};
 use crate::store::{Key, Object, Store, items};
 
-const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
+pub const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 pub const UNREACHABLE_TAINT: &str = "node.kubernetes.io/unreachable";
 
 /// The computer behind a Node. It outlives the Node's deletion.

@@ -1,7 +1,10 @@
-//! Gives pods a node: one with no taint and no cordon that fits their `nodeSelector`.
+//! Gives pods a node: one that fits their `nodeSelector`, with no taint but a cordon that they tolerate. Any
+//! `podAntiAffinity` is taken to ask for one pod on each node.
 
 use serde_json::{Value, json};
 
+use super::is_terminating;
+use super::nodes::CORDON_TAINT;
 use crate::selector::has_labels;
 use crate::store::{Store, items};
 
@@ -25,9 +28,15 @@ pub fn reconcile(store: &mut Store) {
 fn choose_node(store: &Store, pod: &Value) -> Option<String> {
     let mut siblings = store.all("pods");
     siblings.retain(|other| has_labels(&other.value, &pod["metadata"]["labels"]));
+    let tolerates_cordon = items(&pod["spec"]["tolerations"]).iter().any(|it| it["key"] == CORDON_TAINT);
+    let wants_own_node = !pod["spec"]["affinity"]["podAntiAffinity"].is_null();
     let mut nodes = store.all("nodes");
     nodes.retain(|node| {
-        items(&node.value["spec"]["taints"]).is_empty() && has_labels(&node.value, &pod["spec"]["nodeSelector"])
+        let is_taken =
+            siblings.iter().any(|it| it.value["spec"]["nodeName"] == node.key.name && !is_terminating(&it.value));
+        items(&node.value["spec"]["taints"]).iter().all(|taint| tolerates_cordon && taint["key"] == CORDON_TAINT)
+            && has_labels(&node.value, &pod["spec"]["nodeSelector"])
+            && !(wants_own_node && is_taken)
     });
     let preferred = pod.pointer(PREFERRED_HOST).and_then(Value::as_str);
     nodes.iter().map(|node| node.key.name.clone()).min_by_key(|name| {

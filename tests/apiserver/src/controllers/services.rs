@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::nodes::Power;
 use super::{Controllers, is_ready, is_terminating};
 use crate::selector::has_labels;
-use crate::store::{Key, Object, Store, items};
+use crate::store::{Key, Object, Store, items, text};
 
 /// What becomes of a request.
 #[derive(Debug, Clone, PartialEq)]
@@ -16,25 +16,35 @@ pub enum Traffic {
     Served {
         pod: String,
     },
-    /// There is no endpoint, or its process has gone.
+    /// The process has gone.
     Refused,
-    /// Its endpoint's machine is off, so no answer comes.
+    /// The machine is off, so no answer comes.
     Dropped,
 }
 
-/// The pods, by UID, that a Service's requests go to from one moment on.
+/// A pod that a Service's requests go to.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Backend {
+    pub uid: String,
+    pub node: String,
+}
+
+/// Where a Service's requests go from one moment on.
 pub struct Route {
     from: Instant,
-    pods: Vec<String>,
+    backends: Vec<Backend>,
 }
 
 impl Controllers {
-    pub fn request(&self, service: &Key, turn: usize) -> Traffic {
+    pub fn backends(&self, service: &Key) -> &[Backend] {
         let now = Instant::now();
         let route = self.routes.get(service).and_then(|routes| routes.iter().rfind(|route| route.from <= now));
-        let pod = route.and_then(|route| route.pods.get(turn.checked_rem(route.pods.len())?));
-        match pod.and_then(|uid| self.processes.get(uid)) {
-            Some(process) if self.machines[&process.node].power != Power::On => Traffic::Dropped,
+        route.map_or(&[], |route| &route.backends)
+    }
+
+    pub fn request(&self, backend: &Backend) -> Traffic {
+        match self.processes.get(&backend.uid) {
+            _ if self.machines[&backend.node].power != Power::On => Traffic::Dropped,
             Some(process) if process.is_serving() => Traffic::Served { pod: process.pod.clone() },
             _ => Traffic::Refused,
         }
@@ -62,23 +72,32 @@ impl Controllers {
                 },
                 "addressType": "IPv4",
                 "ports": ports.collect::<Value>(),
-                "endpoints": pods.iter().map(endpoint).collect::<Value>(),
+                "endpoints": pods.iter().map(|pod| endpoint(store, &service, pod)).collect::<Value>(),
             });
             store.put(&Key::new("endpointslices", namespace, &service.key.name), slice);
 
             pods.retain(|pod| is_ready(&pod.value) && !is_terminating(&pod.value));
-            let pods: Vec<_> = pods.iter().map(|pod| pod.uid().to_owned()).collect();
+            let backends: Vec<_> = pods.iter().map(backend).collect();
             let routes = self.routes.entry(service.key.clone()).or_default();
-            if routes.last().is_none_or(|last| last.pods != pods) {
-                routes.push(Route { from: Instant::now() + self.timers.routing, pods });
+            if routes.last().is_none_or(|last| last.backends != backends) {
+                routes.push(Route { from: Instant::now() + self.timers.routing, backends });
             }
         }
     }
 }
 
-fn endpoint(pod: &Arc<Object>) -> Value {
+fn backend(pod: &Arc<Object>) -> Backend {
+    Backend { uid: pod.uid().to_owned(), node: text(&pod.value["spec"]["nodeName"]).to_owned() }
+}
+
+fn endpoint(store: &Store, service: &Object, pod: &Object) -> Value {
     let (serving, terminating) = (is_ready(&pod.value), is_terminating(&pod.value));
+    let has_hints = service.value["metadata"]["annotations"]["service.kubernetes.io/topology-mode"] == "Auto";
+    let node = store.get(&Key::new("nodes", "", text(&pod.value["spec"]["nodeName"]))).filter(|_| has_hints);
+    let hints = node
+        .map(|node| json!({"forZones": [{"name": node.value["metadata"]["labels"]["topology.kubernetes.io/zone"]}]}));
     json!({
+        "hints": hints,
         "addresses": [pod.value["status"]["podIP"]],
         "conditions": {"ready": serving && !terminating, "serving": serving, "terminating": terminating},
         "nodeName": pod.value["spec"]["nodeName"],

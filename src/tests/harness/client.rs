@@ -1,0 +1,89 @@
+//! A model of one client of a Service, and of how Kubernetes routes its requests.
+
+use std::collections::VecDeque;
+
+use apiserver::{ApiServer, Backend, Traffic};
+
+use crate::journal::requests::{Class, Outcome};
+use crate::model::Sampling;
+
+/// Which of a Service's pods a client's connections go to.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub enum Routing {
+    #[default]
+    Anywhere,
+    /// The one that it came to first, for as long as that is an endpoint.
+    Sticky,
+    /// Those on this node.
+    Only(&'static str),
+    /// Those on these nodes, or all if there is none.
+    Near(&'static [&'static str]),
+}
+
+/// The way that a client's requests take.
+#[derive(Debug, Clone)]
+pub struct Way {
+    pub service: &'static str,
+    pub routing: Routing,
+    /// New connections go round the pods, from this one on.
+    pub first_turn: usize,
+}
+
+pub struct Client {
+    way: Way,
+    turn: usize,
+    stuck_to: Option<Backend>,
+    /// Its kept-alive connections, which it uses in turn.
+    pool: VecDeque<Option<Backend>>,
+}
+
+impl Default for Way {
+    fn default() -> Self {
+        Self { service: "default/checkout", routing: Routing::Anywhere, first_turn: 0 }
+    }
+}
+
+impl Client {
+    pub fn new(way: Way, sampling: Sampling) -> Self {
+        let connections = match sampling {
+            Sampling::EachRequest => 0,
+            Sampling::Connections(count) => count,
+        };
+        Self { turn: way.first_turn, way, stuck_to: None, pool: vec![None; connections].into() }
+    }
+
+    pub fn send(&mut self, server: &ApiServer) -> Outcome {
+        let lane = self.pool.pop_front();
+        let is_kept_alive = lane.is_some();
+        // A pod that exits closes its connections, and a dead machine cannot.
+        let kept = lane.flatten().filter(|backend| server.request(backend) != Traffic::Refused);
+        let backend = kept.or_else(|| self.connect(server));
+        let outcome = match backend.as_ref().map(|backend| server.request(backend)) {
+            Some(Traffic::Served { .. }) => Outcome::Ok,
+            Some(Traffic::Dropped) => Outcome::Failed(Class::Timeout),
+            Some(Traffic::Refused) | None => Outcome::Failed(Class::Refused),
+        };
+        if is_kept_alive {
+            self.pool.push_back(backend.filter(|_| outcome == Outcome::Ok));
+        }
+        outcome
+    }
+
+    fn connect(&mut self, server: &ApiServer) -> Option<Backend> {
+        let mut backends = server.backends(self.way.service);
+        let is_on = |nodes: &[&str], backend: &Backend| nodes.contains(&backend.node.as_str());
+        match self.way.routing {
+            Routing::Sticky if self.stuck_to.as_ref().is_some_and(|it| backends.contains(it)) => {
+                return self.stuck_to.clone();
+            }
+            Routing::Only(node) => backends.retain(|it| it.node == node),
+            Routing::Near(nodes) if backends.iter().any(|it| is_on(nodes, it)) => {
+                backends.retain(|it| is_on(nodes, it))
+            }
+            Routing::Anywhere | Routing::Sticky | Routing::Near(_) => {}
+        }
+        self.stuck_to = self.turn.checked_rem(backends.len()).map(|index| backends.swap_remove(index));
+        self.turn += 1;
+        self.stuck_to.clone()
+    }
+}

@@ -89,7 +89,7 @@ fn blindness(log: &RunLog, target: &TargetLog, since: Time, now: Time) -> Option
     }
 }
 
-/// Nodes that were lost through no act of the run's, and that bring those that are out over the limit.
+/// Nodes that were lost though no step asked for it, and that bring those that are out over the limit.
 #[derive(Debug, Clone)]
 pub struct NodesLost {
     pub lost: Vec<String>,

@@ -20,7 +20,7 @@ pub fn breach(analysis: &Analysis, abort: &Abort, since: Time, now: Time) -> Opt
     Some(Stop { cause: breach.cause(), detail: report::live::breach(target, breach) })
 }
 
-/// Why the drill must stop, going by the nodes that were lost through no act of its own.
+/// Why the drill must stop, going by the nodes that were lost though no step asked for it.
 pub fn nodes_lost(analysis: &Analysis, max_nodes: usize) -> Option<Stop> {
     let loss = limits::nodes_lost(analysis.log(), max_nodes)?;
     Some(Stop { cause: StopCause::NodesLost, detail: report::live::nodes_lost(&loss, max_nodes) })

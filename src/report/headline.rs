@@ -13,7 +13,13 @@ pub fn headline(result: &RunResult) -> String {
         (None, None) => return words::sentence(&without_fault(result)),
     };
     clauses.extend(untouched(result));
-    clauses.extend(ending(result));
+    match &result.stopped {
+        // Good news of the fault must not come before it.
+        Some(stop) if stop.cause == StopCause::NodesLost && worst_gap(result).is_none() => {
+            clauses[0].insert_str(0, &format!("the run was stopped early: {}; before that, ", brief(&stop.detail)));
+        }
+        _ => clauses.extend(ending(result)),
+    }
     words::sentence(&capitalised(&clauses.join("; ")))
 }
 
@@ -46,7 +52,7 @@ fn outage(result: &RunResult, target: &TargetResult, gap: &Gap, fault: &FaultRes
     let rival = others_hand(result, gap);
     let mut effect = match (&rival, convergence) {
         (Some(rival), _) => format!(
-            "{name} was {state} for {length} from {} UTC, around when {rival}, which was not the drill's doing",
+            "{name} was {state} for {length} from {} UTC, around when {rival}, which no step asked for",
             clock(result, gap.start_s)
         ),
         // With none of its endpoints touched, the order of events is all that is known.

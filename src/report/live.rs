@@ -50,7 +50,7 @@ pub fn unsettled(target: &str, why: Unsettled) -> String {
 pub fn nodes_lost(NodesLost { lost, out }: &NodesLost, max_nodes: usize) -> String {
     let verb = if lost.len() == 1 { "was" } else { "were" };
     format!(
-        "{} {verb} lost through no act of the drill's, which left {} unavailable, and safety.max_nodes is {max_nodes}",
+        "{} {verb} lost, though no step asked for it, which left {} unavailable, and safety.max_nodes is {max_nodes}",
         nodes(lost),
         text::count(*out, "node")
     )

@@ -117,7 +117,7 @@ pub(super) fn spared_others(before: &RunResult, after: &RunResult) -> Option<Obj
     let is_spared = |(service, hit): &(&&str, &Hit)| {
         second.get(**service).is_none_or(|now| !now.is_like(hit) && now.by_share(hit) == Ordering::Less)
     };
-    let (service, hit) = first.iter().find(is_spared)?;
+    let (service, hit) = first.iter().rev().filter(is_spared).max_by(|a, b| a.1.by_share(b.1))?;
     let now = second.get(service).map_or(0, |now| now.affected);
     let caveat = Caveat::OtherServiceSpared { service: (*service).to_owned(), taken: [hit.affected, now] };
     Some(Objection::flattering(Side::After, caveat))

@@ -57,6 +57,19 @@ async fn nodes_lost_beyond_the_limit_stop_the_drill_and_are_not_blamed_on_the_fa
 }
 
 #[tokio::test(start_paused = true)]
+async fn lost_nodes_open_the_headline_although_no_request_has_failed() {
+    let world = World::new();
+    world.server.apply(manifests::control_plane("n4"));
+    let runner = world.start("steps: [drain: {nodes: [n1]}, wait: 60s]");
+    runner.fault_has_lasted(seconds(4)).await;
+    world.server.set_power("n4", false);
+    let result = runner.result().await;
+    assert_eq!((result.verdict, result.restored), (Verdict::Aborted, true));
+    let headline = report::headline(&result);
+    assert!(headline.starts_with("The run was stopped early: n4 was lost"), "{headline}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_lost_node_within_the_limit_that_has_no_pod_of_a_target_decides_nothing() {
     let world = World::new();
     world.server.apply(manifests::control_plane("n4"));

@@ -6,10 +6,11 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::live::horizon;
+use super::log::cluster::NodeLog;
 use super::log::{RunLog, TargetLog};
 use super::traffic::Traffic;
 use crate::journal::requests::Blindness;
-use crate::model::{Change, StopCause, Time};
+use crate::model::{Change, Manner, StopCause, Time};
 use crate::playbook::{Abort, ErrorRate};
 
 /// How long a drill goes on without seeing what it does to a target.
@@ -95,6 +96,8 @@ pub struct NodesLost {
     pub lost: Vec<String>,
     /// With the run's own, and those that were out already.
     pub out: usize,
+    /// The nodes that the run has killed, and that go on sending heartbeats.
+    pub still_up: Vec<String>,
 }
 
 /// The nodes whose loss stops the drill, if any. `safety.max_nodes` counts as it does before each fault.
@@ -113,5 +116,16 @@ pub fn nodes_lost(log: &RunLog, max_nodes: usize) -> Option<NodesLost> {
             out.insert(node);
         }
     }
-    (out.len() > max_nodes).then(|| NodesLost { lost: outside.lost.iter().cloned().collect(), out: out.len() })
+    let lost = outside.lost.iter().cloned().collect();
+    (out.len() > max_nodes).then(|| NodesLost { lost, out: out.len(), still_up: still_up(log) })
+}
+
+fn still_up(log: &RunLog) -> Vec<String> {
+    let kill = log.runner.faults.last().filter(|fault| fault.start.manner() == Manner::Abrupt);
+    let Some((kill, applied)) = kill.and_then(|kill| Some((kill, kill.applied?))) else { return Vec::new() };
+    let is_up = |node: &NodeLog| {
+        let is_recent = |heard: Time| heard > applied && log.now - heard < node.heartbeat_interval * 3 / 2;
+        node.not_ready.last() < Some(&kill.at) && node.heartbeats.last().is_some_and(|&(heard, _)| is_recent(heard))
+    };
+    kill.start.nodes.iter().filter(|name| log.cluster.nodes.get(*name).is_some_and(is_up)).cloned().collect()
 }

@@ -140,7 +140,9 @@ fn is_rolling(log: &RunLog, target: &TargetLog) -> bool {
             || (pod.created >= fault.at && pod.ready.is_none_or(|at| at >= recently))
     };
     let in_transit = log.cluster.present_pods().any(|pod| pod.state.targets.contains(&target.id.0) && is_moving(pod));
-    in_transit || !target.endpoints.flips_in(recently, log.now).is_empty()
+    in_transit
+        || target.rollout_since.is_some_and(|since| since >= fault.at)
+        || !target.endpoints.flips_in(recently, log.now).is_empty()
 }
 
 /// Whether a target's requests and endpoints have been undisturbed for `quiet`, all of it after `since`.

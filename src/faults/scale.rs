@@ -4,7 +4,7 @@ use super::{Fault, Injection, PlannedStep, Planning, Stage};
 use crate::k8s::objects::{Resource, Snapshot, Workload};
 use crate::k8s::permissions::{Needs, Subject};
 use crate::k8s::sim::target_service::{TargetService, owns, template_pod, watched};
-use crate::model::{Guard, Manner, Parameter, Refusal, ScaledWorkload, StepKind};
+use crate::model::{Guard, Manner, Parameter, Refusal, ScaledWorkload, ServiceLoss, StepKind};
 use crate::playbook::{Playbook, Scale};
 
 impl Fault for Scale {
@@ -29,9 +29,11 @@ impl Fault for Scale {
 
     fn plan(&self, planning: &mut Planning<'_>) -> PlannedStep {
         let found = find(self, planning.snapshot, &planning.circumstances.namespace);
+        let changes_nothing = found.as_ref().is_ok_and(|workload| workload.replicas() == self.replicas);
         planning.refusals.extend(found.err());
         let kind = self.workload.resource.kind().to_lowercase();
-        PlannedStep::new(self.kind(), format!("{kind}/{} to {}", self.workload.name, self.replicas))
+        let subject = format!("{kind}/{} to {}", self.workload.name, self.replicas);
+        PlannedStep { changes_nothing, ..PlannedStep::new(self.kind(), subject) }
     }
 
     fn inject<'a>(&'a self, _: &'a [String], stage: &'a Stage<'a>) -> Injection<'a> {
@@ -41,6 +43,7 @@ impl Fault for Scale {
             let (from, to) = (workload.replicas(), self.replicas);
             let mut start = stage.fault_start(self.kind(), Manner::Scaled);
             start.displaced = from.saturating_sub(to) as usize;
+            start.services = snapshot.has(Resource::Services).then(|| losses(workload, start.displaced, &snapshot));
             start.wanted = wanted_after(workload, to, &snapshot, stage.services);
             start.options = format!("{} from {from} to {to}", workload.object());
             start.parameters.extend([
@@ -81,6 +84,17 @@ fn find<'a>(scale: &Scale, snapshot: &'a Snapshot, default_namespace: &str) -> R
         }
         _ => Ok(workload),
     }
+}
+
+/// What each Service of the workload loses, if it has this many pods fewer.
+fn losses(workload: &Workload, fewer: usize, snapshot: &Snapshot) -> Vec<ServiceLoss> {
+    let template = template_pod(workload);
+    let behind = snapshot.services.iter().filter(|service| fewer > 0 && service.selects(&template));
+    let losses = behind.map(|service| {
+        let ready = snapshot.pods.iter().filter(|pod| service.selects(pod) && pod.is_healthy()).count();
+        ServiceLoss { service: service.metadata.key(), ready, taken: fewer.min(ready), may_return: false }
+    });
+    losses.collect()
 }
 
 /// For each target that the workload is behind: its other ready endpoints, and the new replicas.

@@ -42,6 +42,11 @@ pub enum Record {
         target: usize,
         replicas: u32,
     },
+    /// A rollout of a workload behind a target has begun, or the last one has ended.
+    Rollout {
+        target: usize,
+        under_way: bool,
+    },
     Pod(PodState),
     PodGone {
         uid: String,
@@ -367,6 +372,9 @@ pub struct NodeState {
     /// The client that cordoned it, where `managedFields` shows that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cordoned_by: Option<String>,
+    /// A digest of its labels and taints, which tells only that they have changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scheduling_digest: Option<u32>,
 }
 
 /// A change to a workload or a budget, whoever made it.

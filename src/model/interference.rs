@@ -14,6 +14,8 @@ pub enum InterferenceKind {
     NodeRemoved,
     NodeBack,
     NodeAdded,
+    /// A node's labels changed, or taints other than Kubernetes' own.
+    NodeChanged,
     Scale,
     /// A workload's pod template changed.
     Rollout,

@@ -45,6 +45,8 @@ pub enum RoutingSetting {
     TopologyHints,
     /// It has no ClusterIP, so a client keeps to the address that its resolver gives first.
     Headless,
+    /// The URL bypasses the Service, for the address or the name of one of its pods.
+    PodAddress,
 }
 
 /// How often a target's requests are routed.

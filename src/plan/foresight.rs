@@ -53,13 +53,22 @@ pub(super) fn of_plan(playbook: &Playbook, plan: &Plan) -> Vec<ForeseenDoubt> {
             }
         }
     }
+    // A later fault may find the cluster changed.
+    let first = manners.iter().zip(&plan.steps).find_map(|(manner, step)| Some(((*manner)?, step)));
+    let idle = first.filter(|(_, step)| step.changes_nothing).map(|(manner, _)| DoubtKind::NoEffect(manner));
+    if let Some(kind) = idle.filter(|kind| !is_accepted_by_any(playbook, kind)) {
+        doubts.push(ForeseenDoubt { target: None, fault: None, kind });
+    }
     let is_watched = watched(&plan.services).next().is_some();
     let untouched = if is_watched { DoubtKind::NoEndpointAffected } else { DoubtKind::NoPodDisplaced };
-    let is_waived = playbook.targets.iter().any(|target| untouched.id().is_waived_by(&target.accept));
-    if !touches_any && !plan.faults.is_empty() && !is_waived {
+    if !touches_any && !plan.faults.is_empty() && !is_accepted_by_any(playbook, &untouched) {
         doubts.push(ForeseenDoubt { target: None, fault: None, kind: untouched });
     }
     doubts
+}
+
+fn is_accepted_by_any(playbook: &Playbook, kind: &DoubtKind) -> bool {
+    playbook.targets.iter().any(|target| kind.id().is_waived_by(&target.accept))
 }
 
 fn certain(playbook: &Playbook) -> Vec<ForeseenDoubt> {

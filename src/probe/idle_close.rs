@@ -21,6 +21,8 @@ pub enum Hangup {
     /// The server closed it in good order.
     Closed(Box<dyn Stream>),
     Reset,
+    /// The server said that no request had come in time.
+    Dismissed,
 }
 
 /// What is known of the times of one connection, and of its server.
@@ -42,6 +44,8 @@ pub async fn was_unread(hangup: Hangup, timing: &Timing) -> bool {
         Hangup::Unsent => true,
         // A socket that is closed with the request in its buffer resets, but so does one that is closed half way through.
         Hangup::Reset => timing.fits_idle_close(),
+        // A pod whose own upstream is slow can say the same.
+        Hangup::Dismissed => timing.fits_idle_close(),
         // A proxy takes the request in, and passes the close on, so only the times can tell.
         Hangup::Closed(_) if timing.is_beyond_a_proxy() && timing.fits_idle_close() => true,
         // A socket that was closed before the request came answers it with a reset.

@@ -29,6 +29,9 @@ pub trait Protocol: Send + Sync {
     /// Whether a connection that has been idle this long can carry another request.
     fn is_reusable(connection: &mut Self::Connection, idle: Duration) -> bool;
 
+    /// Whether its last request met the end of the connection, where it should have had an answer.
+    fn is_lost(connection: &Self::Connection) -> bool;
+
     /// How a connection ended, if it did so before any of the answer to its last request, and that may be repeated.
     fn hangup(&self, connection: Self::Connection) -> Option<Hangup>;
 

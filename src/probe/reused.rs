@@ -12,7 +12,6 @@ use parking_lot::Mutex;
 use super::dialer::Dialer;
 use super::idle_close::{self, Timing};
 use super::protocol::{Answer, Protocol};
-use crate::journal::requests::Class;
 
 const SPARE_IDLE: Duration = Duration::from_secs(1);
 
@@ -73,7 +72,7 @@ impl<P: Protocol> Pool<P> {
             let (sent, idle) = (Instant::now(), kept.idle_since.elapsed());
             if P::is_reusable(&mut kept.connection, idle) {
                 let answer = protocol.exchange(&mut kept.connection).await;
-                if answer.as_ref().err().is_none_or(|error| error.class() != Some(Class::Reset)) {
+                if answer.is_ok() || !P::is_lost(&kept.connection) {
                     kept.fastest_answer = kept.fastest_answer.min(sent.elapsed());
                     loan.connection = Some(Kept { idle_since: Instant::now(), ..kept });
                     return answer;

@@ -61,7 +61,7 @@ fn words(kind: &DoubtKind) -> (String, String) {
         DoubtKind::NoEffect(manner) => no_effect(*manner),
         DoubtKind::NoEndpointAffected => both(
             "no watched endpoint was affected, so nothing was tested",
-            "aim it at a target's pods, as `hosting` does",
+            "aim it at a target's pods, as `hosting` does, with no `pod_selector` that spares them",
         ),
         DoubtKind::NoPodDisplaced => both(
             "no pod is known to have been displaced that the requests could reach",
@@ -180,7 +180,7 @@ fn no_effect(manner: Manner) -> (String, String) {
             "the command took no endpoint or node away and failed no requests, so nothing shows that it did anything",
             "check that it does what you mean; to add replicas, use `scale`",
         ),
-        Manner::Scaled => ("the workload had that many replicas already", "ask for another number"),
+        Manner::Scaled => ("the workload has that many replicas already", "ask for another number"),
         Manner::Graceful | Manner::Collected | Manner::Cordoned => {
             ("nothing shows that any pod was taken away", "look at the timeline for what held them")
         }
@@ -206,6 +206,9 @@ fn confined(Confinement { service, by }: &Confinement) -> (String, String) {
             (format!("has `trafficDistribution: {value}`"), "the nearest pods", BALANCER)
         }
         RoutingSetting::TopologyHints => ("has topology hints".to_owned(), "the pods of one zone", BALANCER),
+        RoutingSetting::PodAddress => {
+            ("is bypassed by the `url`".to_owned(), "the one pod that it names", "give the Service's own address")
+        }
         RoutingSetting::Headless => (
             "is headless".to_owned(),
             "the first address of its name",

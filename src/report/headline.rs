@@ -74,6 +74,9 @@ fn outage(result: &RunResult, target: &TargetResult, gap: &Gap, fault: &FaultRes
     }
     clauses.extend(unrecovered(result).or_else(|| other_miss(result)));
     if result.verdict == Verdict::Pass {
+        if convergence.is_some_and(|convergence| convergence.reason == Some(Unconverged::Undone)) {
+            clauses.push("the undo ended the gap before Kubernetes had missed the node".into());
+        }
         clauses.push("that is within the objectives".into());
     }
     clauses
@@ -193,7 +196,9 @@ fn ending(result: &RunResult) -> Option<String> {
         Some(stop) if stop.cause != StopCause::NotRecovered => {
             blocked(result).or_else(|| Some(format!("the run was stopped early: {}", brief(&stop.detail))))
         }
-        _ if result.verdict == Verdict::Inconclusive => Some("but this run cannot support a pass".into()),
+        _ if result.verdict == Verdict::Inconclusive => {
+            Some(format!("{} this run cannot support a pass", if unrecovered(result).is_some() { "so" } else { "but" }))
+        }
         _ => None,
     }
 }

@@ -35,6 +35,7 @@ pub fn what_happened(kind: InterferenceKind, replicas: Option<Rescale>) -> Strin
         (InterferenceKind::NodeRemoved, _) => "was removed",
         (InterferenceKind::NodeBack, _) => "came back",
         (InterferenceKind::NodeAdded, _) => "was added",
+        (InterferenceKind::NodeChanged, _) => "had its labels or taints changed",
         (InterferenceKind::Rollout, _) => "was rolled out",
         (InterferenceKind::WorkloadDeleted, _) => "was deleted",
         (InterferenceKind::PodDeleted, _) => "was evicted or deleted",

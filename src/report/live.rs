@@ -47,8 +47,14 @@ pub fn unsettled(target: &str, why: Unsettled) -> String {
 }
 
 /// Why the loss of other nodes stops a drill.
-pub fn nodes_lost(NodesLost { lost, out }: &NodesLost, max_nodes: usize) -> String {
+pub fn nodes_lost(NodesLost { lost, out, still_up }: &NodesLost, max_nodes: usize) -> String {
     let verb = if lost.len() == 1 { "was" } else { "were" };
+    if !still_up.is_empty() {
+        let (lost, still_up) = (nodes(lost), nodes(still_up));
+        return format!(
+            "{lost} {verb} lost while {still_up} stayed up, so check which node the kill's command takes down"
+        );
+    }
     format!(
         "{} {verb} lost, though no step asked for it, which left {} unavailable, and safety.max_nodes is {max_nodes}",
         nodes(lost),

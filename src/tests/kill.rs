@@ -34,6 +34,15 @@ async fn a_death_is_one_partial_gap_and_the_machine_comes_back() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_pass_says_so_if_the_undo_is_what_ended_its_gap() {
+    let kill = "kill: {nodes: [n1], command: [stop, n1], undo: [start, n1], hold: 500ms}";
+    let playbook = format!("steps: [{kill}], objectives: {{max_gap: 5s}}, targets: [service: checkout]");
+    let result = World::new().drill(&playbook).await;
+    assert_eq!(Exit::of(&result), Exit::Pass);
+    assert!(crate::report::headline(&result).contains("the undo ended the gap"));
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_undo_that_fails_is_not_restored() {
     let world = World::new();
     assert_left_killed(&world, &kill_n1(&world, "[fail]").await).await;

@@ -68,7 +68,9 @@ fn could_decide(on: FaultOnTarget, recovery: &EndpointRecovery, change: &Outside
         Kind::Scale | Kind::WorkloadDeleted => restored.is_some() && made_room(on, change),
         // Forced off its dead node, a pod is replaced without the wait that was to be measured.
         Kind::PodDeleted => is_in_recovery && on.hit_pods().any(|pod| pod.state.name == change.name),
-        Kind::Uncordon | Kind::NodeBack => restored.is_some_and(|restored| ends_stranding(on, change, restored)),
+        Kind::Uncordon | Kind::NodeBack | Kind::NodeChanged => {
+            restored.is_some_and(|restored| ends_stranding(on, change, restored))
+        }
         Kind::Budget => on.fault.waits.iter().any(|wait| {
             wait.budget == change.name && (wait.from..=wait.to.unwrap_or(Time::MAX) + WATCH_LAG).contains(&change.at)
         }),

@@ -48,6 +48,8 @@ pub struct TargetLog {
     pub endpoints: EndpointLog,
     /// The ready endpoints before the round's first fault, or what a fault has asked for since.
     pub wanted: Option<usize>,
+    /// When the rollout began that is under way.
+    pub rollout_since: Option<Time>,
 }
 
 impl RunLog {
@@ -56,6 +58,7 @@ impl RunLog {
             id: TargetId(index),
             info: info.clone(),
             traffic: Traffic::new(info.pace),
+            rollout_since: None,
             endpoints: EndpointLog::default(),
             wanted: None,
         });
@@ -100,6 +103,10 @@ impl RunLog {
             Record::Desired { target, replicas, .. } => {
                 let Some(target) = self.targets.get_mut(*target) else { return };
                 target.endpoints.set_desired(at, *replicas as usize);
+            }
+            Record::Rollout { target, under_way } => {
+                let Some(target) = self.targets.get_mut(*target) else { return };
+                target.rollout_since = under_way.then_some(at);
             }
             Record::WatchLost { target, since, .. } => {
                 let Some(target) = self.targets.get_mut(*target) else { return };

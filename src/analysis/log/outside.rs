@@ -153,6 +153,12 @@ impl OutsideLog {
             let kind = if now.cordoned { Kind::Cordon } else { Kind::Uncordon };
             self.note_node(at, kind, name, now.cordoned_by.clone(), known);
         }
+        // A new node is labelled, and rid of its start-up taints, as a matter of course.
+        let is_new = self.downed.contains_key(name)
+            || self.changes.iter().any(|change| change.kind == Kind::NodeAdded && change.name == *name);
+        if was.scheduling_digest != now.scheduling_digest && !is_new {
+            self.note_node(at, Kind::NodeChanged, name, None, known);
+        }
         if now.ready && !now.cordoned {
             self.lost.remove(name);
         }

@@ -1,6 +1,6 @@
 //! What the watches have shown so far. Only changes are recorded.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::states;
 use crate::audit::drift::{DriftTracker, ServiceView};
@@ -39,6 +39,8 @@ struct TargetCache {
     /// One for each of the found's workloads.
     replicas: Vec<u32>,
     desired: Option<u32>,
+    /// Which of those workloads are rolling out.
+    rolling_out: BTreeSet<usize>,
     tracker: DriftTracker,
 }
 
@@ -74,6 +76,7 @@ impl WatchCache {
             endpoints: None,
             replicas: found.workloads.iter().map(Workload::replicas).collect(),
             desired: None,
+            rolling_out: BTreeSet::new(),
             tracker: DriftTracker::default(),
         });
         Self {
@@ -145,7 +148,18 @@ impl WatchCache {
             Seen::Changed(workload) => Some(workload),
             _ => None,
         };
-        let (Some(workload), service) = (workload, &mut self.services[place]) else { return };
+        let (Some(mut workload), service) = (workload, &mut self.services[place]) else { return };
+        workload.kind.clone_from(&service.found.workloads[which].kind);
+        let was_under_way = !service.rolling_out.is_empty();
+        if workload.is_rolling_out() {
+            service.rolling_out.insert(which);
+        } else {
+            service.rolling_out.remove(&which);
+        }
+        let under_way = !service.rolling_out.is_empty();
+        if under_way != was_under_way {
+            self.recorder.record(Record::Rollout { target: service.target, under_way });
+        }
         service.replicas[which] = workload.replicas();
         let replicas = service.replicas.iter().fold(0, |sum: u32, &count| sum.saturating_add(count));
         if service.desired.replace(replicas) != Some(replicas) {

@@ -22,6 +22,7 @@ pub fn node(WatchedNode { node, cordoned_by }: &WatchedNode) -> NodeState {
         evicting: node.is_evicting(),
         retiring: node.is_retiring(),
         cordoned_by: cordoned_by.clone().filter(|_| node.spec.unschedulable),
+        scheduling_digest: Some(node.scheduling_digest()),
     }
 }
 

@@ -38,12 +38,23 @@ pub struct PlannedStep {
     /// What a person should know before agreeing to it.
     #[serde(skip)]
     pub warning: Option<&'static str>,
+    /// It asks for what the cluster has already.
+    #[serde(skip)]
+    pub changes_nothing: bool,
 }
 
 impl PlannedStep {
     /// A step that names no node.
     pub fn new(kind: StepKind, subject: impl Into<String>) -> Self {
-        Self { kind, nodes: Vec::new(), parallel: false, subject: subject.into(), commands: Vec::new(), warning: None }
+        Self {
+            kind,
+            nodes: Vec::new(),
+            parallel: false,
+            subject: subject.into(),
+            commands: Vec::new(),
+            warning: None,
+            changes_nothing: false,
+        }
     }
 
     /// Its nodes in the groups that go at once. A step with no node has one turn too.

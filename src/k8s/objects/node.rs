@@ -1,5 +1,7 @@
 //! Nodes.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use super::{Condition, Meta, Resources};
 
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
@@ -73,6 +75,18 @@ mirror! {
 }
 
 impl Node {
+    /// A digest of what people set to steer pods: its labels, and the binding taints that are not Kubernetes' own.
+    pub fn scheduling_digest(&self) -> u32 {
+        let mut hasher = DefaultHasher::new();
+        self.metadata.labels.iter().for_each(|label| label.hash(&mut hasher));
+        for taint in &self.spec.taints {
+            if !taint.key.starts_with("node.kubernetes.io/") && taint.effect != "PreferNoSchedule" {
+                (&taint.key, &taint.value, &taint.effect).hash(&mut hasher);
+            }
+        }
+        hasher.finish() as u32
+    }
+
     pub fn name(&self) -> &str {
         &self.metadata.name
     }

@@ -16,6 +16,18 @@ mirror! {
         pub replicas: Option<u32>,
         pub selector: Option<Selector>,
         pub template: PodTemplate,
+        pub paused: bool,
+        pub update_strategy: UpdateStrategy,
+    }
+
+    /// A StatefulSet's.
+    pub struct UpdateStrategy {
+        pub r#type: String,
+        pub rolling_update: RollingUpdate,
+    }
+
+    pub struct RollingUpdate {
+        pub partition: u32,
     }
 
     pub struct PodTemplate {
@@ -26,6 +38,7 @@ mirror! {
     pub struct WorkloadStatus {
         pub observed_generation: i64,
         pub replicas: u32,
+        pub updated_replicas: u32,
     }
 
     /// A PodDisruptionBudget.
@@ -70,6 +83,19 @@ impl Workload {
 
     pub fn replicas(&self) -> u32 {
         self.spec.replicas.unwrap_or(1)
+    }
+
+    /// Whether its controller has yet to replace some pods. It may be still for long, as under `minReadySeconds`.
+    pub fn is_rolling_out(&self) -> bool {
+        let (spec, status) = (&self.spec, &self.status);
+        let outstanding = match self.kind.as_str() {
+            "Deployment" if !spec.paused => self.replicas().max(status.replicas),
+            "StatefulSet" if spec.update_strategy.r#type != "OnDelete" => {
+                self.replicas().saturating_sub(spec.update_strategy.rolling_update.partition)
+            }
+            _ => return false,
+        };
+        status.observed_generation < self.metadata.generation || status.updated_replicas < outstanding
     }
 }
 

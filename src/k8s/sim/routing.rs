@@ -27,6 +27,10 @@ pub fn path_to_service(service: &Service, snapshot: &Snapshot) -> RequestPath {
 /// The path of requests to a URL, which is `None` if it is not known here. `own` is the target's Service, and
 /// `namespace` the one in which a short name is looked up.
 pub fn path_to_url(url: Option<&Url>, own: Option<&Service>, namespace: &str, snapshot: &Snapshot) -> RequestPath {
+    if let Some(own) = own.filter(|own| url.is_some_and(|url| is_one_pod(url, own, snapshot))) {
+        let confinement = Confinement { service: own.metadata.key(), by: RoutingSetting::PodAddress };
+        return RequestPath { entrance: Entrance::Own, confinements: vec![confinement] };
+    }
     let Some((service, address)) = url.and_then(|url| find(url, namespace, snapshot)) else {
         // Whatever lies between, it may well end at the Service, and keep the client's address or use one of its own.
         let sticky = own.filter(|service| is_sticky(service));
@@ -43,6 +47,16 @@ pub fn path_to_url(url: Option<&Url>, own: Option<&Service>, namespace: &str, sn
         _ => Entrance::Other(key),
     };
     RequestPath { entrance, confinements: confinements(service, address, snapshot) }
+}
+
+/// Whether a URL names one pod of a Service: by its address, or as `web-0.web.shop.svc` does.
+fn is_one_pod(url: &Url, service: &Service, snapshot: &Snapshot) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    let is_node_port = service.tcp_ports().any(|it| it.node_port.is_some() && it.node_port == url.port());
+    let mut pods = snapshot.pods.iter().filter(|pod| service.selects(pod));
+    // A pod on its node's network has the node's address.
+    !is_node_port
+        && pods.any(|pod| pod.status.pod_ip == host || host.split_once('.').is_some_and(|it| it.0 == pod.metadata.name))
 }
 
 /// The Service that has a URL's address. Several can share a load balancer, each with its own ports.

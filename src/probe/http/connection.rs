@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
-use http::{HeaderMap, Request};
+use http::{HeaderMap, Request, StatusCode};
 use http_body_util::Full;
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
@@ -39,7 +39,7 @@ pub struct Connection {
     has_ended: bool,
     /// How long the server says that it keeps an idle connection.
     idle_timeout: Option<Duration>,
-    /// How the last request lost its connection, if it got no head of an answer.
+    /// How the last request lost its connection, if it got no answer of its own.
     loss: Option<Loss>,
 }
 
@@ -48,6 +48,8 @@ enum Loss {
     Unsent,
     Closed,
     Reset,
+    /// By a 408, which some servers send as they close an idle connection.
+    Dismissed,
 }
 
 impl Connection {
@@ -77,6 +79,7 @@ impl Connection {
                 *loss = Some(if error.take_message().is_some() { Loss::Unsent } else { loss_of(error.error()) });
                 error.into_error()
             })?;
+            *loss = (response.status() == StatusCode::REQUEST_TIMEOUT).then_some(Loss::Dismissed);
             *idle_timeout = keep_alive_timeout(response.headers()).or(*idle_timeout);
             check.read(response).await
         });
@@ -88,11 +91,16 @@ impl Connection {
         .await
     }
 
+    pub fn is_lost(&self) -> bool {
+        self.loss.is_some()
+    }
+
     /// How it ended, if no byte of the last answer had come. A request that was written must be `idempotent`.
     pub fn into_hangup(self, idempotent: bool) -> Option<Hangup> {
         let parts = self.driver.into_parts();
         match self.loss? {
             Loss::Unsent => Some(Hangup::Unsent),
+            Loss::Dismissed => idempotent.then_some(Hangup::Dismissed),
             _ if !idempotent || !parts.read_buf.is_empty() => None,
             Loss::Closed => Some(Hangup::Closed(parts.io.into_inner())),
             Loss::Reset => Some(Hangup::Reset),

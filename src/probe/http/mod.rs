@@ -82,6 +82,10 @@ impl Protocol for Http {
         connection.poll_reusable(idle)
     }
 
+    fn is_lost(connection: &Connection) -> bool {
+        connection.is_lost()
+    }
+
     fn hangup(&self, connection: Connection) -> Option<Hangup> {
         connection.into_hangup(self.request.method.is_idempotent())
     }

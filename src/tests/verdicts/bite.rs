@@ -42,6 +42,21 @@ async fn a_step_that_does_nothing_never_passes() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_scale_tests_a_url_only_if_it_takes_pods_that_the_url_could_lead_to() {
+    let world =
+        World::with(Timers::default(), [manifests::cluster(), vec![manifests::deployment("other", 2)]].concat());
+    let playbook = |workload: &str, replicas: u32| {
+        format!(
+            "targets: [{{name: checkout, url: 'http://127.0.0.1:1/'}}],
+             steps: [scale: {{workload: deployment/{workload}, replicas: {replicas}}}]"
+        )
+    };
+    assert_eq!(world.foreseen(&playbook("checkout", 3)).await, [DoubtId::NoEffect]);
+    assert_doubts(&world.drill(&playbook("other", 0)).await, &[DoubtId::NotTouched]);
+    assert_passes(&world.drill(&playbook("checkout", 2)).await);
+}
+
+#[tokio::test(start_paused = true)]
 async fn evictions_that_are_accepted_and_take_no_pod_never_pass() {
     for step in ["evict: {pods: {of: checkout}, timeout: 3s}", "drain: {nodes: [n1], timeout: 3s}"] {
         let world = World::new();

@@ -1,5 +1,8 @@
 //! Every failure after the first change was judged, and the journal that says so is whole.
 
+use std::time::Duration;
+
+use serde_json::json;
 use tokio::time::sleep;
 
 use super::{assert_passes, assert_says};
@@ -32,6 +35,32 @@ async fn an_outage_during_a_cordon_or_a_wait_fails_the_run() {
         assert_says(&headline, action);
         assert_says(&headline, "unavailable for 2");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rollout_that_pauses_between_its_pods_is_measured_to_its_end() {
+    let world = World::new();
+    let replace_a_pod = || {
+        let pod = world.server.list("pods")[0]["metadata"]["name"].as_str().unwrap().to_owned();
+        world.server.delete("pods", &format!("default/{pod}"));
+    };
+    let set_outdated = |value| {
+        world.server.patch(
+            "deployments",
+            "default/checkout",
+            json!({"metadata": {"annotations": {"outdated-pod": value}}}),
+        );
+    };
+    let runner = world.start("steps: [exec: {command: [is-unset, x]}], objectives: {max_convergence: 5s}");
+    runner.fault_has_lasted(Duration::ZERO).await;
+    set_outdated(Some("yes"));
+    replace_a_pod();
+    sleep(seconds(10)).await;
+    replace_a_pod();
+    set_outdated(None);
+    let result = runner.result().await;
+    assert_eq!(result.verdict, Verdict::Fail);
+    assert!(result.targets[0].convergence[0].restored_s > Some(10.0));
 }
 
 #[tokio::test(start_paused = true)]

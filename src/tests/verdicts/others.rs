@@ -2,6 +2,7 @@
 
 use apiserver::{Timers, manifests};
 use serde_json::json;
+use tokio::time::sleep;
 
 use super::{assert_doubts, assert_passes, assert_says, outputs, world_of};
 use crate::model::{DoubtId, InterferenceKind, StopCause, Verdict};
@@ -23,6 +24,36 @@ async fn an_outside_uncordon_that_ends_a_stranding_is_assistance() {
     let [uncordon] = &result.interference[..] else { panic!("{:?}", result.interference) };
     assert_eq!((uncordon.kind, uncordon.object.as_str()), (InterferenceKind::Uncordon, "Node n1"));
     assert_says(&report::headline(&result), "someone else");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_taint_lifted_for_a_stranded_pod_is_a_doubt_and_a_new_node_is_none() {
+    let drill = async |is_new: bool| {
+        let world = world_of(manifests::one_on_each_node("checkout", 3));
+        let taints = json!({"spec": {"taints": [{"key": "reserved", "effect": "NoSchedule"}]}});
+        let add_node = || world.server.apply(manifests::patched(manifests::node("n4"), taints.clone()));
+        if !is_new {
+            add_node();
+        }
+        let runner = world.start("");
+        runner.fault_has_lasted(seconds(2)).await;
+        if is_new {
+            add_node();
+        }
+        sleep(seconds(1)).await;
+        world.server.patch("nodes", "n4", json!({"spec": {"taints": null}}));
+        runner.result().await
+    };
+    assert_doubts(&drill(false).await, &[DoubtId::Interference]);
+    assert_passes(&drill(true).await);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_kill_that_takes_another_node_down_stops_and_suspects_its_command() {
+    let steps = "steps: [kill: {nodes: [n1], command: [stop, n2], undo: [start, n2], hold: 60s}]";
+    let result = World::new().drill(steps).await;
+    assert_eq!(stop_cause(&result), Some(StopCause::NodesLost));
+    assert_says(&report::headline(&result), "n2 was lost while n1 stayed up, so check which node");
 }
 
 #[tokio::test(start_paused = true)]

@@ -56,6 +56,18 @@ async fn each_setting_that_confines_a_client_is_foreseen_and_named() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_address_or_the_name_of_one_pod_says_nothing_of_the_others() {
+    for field in ["/status/podIP", "/metadata/name"] {
+        let world = confined(json!({}), ["a", "a", "a"]);
+        let host = world.server.list("pods")[1].pointer(field).unwrap().as_str().unwrap().to_owned();
+        let domain = if field == "/metadata/name" { ".checkout.default.svc" } else { "" };
+        let playbook = format!("targets: [{{service: checkout, url: 'http://{host}{domain}:8080/'}}]");
+        assert_eq!(world.foreseen(&playbook).await, [DoubtId::ConfinedRouting]);
+        assert_doubts(&world.drill(&playbook).await, &[DoubtId::ConfinedRouting]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_setting_that_does_not_bear_on_the_requests_raises_no_doubt() {
     let mut internal = node_port("Cluster");
     internal["spec"]["internalTrafficPolicy"] = json!("Local");

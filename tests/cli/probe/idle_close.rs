@@ -39,6 +39,13 @@ fn serve_one(mut stream: &TcpStream, headers: &str, delay: Duration) -> io::Resu
     answer(&mut stream, 200, headers, "ok").map(drop)
 }
 
+fn serve_status(stream: &mut TcpStream, status: u16) -> io::Result<()> {
+    if stream.read(&mut [0; 4096])? > 0 {
+        answer(stream, status, "", "")?;
+    }
+    Ok(())
+}
+
 /// Copies one direction of a connection, and its end, each a fixed time later.
 fn relay(mut from: TcpStream, mut to: TcpStream, delay: Duration) {
     let (sender, receiver) = mpsc::channel();
@@ -70,6 +77,21 @@ fn a_close_that_crosses_the_request_is_resent_and_counted() {
         assert_healthy(&result);
         assert!(result.resent > 0, "{result:?}");
     }
+}
+
+#[test]
+fn a_408_is_an_idle_close_only_on_a_connection_that_was_idle() {
+    let port = listen(|mut stream| {
+        serve_one(&stream, "", Duration::from_millis(400))?;
+        serve_status(&mut stream, 408)
+    });
+    assert_healthy(&probe(&url(port), SLOW_POOL));
+
+    let port = listen(|mut stream| {
+        serve_status(&mut stream, 200)?;
+        serve_status(&mut stream, 408)
+    });
+    assert!(probe(&url(port), BUSY_POOL).errors["status"] > 0);
 }
 
 #[test]

@@ -8,6 +8,9 @@ use super::nodes::UNREACHABLE_TAINT;
 use super::{is_ready, is_terminating, terminate};
 use crate::store::{Key, Object, Store, items, number};
 
+/// While a Deployment has this annotation, its status says that a rollout has a pod left to replace.
+const OUTDATED_POD: &str = "outdated-pod";
+
 pub fn reconcile(store: &mut Store, toleration: Duration) {
     for deployment in store.all("deployments") {
         let spec = &deployment.value["spec"];
@@ -30,7 +33,13 @@ pub fn reconcile(store: &mut Store, toleration: Duration) {
             terminate(store, &surplus.key);
         }
 
-        let status = json!({"observedGeneration": deployment.value["metadata"]["generation"], "replicas": wanted});
+        let metadata = &deployment.value["metadata"];
+        let outdated = usize::from(!metadata["annotations"][OUTDATED_POD].is_null());
+        let status = json!({
+            "observedGeneration": metadata["generation"],
+            "replicas": wanted,
+            "updatedReplicas": wanted.saturating_sub(outdated),
+        });
         if deployment.value["status"] != status {
             store.edit(&deployment.key, |deployment| deployment["status"] = status);
         }

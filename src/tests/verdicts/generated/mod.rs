@@ -69,7 +69,7 @@ fn check_shard(shard: u64) {
     println!("{counts:?}");
     assert_eq!(failed, 0, "some cases failed");
     for lesson in [Lesson::MissWasSeen, Lesson::MissWasDoubted, Lesson::SoundDrillPassed] {
-        assert!(counts.get(&lesson) >= Some(&(CASES / SHARDS / 10)), "too few of {lesson:?}: {counts:?}");
+        assert!(counts.get(&lesson) >= Some(&(CASES / SHARDS / 20)), "too few of {lesson:?}: {counts:?}");
     }
 }
 

@@ -112,16 +112,12 @@ impl<'a> Drainer<'a> {
         loop {
             let mut pods = self.evictable(node).await?;
             let is_late = |pod: &Pod| waves > 0 && !asked.contains(&pod.metadata.uid);
-            // Evicting these would only bring more.
-            let returned: Vec<_> = pods.extract_if(.., |pod| is_late(pod) && pod.spec.tolerates(&cordon)).collect();
+            let is_reopened = pods.iter().any(is_late) && !self.is_cordoned(node).await?;
+            // Evicting these would only bring more, or would fight whoever has lifted the cordon.
+            let may_stay = |pod: &mut Pod| is_late(pod) && (is_reopened || pod.spec.tolerates(&cordon));
+            let returned: Vec<_> = pods.extract_if(.., may_stay).collect();
             if pods.is_empty() {
-                if !returned.is_empty() {
-                    self.stage.recorder.record(Record::PodsReturned);
-                    let pods = text::some_of(returned.iter().map(Pod::key), 3);
-                    self.stage
-                        .recorder
-                        .note(format!("Pods that tolerate the cordon came back to {node}, and were left: {pods}"));
-                }
+                self.note_returned(node, &returned, is_reopened);
                 return Ok(());
             }
             if waves == 0 || pods.iter().any(is_late) {
@@ -137,6 +133,28 @@ impl<'a> Drainer<'a> {
             asked.extend(pods.iter().map(|pod| pod.metadata.uid.clone()));
             try_join_all(pods.iter().map(|pod| self.evictor.remove(pod, present.clone()))).await?;
         }
+    }
+
+    async fn is_cordoned(&self, node: &str) -> Result<bool, StepError> {
+        loop {
+            match nodes::find(self.stage.cluster, node).await {
+                Err(error) if error.is_transient() => sleep(Duration::from_millis(250)).await,
+                found => return Ok(found?.is_some_and(|node| node.spec.unschedulable)),
+            }
+        }
+    }
+
+    fn note_returned(&self, node: &str, returned: &[Pod], is_reopened: bool) {
+        if returned.is_empty() {
+            return;
+        }
+        let pods = text::some_of(returned.iter().map(Pod::key), 3);
+        self.stage.recorder.record(Record::PodsReturned);
+        self.stage.recorder.note(if is_reopened {
+            format!("Someone lifted the cordon on {node}, so the pods that came to it were left: {pods}")
+        } else {
+            format!("Pods that tolerate the cordon came back to {node}, and were left: {pods}")
+        });
     }
 
     async fn evictable(&self, node: &str) -> Result<Vec<Pod>, StepError> {

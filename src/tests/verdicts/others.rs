@@ -7,7 +7,7 @@ use tokio::time::sleep;
 use super::{assert_doubts, assert_passes, assert_says, outputs, world_of};
 use crate::model::{DoubtId, InterferenceKind, StopCause, Verdict};
 use crate::report;
-use crate::tests::harness::{World, seconds, stop_cause};
+use crate::tests::harness::{World, is_eviction, seconds, stop_cause};
 
 fn slow_to_start() -> Timers {
     Timers { start_up: seconds(6), ..Timers::default() }
@@ -24,6 +24,18 @@ async fn an_outside_uncordon_that_ends_a_stranding_is_assistance() {
     let [uncordon] = &result.interference[..] else { panic!("{:?}", result.interference) };
     assert_eq!((uncordon.kind, uncordon.object.as_str()), (InterferenceKind::Uncordon, "Node n1"));
     assert_says(&report::headline(&result), "someone else");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_drain_does_not_fight_whoever_lifts_its_cordon() {
+    let timers = Timers { termination: seconds(3), ..Timers::default() };
+    let world = World::with(timers, manifests::cluster_with(manifests::one_on_each_node("checkout", 3)));
+    let runner = world.start("");
+    runner.fault_has_lasted(seconds(1)).await;
+    world.set_cordon("n1", false);
+    let result = runner.result().await;
+    assert_eq!((world.server.calls(is_eviction).len(), stop_cause(&result)), (1, None));
+    assert_eq!((result.verdict, result.targets[0].convergence[0].assisted), (Verdict::Fail, true));
 }
 
 #[tokio::test(start_paused = true)]

@@ -308,3 +308,10 @@ fn a_url_from_a_variable_is_compared_by_its_digest_and_otherwise_said_to_be_unkn
     assert_eq!(judged(Some(("another key", "b"))), (Better, true));
     assert_eq!(judged(None), (Better, true));
 }
+
+#[test]
+fn a_gap_that_others_may_have_caused_is_not_compared() {
+    let interfered = edited(outage(), |run| run.targets[0].gaps[0].interference = vec![0]);
+    let verdict = |before| compare(before, &with_gap(outage(), 2.0, 400), &["timers".into()]).verdict;
+    assert_eq!([verdict(&outage()), verdict(&interfered)], [Better, NotComparable]);
+}

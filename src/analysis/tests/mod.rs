@@ -22,6 +22,8 @@ struct Script {
     /// From, to and outcome; all other requests succeed.
     troubles: Vec<(f64, f64, Outcome)>,
     lateness: Duration,
+    /// The pods that the answers name, in turn.
+    backends: &'static [&'static str],
 }
 
 impl Script {
@@ -65,7 +67,8 @@ impl Script {
             steps: Vec::new(),
         };
         let changed = [("a", "n1"), ("b", "n2"), ("c", "n3")].map(|(pod, node)| endpoint(pod, node, true)).to_vec();
-        let script = Self { header, entries: Vec::new(), troubles: Vec::new(), lateness: Duration::ZERO };
+        let script =
+            Self { header, entries: Vec::new(), troubles: Vec::new(), lateness: Duration::ZERO, backends: &[] };
         script.at(0.0, Record::Endpoints { target: 0, changed, removed: Vec::new() })
     }
 
@@ -152,8 +155,10 @@ impl Script {
         let slot = |seconds: f64| (seconds * PACE.rate).round() as u64;
         let outcome =
             |n| self.troubles.iter().find(|it| (slot(it.0)..slot(it.1)).contains(&n)).map_or(Outcome::Ok, |it| it.2);
-        let samples =
-            (0..slot(end)).map(|n| Sample { lateness: self.lateness, ..Sample::new(n..n + 1, outcome(n)) }).collect();
+        let mut backends = self.backends.iter().cycle().map(|&name| name.into());
+        let sample =
+            |n| Sample { lateness: self.lateness, backend: backends.next(), ..Sample::new(n..n + 1, outcome(n)) };
+        let samples = (0..slot(end)).map(sample).collect();
         self = self.at(end, Record::Requests(Batch::new(0, &PACE, samples)));
         self.entries.sort_by_key(|entry| entry.t);
         (self.header, self.entries)

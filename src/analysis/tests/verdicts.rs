@@ -200,3 +200,16 @@ fn a_report_says_how_to_go_on_from_a_change_of_an_unknown_kind() {
     let summary = crate::report::terminal(&result);
     assert!(summary.contains("only a later gameday can") && summary.contains("gameday restore"), "{summary}");
 }
+
+#[test]
+fn answers_vouch_for_a_small_pool_only_if_they_name_a_pod_that_the_fault_takes() {
+    let judged = |backends| {
+        let mut script = Script { backends, ..Script::recovered() };
+        script.header.targets[0].probe.sampling = Some(Sampling::Connections(2));
+        let result = script.end(20.0);
+        (result.verdict, result.doubt_details.iter().map(|doubt| doubt.id).collect::<Vec<_>>())
+    };
+    assert_eq!(judged(&["a", "b"]), (Verdict::Pass, vec![]));
+    assert_eq!(judged(&["b", "c"]), (Verdict::Inconclusive, vec![DoubtId::ConfinedRouting, DoubtId::PoolTooSmall]));
+    assert_eq!(judged(&["a-proxy"]), (Verdict::Inconclusive, vec![DoubtId::PoolTooSmall]));
+}

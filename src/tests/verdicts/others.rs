@@ -159,3 +159,32 @@ async fn the_runs_own_changes_are_no_interference() {
     assert_passes(&result);
     assert!(result.interference.is_empty(), "{:?}", result.interference);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_rollout_of_the_target_during_its_recovery_is_a_doubt() {
+    let world = World::with(slow_to_start(), manifests::cluster());
+    let runner = world.start("");
+    runner.fault_has_lasted(seconds(1)).await;
+    let template = json!({"spec": {"template": {"metadata": {"annotations": {"restarted": "now"}}}}});
+    world.server.patch_as("argocd", "deployments", "default/checkout", template);
+    let result = runner.result().await;
+    assert_doubts(&result, &[DoubtId::Interference]);
+    assert_says(&result.doubts[0], "Deployment default/checkout was rolled out by argocd");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_autoscalers_removal_of_a_node_is_no_loss_unless_it_takes_an_endpoint() {
+    let remove = async |node: &str| {
+        let world = World::new();
+        world.server.apply(manifests::control_plane("n4"));
+        let runner = world.start("steps: [drain: {nodes: [n1]}, wait: 8s]");
+        runner.fault_has_lasted(seconds(4)).await;
+        let taint = json!({"key": "ToBeDeletedByClusterAutoscaler", "effect": "NoSchedule"});
+        world.server.patch("nodes", node, json!({"spec": {"taints": [taint]}}));
+        sleep(seconds(1)).await;
+        world.server.delete("nodes", node);
+        runner.result().await
+    };
+    assert_passes(&remove("n4").await);
+    assert_eq!(stop_cause(&remove("n2").await), Some(StopCause::NodesLost));
+}

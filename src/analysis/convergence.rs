@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::between;
 use super::breakdown::{self, RecoveryPhases};
 use super::fault_on_target::FaultOnTarget;
-use super::log::endpoints::{Flip, Level, WATCH_LAG};
+use super::log::endpoints::{Flip, Level};
 use super::log::outside::OutsideChange;
 use super::log::{EndpointsBefore, first_from};
 use super::obstacles::{self, Obstacle};
@@ -102,8 +102,7 @@ pub fn outside_uncordon(on: FaultOnTarget<'_>, restored: Time) -> Option<&Outsid
 pub fn ends_stranding(on: FaultOnTarget, opening: &OutsideChange, restored: Time) -> bool {
     let arrivals = on.arrivals_on(std::slice::from_ref(&opening.name), restored);
     let mut pods = arrivals.iter().filter_map(|flip| on.log.cluster.pods.get(&flip.id));
-    // The two watches can hear of the node and of the pod's scheduling in either order.
-    pods.any(|pod| pod.is_stranded_at(opening.at) || pod.is_stranded_at(opening.at - WATCH_LAG))
+    pods.any(|pod| pod.is_stranded_at_change(opening.at))
 }
 
 /// Whether a fall in the replicas completed a recovery, where no endpoint did.

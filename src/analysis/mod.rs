@@ -1,7 +1,8 @@
 //! Turns a journal into figures and a verdict. It makes no network call, reads no clock and writes no sentence.
 //!
 //! [`log`] folds the entries. Every other module is a query over that log: `live` for a run in progress, and
-//! `conclusion`, with those that it calls, for the whole. `verdict` is a function of what `evidence` finds. `compare` and `history` work on results.
+//! `conclusion`, with those that it calls, for the whole. `verdict` is a function of what `evidence` finds.
+//! `compare` and `history` work on results.
 
 pub mod backends;
 pub mod breakdown;

@@ -11,11 +11,12 @@ use super::common::node_guards::no_guard;
 use super::common::planning::Aftermath;
 use super::{Fault, Injection, PlannedStep, Planning, Stage, StepError};
 use crate::journal::{FaultStart, Record};
-use crate::k8s::client::nodes;
-use crate::k8s::objects::{CORDON_TAINT, Pod, Snapshot, Taint};
+use crate::k8s::client::{nodes, retry};
+use crate::k8s::objects::{Pod, Snapshot};
 use crate::k8s::permissions::{Needs, Subject};
 use crate::k8s::sim::eviction::{DrainOptions, Treatment, filter};
 use crate::k8s::sim::forecast::Loss;
+use crate::k8s::sim::scheduler::tolerates_cordon;
 use crate::model::{Manner, Parameter, Parameters, StepKind};
 use crate::playbook::{Drain, Playbook, Selection};
 use crate::text;
@@ -106,7 +107,6 @@ impl<'a> Drainer<'a> {
     /// Evicts until a fresh listing of the node shows nothing left to evict.
     async fn empty(&self, node: &str) -> Result<(), StepError> {
         let present = self.evictor.watch::<Pod>(nodes::pods_on(node));
-        let cordon = Taint { key: CORDON_TAINT.into(), effect: "NoSchedule".into(), ..Taint::default() };
         let mut asked = BTreeSet::new();
         let mut waves = 0;
         loop {
@@ -114,7 +114,7 @@ impl<'a> Drainer<'a> {
             let is_late = |pod: &Pod| waves > 0 && !asked.contains(&pod.metadata.uid);
             let is_reopened = pods.iter().any(is_late) && !self.is_cordoned(node).await?;
             // Evicting these would only bring more, or would fight whoever has lifted the cordon.
-            let may_stay = |pod: &mut Pod| is_late(pod) && (is_reopened || pod.spec.tolerates(&cordon));
+            let may_stay = |pod: &mut Pod| is_late(pod) && (is_reopened || tolerates_cordon(&pod.spec));
             let returned: Vec<_> = pods.extract_if(.., may_stay).collect();
             if pods.is_empty() {
                 self.note_returned(node, &returned, is_reopened);
@@ -136,12 +136,9 @@ impl<'a> Drainer<'a> {
     }
 
     async fn is_cordoned(&self, node: &str) -> Result<bool, StepError> {
-        loop {
-            match nodes::find(self.stage.cluster, node).await {
-                Err(error) if error.is_transient() => sleep(Duration::from_millis(250)).await,
-                found => return Ok(found?.is_some_and(|node| node.spec.unschedulable)),
-            }
-        }
+        // The drain's own timeout ends the wait.
+        let found = retry(Duration::MAX, || nodes::find(self.stage.cluster, node)).await?;
+        Ok(found.is_some_and(|node| node.spec.unschedulable))
     }
 
     fn note_returned(&self, node: &str, returned: &[Pod], is_reopened: bool) {

@@ -105,7 +105,7 @@ pub enum Record {
         uid: String,
         budget: String,
     },
-    /// A drain found new pods on its node that tolerate the cordon, and left them.
+    /// A drain found new pods on its node and left them, since they tolerate the cordon or someone has lifted it.
     PodsReturned,
     Command(CommandRun),
     /// The command of change `id`, or its undo, has got this far.

@@ -17,7 +17,7 @@ const SPARE_IDLE: Duration = Duration::from_secs(1);
 
 /// The kept-alive connections of one target.
 pub struct Pool<P: Protocol> {
-    idle: Mutex<Idle<Kept<P::Connection>>>,
+    idle: Mutex<Idle<P::Connection>>,
     /// The shortest time after which the server was seen to have closed an idle connection.
     idle_timeout: Mutex<Option<Duration>>,
     /// The requests that were sent again, and have not been reported.
@@ -35,16 +35,16 @@ struct Kept<C> {
 /// The connections that carry no request. Both lists have the longest idle first.
 struct Idle<C> {
     /// The fixed set; `None` where the connection is yet to be opened.
-    lanes: VecDeque<Option<C>>,
+    lanes: VecDeque<Option<Kept<C>>>,
     /// Opened when every lane was busy, since waiting for one would close the loop.
-    spares: VecDeque<(C, Instant)>,
+    spares: VecDeque<Kept<C>>,
 }
 
 /// A lane or a spare in use. It goes back when dropped, as it is at a request's deadline.
 struct Loan<'a, C> {
     idle: &'a Mutex<Idle<C>>,
     is_lane: bool,
-    connection: Option<C>,
+    connection: Option<Kept<C>>,
 }
 
 impl<C> Drop for Loan<'_, C> {
@@ -53,7 +53,7 @@ impl<C> Drop for Loan<'_, C> {
         if self.is_lane {
             idle.lanes.push_back(self.connection.take());
         } else {
-            idle.spares.extend(self.connection.take().map(|spare| (spare, Instant::now())));
+            idle.spares.extend(self.connection.take());
         }
     }
 }
@@ -118,12 +118,12 @@ impl<P: Protocol> Pool<P> {
         was_unread
     }
 
-    fn lend(&self) -> Loan<'_, Kept<P::Connection>> {
+    fn lend(&self) -> Loan<'_, P::Connection> {
         let mut idle = self.idle.lock();
-        while idle.spares.pop_front_if(|(_, since)| since.elapsed() > SPARE_IDLE).is_some() {}
+        while idle.spares.pop_front_if(|spare| spare.idle_since.elapsed() > SPARE_IDLE).is_some() {}
         match idle.lanes.pop_front() {
             Some(connection) => Loan { idle: &self.idle, is_lane: true, connection },
-            None => Loan { idle: &self.idle, is_lane: false, connection: idle.spares.pop_back().map(|it| it.0) },
+            None => Loan { idle: &self.idle, is_lane: false, connection: idle.spares.pop_back() },
         }
     }
 }

@@ -1,11 +1,10 @@
 //! The words for each doubt, and its way out. A plan that foresees one says the same as a run that has it.
 
-use super::interference::{by, happening};
-use super::words::{blind_cause, span};
+use super::interference::happening;
+use super::words::{blind_cause, capitalised, span};
 use crate::analysis::doubts::{Damage, DoubtKind};
 use crate::analysis::result::DoubtDetail;
 use crate::model::{Confinement, DoubtId, Manner, RoutingSetting};
-use crate::report::words::capitalised;
 use crate::text;
 
 /// A doubt in words. `place` opens its message, as `checkout, step 1` does.
@@ -115,13 +114,11 @@ fn words(kind: &DoubtKind) -> (String, String) {
             "the API server's proxy bypasses kube-proxy, and so can prove an outage but not its absence",
             "give the target a `url`, or run with --in-cluster",
         ),
-        DoubtKind::Interference(change) => both(
-            &format!("{}{}, which may have decided the outcome", happening(change), by(change.by.as_deref())),
-            OTHERS,
-        ),
+        DoubtKind::Interference(change) => {
+            both(&format!("{}, which may have decided the outcome", happening(change)), OTHERS)
+        }
         DoubtKind::ScaledIn { change, replaced } => {
-            let scale = change.as_ref().map(|it| happening(it) + &by(it.by.as_deref()));
-            let scale = scale.unwrap_or("its workload was scaled in".to_owned());
+            let scale = change.as_deref().map_or("its workload was scaled in".to_owned(), happening);
             let rest =
                 if *replaced { "before its last replacement was Ready" } else { "and no replacement became Ready" };
             both(&format!("{scale}, {rest}"), "repeat it with the replicas held, as by an autoscaler's `minReplicas`")

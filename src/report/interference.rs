@@ -4,23 +4,23 @@ use crate::analysis::log::outside::OutsideChange;
 use crate::analysis::result::Interference;
 use crate::model::{InterferenceKind, Rescale};
 
-/// `Deployment shop/web was scaled in from 3 to 2`.
+/// `Deployment shop/web was scaled in from 3 to 2 by kubectl`.
 pub fn happening(change: &OutsideChange) -> String {
-    format!("{} {}", object(change), what_happened(change.kind, change.replicas))
+    clause(&object(change), change.kind, change.replicas, change.by.as_deref())
 }
 
-/// As `happening`, with who did it.
+/// As `happening`, of a change in a result.
 pub fn told(change: &Interference) -> String {
-    format!("{} {}{}", change.object, what_happened(change.kind, change.replicas), by(change.by.as_deref()))
+    clause(&change.object, change.kind, change.replicas, change.by.as_deref())
 }
 
 pub fn object(change: &OutsideChange) -> String {
     format!("{} {}", change.object_kind, change.name)
 }
 
-/// ` by kubectl`, where that is known.
-pub fn by(client: Option<&str>) -> String {
-    client.map(|client| format!(" by {client}")).unwrap_or_default()
+fn clause(object: &str, kind: InterferenceKind, replicas: Option<Rescale>, client: Option<&str>) -> String {
+    let by = client.map(|client| format!(" by {client}")).unwrap_or_default();
+    format!("{object} {}{by}", what_happened(kind, replicas))
 }
 
 pub fn what_happened(kind: InterferenceKind, replicas: Option<Rescale>) -> String {

@@ -81,8 +81,7 @@ fn could_decide(on: FaultOnTarget, recovery: &EndpointRecovery, change: &Outside
 
 /// Whether the recovery was waiting for more than a pod's start: a replacement was stranded, or was yet to be made.
 fn is_stuck(on: FaultOnTarget, at: Time) -> bool {
-    // The two watches can hear of a scale and of its effect on the pods in either order.
-    let is_stranded = on.target_pods().any(|pod| pod.is_stranded_at(at) || pod.is_stranded_at(at - WATCH_LAG));
+    let is_stranded = on.target_pods().any(|pod| pod.is_stranded_at_change(at));
     let awaits_eviction = matches!(on.manner(), Manner::Abrupt | Manner::Collected)
         && on.hit_pods().any(|pod| pod.left().is_none_or(|left| left > at - WATCH_LAG));
     is_stranded || awaits_eviction

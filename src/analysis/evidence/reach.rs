@@ -41,8 +41,9 @@ pub fn of(measured: Measured) -> Found<Reach> {
         return Err(vec![DoubtKind::ViaApiProxy]);
     }
     let answered = pods_answered(on);
+    let death = death(measured);
     let mut doubts = Vec::new();
-    match (served_by_nothing(measured), &info.path.entrance) {
+    match (served_by_nothing(on, death), &info.path.entrance) {
         (Some(doubt), _) => doubts.push(doubt),
         (None, Entrance::Other(service)) if on.before().is_some() && answered != Some(true) => {
             doubts.push(DoubtKind::OtherService { service: service.clone() });
@@ -65,7 +66,7 @@ pub fn of(measured: Measured) -> Found<Reach> {
     }
     let too_slow = sampling::slots_too_far_apart(info.pace.rate, &info.objectives);
     if window.figures.sent > 0 {
-        doubts.extend(too_slow.or_else(|| unsampled_outage(measured)).or_else(|| unsampled_death(measured)));
+        doubts.extend(too_slow.or_else(|| unsampled_outage(measured)).or_else(|| unsampled_death(measured, death?)));
     }
     unless(doubts)?;
     Ok(match (answered, &info.path.entrance, pool) {
@@ -135,8 +136,7 @@ fn pooled_share(on: FaultOnTarget) -> f64 {
 }
 
 /// The doubt about requests that succeeded while nothing behind the Service could have served them.
-fn served_by_nothing(measured: Measured) -> Option<DoubtKind> {
-    let Measured { on, .. } = measured;
+fn served_by_nothing(on: FaultOnTarget, death: Option<Death>) -> Option<DoubtKind> {
     let traffic = &on.target.traffic;
     let unserved = on.target.endpoints.unserved_in(on.fault.at, on.span_end()).find(|&(since, until)| {
         // Routing that lags can still reach a pod, but not one that has stopped.
@@ -144,7 +144,7 @@ fn served_by_nothing(measured: Measured) -> Option<DoubtKind> {
         let stopped = old_pods.map(|pod| pod.ended.unwrap_or(Time::MAX)).max().unwrap_or(Time::MAX);
         traffic.tally(stopped.clamp(since, since + ROUTING_LAG), until - WATCH_LAG).ok > 0
     });
-    let all_dead = death(measured).filter(|death| death.share >= 1.0).map(|death| (death.since, death.until));
+    let all_dead = death.filter(|death| death.share >= 1.0).map(|death| (death.since, death.until));
     let unnoticed = all_dead.filter(|&(since, until)| {
         let tally = traffic.tally(since, until);
         tally.ok > 0 && tally.failed == 0
@@ -168,9 +168,8 @@ fn unsampled_outage(measured: Measured) -> Option<DoubtKind> {
 }
 
 /// The doubt about dead pods that too few requests came to for their gap to be seen whole.
-fn unsampled_death(measured: Measured) -> Option<DoubtKind> {
+fn unsampled_death(measured: Measured, Death { since, until, share }: Death) -> Option<DoubtKind> {
     let Measured { on, .. } = measured;
-    let Death { since, until, share } = death(measured)?;
     let (traffic, seconds) = (&on.target.traffic, between(since, until));
     let tally = traffic.tally(since, until);
     // A kept-alive connection leaves a dead pod at its first timeout, so one request on each shows all its harm.
@@ -198,6 +197,7 @@ fn would_miss(Measured { on, window, .. }: Measured, gap_s: f64, more_failures: 
 }
 
 /// The time in which a dead node's pods were still listed as ready, and their share of the endpoints.
+#[derive(Clone, Copy)]
 struct Death {
     since: Time,
     until: Time,

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::endpoints::WATCH_LAG;
 use super::timeline::{Happening, NodeChange, PodStage, Timeline};
 use crate::journal::{ClusterEvent, NodeState, PodState};
 use crate::model::Time;
@@ -178,6 +179,11 @@ impl PodLog {
     /// Whether it had been turned away by the scheduler at this moment, and still had no node.
     pub fn is_stranded_at(&self, at: Time) -> bool {
         self.unschedulable.is_some_and(|since| since <= at) && self.scheduled.or(self.left()).is_none_or(|end| end > at)
+    }
+
+    /// The same, at a change that another watch reported. The two can hear of it and of its effect in either order.
+    pub fn is_stranded_at_change(&self, at: Time) -> bool {
+        self.is_stranded_at(at) || self.is_stranded_at(at - WATCH_LAG)
     }
 
     /// When it was told to go, or vanished without being told.

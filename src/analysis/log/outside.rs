@@ -154,9 +154,11 @@ impl OutsideLog {
             self.note_node(at, kind, name, now.cordoned_by.clone(), known);
         }
         // A new node is labelled, and rid of its start-up taints, as a matter of course.
-        let is_new = self.downed.contains_key(name)
-            || self.changes.iter().any(|change| change.kind == Kind::NodeAdded && change.name == *name);
-        if was.scheduling_digest != now.scheduling_digest && !is_new {
+        let is_new = || {
+            self.downed.contains_key(name)
+                || self.changes.iter().any(|change| change.kind == Kind::NodeAdded && change.name == *name)
+        };
+        if was.scheduling_digest != now.scheduling_digest && !is_new() {
             self.note_node(at, Kind::NodeChanged, name, None, known);
         }
         if now.ready && !now.cordoned {

@@ -85,7 +85,7 @@ fn phrase(at: Time, happening: &Happening) -> Phrase {
         Happening::PodHeldUp { pod, trouble } => about(pod, format!("Pod held up ({})", text::clipped(trouble, 160))),
         Happening::PodGone { pod } => about(pod, pod_stage(PodStage::Stopped).into()),
         Happening::Node { node, change } => plain(format!("Node {node} {}", node_change(*change))),
-        Happening::Outside(change) => plain(interference::happening(change) + &interference::by(change.by.as_deref())),
+        Happening::Outside(change) => plain(interference::happening(change)),
         Happening::RoundBegan { round, rounds } => plain(format!("Round {round} of {rounds} began")),
         Happening::StepBegan { number, kind, nodes, subject } => {
             plain(format!("Step {number} began: {}", step_name(*kind, nodes, subject)))

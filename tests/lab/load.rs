@@ -35,8 +35,10 @@ fn a_break_in_the_runners_own_network_is_unmeasured_and_the_pods_that_served_are
     drill.finish().expect(4);
     let target = &lab.result("out")["targets"][0];
     assert_eq!(target["failed"], 0, "{target}");
-    let excused = target["blind"].as_array().unwrap().iter().find(|blind| blind["cause"] == "the control URL was down");
-    assert!(excused.is_some_and(|blind| blind["duration_s"].as_f64().unwrap() > 2.5), "{target}");
+    // A request that is in flight when the network returns can still be answered, which splits the stretch.
+    let blind = target["blind"].as_array().unwrap().iter();
+    let excused = blind.filter(|blind| blind["cause"] == "the control URL was down");
+    assert!(excused.map(|blind| blind["duration_s"].as_f64().unwrap()).sum::<f64>() > 2.5, "{target}");
 
     let served = target["backends"]["served"].as_object().unwrap();
     assert!(served.keys().eq(pods.iter().map(|pod| pod["metadata"]["name"].as_str().unwrap())), "{target}");

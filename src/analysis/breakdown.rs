@@ -1,10 +1,17 @@
 //! Where the time went: a fault's recovery cut into phases, along the path of its last replacement.
 
+use std::time::Duration;
+
 use super::between;
 use super::convergence::EndpointRecovery;
 use super::fault_on_target::FaultOnTarget;
 use super::log::cluster::{NodeLog, PodLog};
+use super::log::endpoints::WATCH_LAG;
+use super::obstacles::{self, Obstacle, Wait};
 use crate::model::{Manner, Time};
+
+/// What the cluster said is quoted for a phase of this length or more.
+const LONG_PHASE: Duration = Duration::from_secs(5);
 
 /// One recovery, cut into phases.
 #[derive(Debug, Clone)]
@@ -24,6 +31,8 @@ pub struct TimedPhase {
     pub seconds: f64,
     /// False if it was still going on when the wait ended.
     pub finished: bool,
+    /// What the cluster said about it at the time, if it was long or unfinished.
+    pub said: Vec<Obstacle>,
 }
 
 /// What the cluster is doing in one part of a recovery.
@@ -43,11 +52,14 @@ pub enum PhaseKind {
     /// Someone else lowered the replicas before a replacement was Ready.
     ScaledIn,
     Termination,
+    /// A pod on a dead node cannot be seen to stop, and its replacement needs its name.
+    HeldByDeadNode,
     PodCreation,
     Scheduling,
     ImagePull,
     ContainerStart,
     StartUp,
+    ReadinessGate,
     Routing,
 }
 
@@ -75,6 +87,8 @@ pub struct NodeDeath {
     pub last_heartbeat_s: Option<f64>,
     /// That of the target's pods on it, if any was seen.
     pub toleration: Option<Toleration>,
+    /// Their replacements need their names, so no toleration brings those sooner.
+    pub has_named_pods: bool,
 }
 
 /// How long a pod stays on an unreachable node.
@@ -116,7 +130,7 @@ pub(super) fn of(on: FaultOnTarget, recovery: &EndpointRecovery) -> Option<Recov
         ends.push((PhaseKind::Routing, recovery.restored));
     }
     Some(RecoveryPhases {
-        phases: lay_out(ends, on.fault.at, recovery.until),
+        phases: evidence.lay_out(ends),
         milestones: evidence.milestones(),
         death: (on.manner() == Manner::Abrupt).then(|| evidence.death()),
     })
@@ -171,10 +185,11 @@ impl Evidence<'_> {
         // A StatefulSet's pod must be gone before its namesake is made. Others stop beside their replacement.
         let awaited = self.old.iter().find(|old| match new {
             Some(new) => old.state.name == new.state.name,
-            None => old.ended.is_none_or(|at| at > recovery.until),
+            None => old.ended.is_none_or(|at| at > recovery.until) && !is_a_deployments(old),
         });
         if let Some(old) = awaited {
-            ends.push((PhaseKind::Termination, old.ended));
+            let is_dead = self.on.manner() == Manner::Abrupt && self.on.has_named_pods();
+            ends.push((if is_dead { PhaseKind::HeldByDeadNode } else { PhaseKind::Termination }, old.ended));
         }
         ends.push((PhaseKind::PodCreation, new.map(|pod| pod.created)));
         ends.push((PhaseKind::Scheduling, new.and_then(|pod| pod.scheduled)));
@@ -185,8 +200,49 @@ impl Evidence<'_> {
         let ready = self.within(new.and_then(|pod| pod.ready)).or(recovery.restored);
         let running = self.within(new.and_then(|pod| pod.running)).or(ready);
         ends.push((PhaseKind::ContainerStart, running.map(|at| at.min(ready.unwrap_or(at)))));
-        ends.push((PhaseKind::StartUp, ready));
+        // A gate can hold a pod for a moment, as for the load balancer to take it, and is then a phase as any other.
+        let gated = self.within(new.and_then(|pod| pod.gated));
+        ends.push((PhaseKind::StartUp, gated.or(ready)));
+        ends.extend(gated.map(|_| (PhaseKind::ReadinessGate, ready)));
         ends
+    }
+
+    /// Lays the phases end to end. The first that did not end runs to the recovery's end, and is the last.
+    fn lay_out(&self, ends: Vec<PhaseEnd>) -> Vec<TimedPhase> {
+        let (mut from, until) = (self.on.fault.at, self.recovery.until);
+        let recovered = ends.last().is_some_and(|(_, end)| end.is_some());
+        let mut phases = Vec::new();
+        for (kind, end) in ends {
+            let (to, finished) = match end.filter(|&end| end <= until) {
+                Some(end) => (end.max(from), true),
+                None if recovered => continue,
+                None => (until, false),
+            };
+            let said = if !finished || to - from >= LONG_PHASE { self.said(&kind, from, to) } else { Vec::new() };
+            phases.push(TimedPhase { kind, seconds: between(from, to), finished, said });
+            from = to;
+            if !finished {
+                break;
+            }
+        }
+        phases
+    }
+
+    fn said(&self, phase: &PhaseKind, from: Time, to: Time) -> Vec<Obstacle> {
+        let wait = match phase {
+            PhaseKind::PodCreation => Wait::Creation,
+            PhaseKind::Scheduling => Wait::Scheduling,
+            PhaseKind::ImagePull | PhaseKind::ContainerStart => Wait::Start,
+            PhaseKind::StartUp => Wait::Readiness,
+            PhaseKind::ReadinessGate => Wait::Gate,
+            PhaseKind::Routing => Wait::Routing,
+            PhaseKind::Termination => Wait::Termination,
+            _ => return Vec::new(),
+        };
+        let pods = if wait == Wait::Termination { self.old.clone() } else { Vec::from_iter(self.new) };
+        let of_pods = pods.into_iter().flat_map(|pod| obstacles::about_pod(pod, wait, from - WATCH_LAG..=to));
+        let of_owners = obstacles::about_owners(&obstacles::own_warnings(self.on), &[wait], from - WATCH_LAG..=to);
+        of_pods.chain(of_owners).collect()
     }
 
     fn milestones(&self) -> Vec<(MilestoneKind, f64)> {
@@ -217,6 +273,7 @@ impl Evidence<'_> {
         NodeDeath {
             detected_s: self.not_ready().map(|at| between(self.on.fault.at, at)),
             last_heartbeat_s: self.last_heartbeat_s(),
+            has_named_pods: self.on.has_named_pods(),
             toleration: self
                 .old
                 .first()
@@ -265,25 +322,8 @@ fn last_replacement<'a>(on: FaultOnTarget<'a>, recovery: &EndpointRecovery) -> O
     }
 }
 
-/// Lays the phases end to end. The first that did not end runs to `until`, and is the last.
-fn lay_out(ends: Vec<PhaseEnd>, start: Time, until: Time) -> Vec<TimedPhase> {
-    let mut phases = Vec::new();
-    let mut from = start;
-    let recovered = ends.last().is_some_and(|(_, end)| end.is_some());
-    for (kind, end) in ends {
-        match end.filter(|&end| end <= until) {
-            Some(end) => {
-                phases.push(TimedPhase { kind, seconds: between(from, end), finished: true });
-                from = end.max(from);
-            }
-            None if recovered => {}
-            None => {
-                phases.push(TimedPhase { kind, seconds: between(from, until), finished: false });
-                break;
-            }
-        }
-    }
-    phases
+fn is_a_deployments(pod: &PodLog) -> bool {
+    pod.state.workload.as_ref().is_some_and(|workload| workload.starts_with("Deployment "))
 }
 
 /// When the last of several things happened, if they all did.

@@ -3,26 +3,31 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::breakdown::RecoveryPhases;
-use super::causes::{self, Cause};
+use super::causes::connections::{self, StaleRouting};
+use super::causes::{Inquiry, Suspect};
 use super::convergence::{self, EndpointRecovery};
-use super::doubts::Doubt;
+use super::doubts::{Doubt, DoubtKind};
 use super::evidence::{self, Measured};
 use super::fault_on_target::FaultOnTarget;
+use super::impact::implicated::{self, Implicated};
+use super::impact::objective::{self, BystanderRuling};
+use super::impact::{self, ImpactRow};
 use super::log::outside::OutsideChange;
 use super::log::timeline::Timeline;
 use super::log::{FaultId, FaultLog, LoggedChange, RunLog, TargetLog};
 use super::objectives::{self, Ruling};
 use super::obstacles::Obstacle;
+use super::refuted::{self, Refuted};
 use super::result::{
-    Backends, BudgetWait, Convergence, EndpointsByNode, FaultResult, RoundResult, StepResult, WindowResult,
+    Backends, BudgetWait, Convergence, EndpointsByNode, FaultResult, Gap, RoundResult, StepResult, WindowResult,
 };
 use super::traffic::TrafficSummary;
 use super::untested::{self, Untested};
 use super::verdict::{Grounds, Trial, verdict};
 use super::window::{self, FaultWindow};
 use super::{backends, between, cordons};
-use crate::journal::{CommandRun, Header, NodeState};
-use crate::model::{DoubtId, Finding, StepOutcome, Stop, Time, Verdict};
+use crate::journal::{CommandRun, Header, NodeState, WorkloadConfig};
+use crate::model::{DoubtId, Finding, Link, StepOutcome, Stop, Time, Verdict};
 
 /// All that the analysis makes of a run, as types. `report::result` puts it into words.
 #[derive(Debug)]
@@ -43,8 +48,16 @@ pub struct Conclusion {
     pub targets: Vec<TargetConclusion>,
     /// In the order of the faults.
     pub rulings: Vec<Ruling>,
+    pub bystander_rulings: Vec<BystanderRuling>,
     pub rounds: Vec<RoundResult>,
+    pub impact: Vec<ImpactRow>,
+    pub implicated: Vec<Implicated>,
+    /// The configuration of every followed workload that could be read.
+    pub workloads: Vec<WorkloadConfig>,
+    /// Some of the faults' time passed with the other workloads' pods out of sight.
+    pub were_workloads_unseen: bool,
     pub audit_findings: Vec<Finding>,
+    pub refuted: Refuted,
     pub not_checked: Vec<String>,
     /// In the order in which they were made.
     pub changes: Vec<LoggedChange>,
@@ -65,7 +78,9 @@ pub struct TargetConclusion {
     pub windows: Vec<WindowResult>,
     pub backends: Option<Backends>,
     pub placement_after: EndpointsByNode,
-    pub causes: Vec<Cause>,
+    /// For each of its gaps, the workloads that made it.
+    pub suspects: Vec<Vec<Suspect>>,
+    pub stale_routing: Vec<StaleRouting>,
 }
 
 /// The conclusion of a journal that ends here. A verdict that it records stands, but a pass needs a whole journal.
@@ -93,6 +108,7 @@ fn draw(log: &RunLog, complete: bool) -> Conclusion {
     let runner = &log.runner;
     let window_ends: Vec<_> = log.fault_ids().map(|id| (id, window::end(log, id))).collect();
     let touched: BTreeSet<_> = runner.steps.iter().flat_map(|step| &step.nodes).collect();
+    let (bystander_rulings, bystander_doubts) = objective::judge(log, &window_ends);
     let mut conclusion = Conclusion {
         header: log.header.clone(),
         duration_s: log.now.seconds(),
@@ -106,8 +122,14 @@ fn draw(log: &RunLog, complete: bool) -> Conclusion {
         faults: window_ends.iter().map(|&(id, end)| fault_result(log, id, end)).collect(),
         targets: Vec::new(),
         rulings: Vec::new(),
+        bystander_rulings,
         rounds: Vec::new(),
+        impact: Vec::new(),
+        implicated: Vec::new(),
+        workloads: log.workloads.by_object.values().filter_map(|workload| workload.config.clone()).collect(),
+        were_workloads_unseen: window_ends.iter().any(|&(id, end)| !log.workloads.were_in_sight(log.fault(id).at, end)),
         audit_findings: runner.findings.clone(),
+        refuted: refuted::of(log),
         not_checked: runner.not_checked.iter().cloned().collect(),
         changes: runner.changes.values().cloned().collect(),
         nodes: touched.into_iter().filter_map(|name| log.cluster.nodes.get(name)?.state.clone()).collect(),
@@ -124,8 +146,10 @@ fn draw(log: &RunLog, complete: bool) -> Conclusion {
         }
     }
     conclusion.rulings.sort_by_key(|ruling| ruling.fault);
-    let grounds = grounds(log, &conclusion, trials);
+    let grounds = grounds(log, &conclusion, trials, bystander_doubts);
     add_judgement(&mut conclusion, log, &grounds);
+    conclusion.impact = impact::of(log, &conclusion.targets, &conclusion.untested);
+    conclusion.implicated = implicated::of(log, &conclusion);
     conclusion
 }
 
@@ -144,26 +168,33 @@ fn add_target(
         windows: Vec::new(),
         backends: backends::of(log, target),
         placement_after: target.endpoints.placement(),
-        causes: Vec::new(),
+        suspects: Vec::new(),
+        stale_routing: Vec::new(),
     };
     for gap in &mut drawn.traffic.gaps {
         gap.interference = evidence::coinciding(log, target, gap);
     }
     let mut trials = Vec::new();
     // Each gap, by its start, belongs to the first fault that it counts against.
-    let mut owners: BTreeMap<Time, FaultId> = BTreeMap::new();
+    let mut owners: BTreeMap<Time, (FaultId, Vec<Suspect>)> = BTreeMap::new();
     for &(id, end) in window_ends {
         let on = FaultOnTarget::new(log, id, target);
         let window = FaultWindow::new(on, end, &drawn.traffic.gaps);
+        let mut inquiry = None;
         for gap in &window.gaps {
-            owners.entry(Time::from_seconds(gap.start_s)).or_insert(id);
+            let owner = || (id, inquiry.get_or_insert_with(|| Inquiry::new(on)).suspects(gap));
+            owners.entry(Time::from_seconds(gap.start_s)).or_insert_with(owner);
         }
+        let suspects_of = |gap: &Gap| &owners[&Time::from_seconds(gap.start_s)].1;
+        let blamed: Vec<_> = window.gaps.iter().flat_map(|gap| suspects_of(gap)).map(|it| it.object.as_str()).collect();
         let mut rulings = objectives::on_requests(on, &window);
         let recovery = EndpointRecovery::of(on);
         let convergence = recovery.and_then(|recovery| convergence::figures(on, &recovery, complete));
         if let (Some(recovery), Some(convergence)) = (&recovery, &convergence) {
             rulings.extend(objectives::on_endpoints(on, recovery, convergence, complete));
-            drawn.causes.extend(causes::of(on, recovery, &window.gaps));
+            let mut own_gaps = window.gaps.clone();
+            own_gaps.retain(|gap| suspects_of(gap).iter().all(|suspect| suspect.link == Some(Link::Own)));
+            drawn.stale_routing.extend(connections::of(on, recovery, &own_gaps));
         }
         let measured = Measured {
             on,
@@ -171,6 +202,7 @@ fn add_target(
             recovery: recovery.as_ref(),
             unconverged: convergence.as_ref().and_then(|convergence| convergence.reason),
             missed: rulings.iter().any(Ruling::is_missed),
+            blamed: &blamed,
         };
         trials.push(evidence::trial(measured, complete));
         conclusion.rulings.extend(rulings);
@@ -178,16 +210,22 @@ fn add_target(
         drawn.windows.push(window.figures);
     }
     for gap in &mut drawn.traffic.gaps {
-        let owner = owners.get(&Time::from_seconds(gap.start_s));
+        let (owner, suspects) = owners.remove(&Time::from_seconds(gap.start_s)).unzip();
         gap.fault = owner.map(|id| id.0);
-        gap.step = owner.map(|&id| log.fault(id).step);
+        gap.step = owner.map(|id| log.fault(id).step);
+        drawn.suspects.push(suspects.unwrap_or_default());
     }
     conclusion.targets.push(drawn);
     trials
 }
 
 /// Puts the evidence together. `trials` has those of each fault.
-fn grounds(log: &RunLog, conclusion: &Conclusion, trials: Vec<Vec<Trial>>) -> Grounds {
+fn grounds(
+    log: &RunLog,
+    conclusion: &Conclusion,
+    trials: Vec<Vec<Trial>>,
+    bystander_doubts: Vec<DoubtKind>,
+) -> Grounds {
     let runner = &log.runner;
     let mut faults: Vec<_> = log.fault_ids().zip(trials).map(|(id, trials)| evidence::fault(log, id, trials)).collect();
     let round = |round| {
@@ -197,7 +235,9 @@ fn grounds(log: &RunLog, conclusion: &Conclusion, trials: Vec<Vec<Trial>>) -> Gr
     let rounds = (1..=runner.round.min(runner.faults.len() as u32 + 1)).map(round).collect();
     let did_every_step = runner.stopped.is_none() && runner.steps.iter().all(|step| step.outcome == StepOutcome::Done);
     Grounds {
-        missed: conclusion.rulings.iter().any(Ruling::is_missed),
+        missed: conclusion.rulings.iter().any(Ruling::is_missed)
+            || conclusion.bystander_rulings.iter().any(|ruling| ruling.met == Some(false)),
+        bystanders: evidence::bystanders(log, bystander_doubts),
         finished: conclusion.complete && did_every_step,
         settled: evidence::settled(log),
         whole: evidence::whole(log),
@@ -240,6 +280,7 @@ fn fault_result(log: &RunLog, id: FaultId, window_end: Time) -> FaultResult {
         undone_s: log.undone_at(id).map(Time::seconds),
         displaced_pods: fault.start.displaced,
         services: fault.start.services.clone(),
+        workloads: fault.start.workloads.clone(),
         bite: None,
         budget_waits: budget_waits(fault, log.now),
     }
@@ -253,11 +294,12 @@ fn round_result(conclusion: &Conclusion, round: u32) -> RoundResult {
         .map(|convergence| convergence.restored_s)
         .collect();
     let rulings = || conclusion.rulings.iter().filter(|ruling| ours(ruling.fault.0));
+    let harms_bystander = conclusion.bystander_rulings.iter().any(|it| ours(it.fault.0) && it.met == Some(false));
     let faults = conclusion.faults.iter().filter(|fault| fault.round == round);
     RoundResult {
         round,
         nodes: faults.flat_map(|fault| fault.nodes.clone()).collect(),
-        met: rulings().any(|ruling| ruling.tested) && !rulings().any(Ruling::is_missed),
+        met: rulings().any(|ruling| ruling.tested) && !rulings().any(Ruling::is_missed) && !harms_bystander,
         failed: windows().map(|window| window.failed).sum(),
         longest_gap_s: windows().map(|window| window.longest_gap_s).fold(0.0, f64::max),
         restored_s: recoveries.and_then(|times| times.into_iter().reduce(f64::max)),

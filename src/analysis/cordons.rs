@@ -42,6 +42,7 @@ fn as_fault(log: &RunLog, index: usize, at: Time) -> FaultLog {
         victims: Vec::new(),
         displaced: 0,
         services: None,
+        workloads: None,
         spared: Vec::new(),
         wanted: Vec::new(),
         predictions: Vec::new(),

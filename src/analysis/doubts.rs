@@ -95,6 +95,11 @@ pub enum DoubtKind {
     RecordEndedBeforeRecovery,
     WatchLost,
     NotSettled,
+    /// A bystander was within its objective when the run ended, or when an uncordon gave its pod a node.
+    BystanderNotBack {
+        object: String,
+    },
+    BystandersUnseen,
     DamagedJournal(Damage),
 }
 
@@ -128,8 +133,8 @@ impl DoubtKind {
             Self::MuchUnmeasured { .. } | Self::CouldHideMiss { .. } | Self::LatencyUnmeasured { .. } => {
                 DoubtId::Unmeasured
             }
-            Self::GapStillOpen | Self::NotSettled => DoubtId::NotSettled,
-            Self::RecordEndedBeforeRecovery | Self::WatchLost => DoubtId::WatchLost,
+            Self::GapStillOpen | Self::NotSettled | Self::BystanderNotBack { .. } => DoubtId::NotSettled,
+            Self::RecordEndedBeforeRecovery | Self::WatchLost | Self::BystandersUnseen => DoubtId::WatchLost,
             Self::DamagedJournal(_) => DoubtId::DamagedJournal,
         }
     }

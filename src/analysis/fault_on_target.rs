@@ -51,6 +51,13 @@ impl<'a> FaultOnTarget<'a> {
         self.before().into_iter().flat_map(|before| &before.hit).filter_map(|uid| self.log.cluster.pods.get(uid))
     }
 
+    /// Whether those pods' replacements have their names, and so must wait until they are gone.
+    pub fn has_named_pods(self) -> bool {
+        let of_pods = self.hit_pods().filter_map(|pod| pod.state.workload.as_ref());
+        let mut workloads = of_pods.chain(self.target.info.workloads.iter().map(|workload| &workload.object));
+        workloads.next().is_some_and(|workload| workload.starts_with("StatefulSet "))
+    }
+
     /// Every pod that was ever seen behind the target.
     pub fn target_pods(self) -> impl Iterator<Item = &'a PodLog> {
         self.log.cluster.pods.values().filter(|pod| pod.state.targets.contains(&self.target.id.0))

@@ -15,11 +15,13 @@ pub mod doubts;
 pub mod evidence;
 mod fault_on_target;
 pub mod history;
+pub mod impact;
 pub mod limits;
 pub mod live;
 pub mod log;
 pub mod objectives;
 pub mod obstacles;
+pub mod refuted;
 pub mod replay;
 pub mod result;
 #[cfg(test)]

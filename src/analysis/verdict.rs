@@ -14,6 +14,8 @@ pub struct Grounds {
     pub finished: bool,
     /// No wait for recovery ran out.
     pub settled: Proof<()>,
+    /// Every bystander under an objective was judged.
+    pub bystanders: Proof<()>,
     /// The journal is whole.
     pub whole: Proof<()>,
     pub rounds: Vec<RoundEvidence>,
@@ -79,8 +81,12 @@ pub fn verdict(grounds: &Grounds) -> Verdict {
 
 impl Grounds {
     fn is_earned(&self) -> bool {
-        let Self { missed: _, finished: _, settled, whole, rounds } = self;
-        settled.holds() && whole.holds() && !rounds.is_empty() && rounds.iter().all(RoundEvidence::is_earned)
+        let Self { missed: _, finished: _, settled, bystanders, whole, rounds } = self;
+        settled.holds()
+            && bystanders.holds()
+            && whole.holds()
+            && !rounds.is_empty()
+            && rounds.iter().all(RoundEvidence::is_earned)
     }
 
     pub fn faults(&self) -> impl Iterator<Item = &FaultEvidence> {
@@ -110,6 +116,7 @@ impl Grounds {
         }
         if !self.missed {
             doubts.extend(self.settled.doubts());
+            doubts.extend(self.bystanders.doubts());
         }
         doubts.extend(self.whole.doubts());
         doubts.into_iter().cloned().collect()

@@ -6,6 +6,8 @@ mod facts;
 #[cfg(test)]
 pub mod fixture;
 mod patches;
+pub mod profile;
+pub mod remedy;
 pub mod result;
 mod rules;
 
@@ -15,6 +17,7 @@ use ipnet::IpNet;
 
 use self::drift::SnapshotDrift;
 use self::facts::AuditFacts;
+pub use self::patches::change::command as apply_command;
 use self::result::Audit;
 pub use self::rules::{ACCEPT_ANNOTATION, rule_ids};
 use self::rules::{Findings, InDrills, RULES, pending, pod_range};

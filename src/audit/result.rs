@@ -30,7 +30,7 @@ pub struct Audit {
     pub not_checked: Vec<NotChecked>,
 }
 
-/// Where a Deployment's or StatefulSet's ready pods are.
+/// Where a workload's ready pods are.
 #[derive(Debug, Serialize)]
 pub struct WorkloadPlacement {
     pub kind: String,

@@ -10,6 +10,7 @@ use super::{print, print_json, say};
 use crate::audit::result::Audit;
 use crate::audit::{self, AuditOptions, drift};
 use crate::k8s::client::Access;
+use crate::k8s::client::owners;
 use crate::k8s::client::snapshot::{self, SnapshotScope};
 use crate::k8s::objects::{Resource, Snapshot};
 use crate::k8s::saved::Saved;
@@ -86,11 +87,12 @@ pub async fn run(args: Args, access: &Access) -> Result<Exit, Failure> {
     let (snapshot, again) = if args.from.is_empty() {
         let cluster = access.connect().await?;
         options.namespace = (!args.all_namespaces).then(|| cluster.namespace.clone());
-        let first = snapshot::read(
+        let mut first = snapshot::read(
             &cluster,
             options.namespace.as_deref().map_or(SnapshotScope::Cluster, SnapshotScope::Namespace),
         )
         .await?;
+        owners::add_to(&mut first, &cluster).await;
         let suspects = drift::suspects(&first);
         let again = if suspects.is_empty() {
             None

@@ -57,5 +57,6 @@ pub fn header(
         targets,
         control,
         steps: steps.collect(),
+        max_bystander_down: playbook.max_bystander_down,
     }
 }

@@ -8,6 +8,7 @@
 //! It has no terminal, signal, folder or exit code. All that it reaches besides the cluster is in its [`Ports`].
 
 mod header;
+mod hops;
 mod observer;
 mod ports;
 mod preflight;

@@ -1,21 +1,26 @@
 //! Looks at the cluster and at this machine, and makes the plan. Nothing here writes to the cluster.
 
+use std::collections::BTreeSet;
 use std::net::UdpSocket;
 
 use chrono::Utc;
 
 use super::Options;
+use super::hops::Tracer;
 use super::targets::{self, ReadyTarget};
 use crate::changes::restore;
 use crate::command::{Commands, hostname};
 use crate::faults::{self, Circumstances};
+use crate::journal::WorkloadConfig;
 use crate::k8s::client::snapshot::{self, SnapshotScope};
-use crate::k8s::client::{ApiError, Cluster, SHORT_RETRY, identity, lease, retry};
+use crate::k8s::client::{ApiError, Cluster, SHORT_RETRY, identity, lease, owners, retry};
 use crate::k8s::objects::{HOSTNAME_LABEL, Snapshot};
-use crate::model::{Guard, Redactor, Refusal};
+use crate::k8s::sim::catalog::Catalog;
+use crate::k8s::sim::index::Index;
+use crate::model::{Guard, Redactor, Refusal, WorkloadProfile};
 use crate::plan::{Facts, Plan, permissions};
 use crate::playbook::Playbook;
-use crate::probe;
+use crate::{audit, probe};
 
 /// A playbook with its plan, which may or may not be allowed to run.
 pub struct Prepared {
@@ -28,6 +33,16 @@ pub struct Prepared {
     pub(super) node_count: usize,
     /// Empty if the plan is refused, or is for a runner elsewhere.
     pub(super) targets: Vec<ReadyTarget>,
+    pub(super) groundwork: Groundwork,
+}
+
+/// What is known of the workloads before the drill begins.
+#[derive(Default)]
+pub(super) struct Groundwork {
+    pub catalog: Catalog,
+    /// Of those on the targets' paths.
+    pub profiles: Vec<WorkloadProfile>,
+    pub configs: Vec<WorkloadConfig>,
 }
 
 /// Why no plan could be made.
@@ -50,7 +65,9 @@ pub async fn prepare(
     let identity = identity::identify(&cluster).await?;
     let denied = identity::denied(&cluster, permissions::needs(&playbook, &cluster.namespace)).await?;
     // Any pod may share a node with a target's, but only the targets' endpoints matter.
-    let snapshot = snapshot::read(&cluster, SnapshotScope::Around(&playbook.service_keys(&cluster.namespace))).await?;
+    let services = playbook.service_keys(&cluster.namespace);
+    let mut snapshot = snapshot::read(&cluster, SnapshotScope::Around(&services)).await?;
+    owners::add_to(&mut snapshot, &cluster).await;
     let lease = match retry(SHORT_RETRY, || lease::read(&cluster)).await {
         Err(error) if error.is(403) => None,
         lease => lease?,
@@ -70,14 +87,39 @@ pub async fn prepare(
         leftovers: restore::leftovers(&snapshot.nodes, lease.as_ref()).iter().map(ToString::to_string).collect(),
         local,
     };
-    let plan = Plan::new(&playbook, &snapshot, &facts, 1);
+    let mut plan = Plan::new(&playbook, &snapshot, &facts, 1);
+    let groundwork = if plan.refusals.is_empty() {
+        lay_groundwork(&playbook, &mut plan, &snapshot, &cluster).await?
+    } else {
+        Groundwork::default()
+    };
     let targets = if plan.refusals.is_empty() && !options.remote {
-        targets::make_ready(&playbook, &plan, &snapshot, &cluster).await?
+        targets::make_ready(&playbook, &plan, &snapshot, &groundwork.configs, &cluster)?
     } else {
         Vec::new()
     };
     let (redactor, node_count) = (playbook.redactor(), snapshot.nodes.len());
-    Ok(Prepared { plan, playbook, cluster, options, redactor, facts, node_count, targets })
+    Ok(Prepared { plan, playbook, cluster, options, redactor, facts, node_count, targets, groundwork })
+}
+
+/// Traces the targets' paths into the plan, and reads the workloads on them.
+async fn lay_groundwork(
+    playbook: &Playbook,
+    plan: &mut Plan,
+    snapshot: &Snapshot,
+    cluster: &Cluster,
+) -> Result<Groundwork, ApiError> {
+    let index = Index::new(snapshot);
+    let mut tracer = Tracer::new(&index, cluster);
+    let mut paths = Vec::new();
+    for ((target, own), path) in playbook.targets.iter().zip(&plan.services).zip(&plan.paths) {
+        paths.push(tracer.trace(target, own.as_ref(), path).await?);
+    }
+    let hops: BTreeSet<_> = paths.iter().flat_map(|path| &path.hops).map(|hop| hop.workload.as_str()).collect();
+    let profiles = audit::profile::of_chosen(&index, |workload| hops.contains(workload));
+    let configs = tracer.readings.into_values().flatten().map(|reading| reading.config).collect();
+    plan.set_paths(playbook, paths);
+    Ok(Groundwork { catalog: index.catalog, profiles, configs })
 }
 
 impl Prepared {

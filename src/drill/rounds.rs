@@ -10,21 +10,27 @@ use tokio::task::JoinSet;
 
 use super::observer::Observer;
 use super::{progress, steps, supervisor};
+use crate::analysis::impact::awaited;
+use crate::analysis::log::RunLog;
 use crate::changes::Ledger;
 use crate::changes::lock::LeaseLock;
 use crate::command::Commands;
 use crate::faults::{self, Stage, StepError, Supervision};
-use crate::journal::Record;
+use crate::journal::{FaultStart, Record};
 use crate::k8s::client::Cluster;
-use crate::model::{StepKind, StopCause, Time};
+use crate::k8s::objects::Snapshot;
+use crate::model::{StepKind, StopCause, Time, WorkloadLoss};
 use crate::plan::{Facts, Plan, guards};
 use crate::playbook::Playbook;
 use crate::recorder::{Recorder, StopSwitch, Stopped};
+use crate::text;
 
 /// How long requests go on after a cordon is lifted, which moves no pod.
 const AFTER_UNCORDON: Duration = Duration::from_secs(1);
 /// The longest that the load goes on after the undo, if the targets had not recovered before it either.
 const SECOND_CHANCE: Duration = Duration::from_secs(30);
+/// The longest that it goes on for displaced workloads that are behind no target.
+const BYSTANDERS_RETURN: Duration = Duration::from_secs(120);
 
 /// Takes a drill through its rounds.
 pub struct Rounds<'a> {
@@ -67,6 +73,22 @@ impl Rounds<'_> {
             }
             recorder.record(Record::RoundBegan { round });
             self.round(&plan, round == rounds).await?;
+        }
+        // Nothing is changed any more, so no limit needs to stop the run while it only watches.
+        drop(supervisors);
+        let gave_up = recorder.ask(|analysis| !analysis.log().runner.timeouts.is_empty());
+        let limit = self.playbook.recovery.timeout.min(if gave_up { SECOND_CHANCE } else { BYSTANDERS_RETURN });
+        self.await_workloads(awaited::after_undo, limit).await
+    }
+
+    /// Waits for the workloads that `pending` names. Running out of time decides nothing: the analysis says who is back.
+    async fn await_workloads(&self, pending: fn(&RunLog) -> Vec<&str>, limit: Duration) -> Result<(), Stopped> {
+        let recorder = self.recorder;
+        let names = recorder.ask(|analysis| text::some_of(pending(analysis.log()), 3));
+        if !names.is_empty() {
+            recorder.announce_wait(&format!("{names} to be back"), limit);
+            let back = recorder.until(limit, |analysis| pending(analysis.log()).is_empty().then_some(()));
+            self.switch.unless(back).await?;
         }
         Ok(())
     }
@@ -172,7 +194,7 @@ impl Rounds<'_> {
     /// Waits until the targets have recovered and been quiet since `since`. Returns what did not.
     async fn recovery(&self, since: Time, limit: Duration) -> Result<Option<String>, Stopped> {
         self.recorder.announce_wait("the targets to recover and settle", limit);
-        let tolerated = self.playbook.baseline.min_availability;
+        let (began, tolerated) = (self.recorder.clock.now(), self.playbook.baseline.min_availability);
         let mut pending = None;
         let settled = self.recorder.until(limit, |analysis| {
             pending = progress::unsettled(analysis, since, tolerated);
@@ -180,6 +202,8 @@ impl Rounds<'_> {
         });
         if self.switch.unless(settled).await?.is_none() {
             self.recorder.record(Record::RecoveryTimedOut);
+        } else {
+            self.await_workloads(awaited::before_undo, limit.saturating_sub(self.recorder.clock.now() - began)).await?;
         }
         Ok(pending)
     }
@@ -207,6 +231,14 @@ impl Rounds<'_> {
 impl Supervision for Rounds<'_> {
     fn follow_heartbeat(&self, node: &str) {
         self.observer.follow_heartbeat(node);
+    }
+
+    fn follow_displaced(&self, snapshot: &Snapshot, losses: &[WorkloadLoss]) {
+        self.observer.follow_displaced(snapshot, losses);
+    }
+
+    fn record_taken<'a>(&'a self, start: &'a FaultStart) -> BoxFuture<'a, ()> {
+        Box::pin(self.observer.record_taken(start))
     }
 
     fn await_recovery(&self, limit: Duration) -> BoxFuture<'_, Result<(), StepError>> {

@@ -102,12 +102,12 @@ impl Drill {
     pub async fn run(self) -> RunResult {
         let Self { prepared, handle, lock, commands, load, batches } = self;
         let DrillHandle { recorder, switch, ledger } = &handle;
-        let Prepared { plan, playbook, cluster, options, facts, node_count, .. } = prepared;
+        let Prepared { plan, playbook, cluster, options, facts, node_count, groundwork, .. } = prepared;
         let pump = tokio::spawn(switch.on_panic("the load's records", record_batches(batches, recorder.clone())));
         let keeper = tokio::spawn(switch.on_panic("the Lease's renewal", lock.clone().keep()));
         let mut allowed = permissions::needs(&playbook, &cluster.namespace);
         allowed.retain(|need| !facts.denied.contains(need));
-        let observer = Observer::start(&cluster, &plan.services, &allowed, recorder, switch);
+        let observer = Observer::start(&cluster, &plan.services, groundwork, &allowed, recorder, switch);
 
         let rounds = Rounds {
             playbook: &playbook,

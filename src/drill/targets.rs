@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{PrepareError, workload_settings};
 use crate::journal::requests::Class;
-use crate::journal::{Route, TargetInfo};
+use crate::journal::{Route, TargetInfo, WorkloadConfig};
 use crate::k8s::client::{Cluster, proxy};
 use crate::k8s::objects::Snapshot;
 use crate::k8s::sim::target_service::TargetService;
@@ -22,10 +22,11 @@ pub struct ReadyTarget {
     pub info: TargetInfo,
 }
 
-pub async fn make_ready(
+pub fn make_ready(
     playbook: &Playbook,
     plan: &Plan,
     snapshot: &Snapshot,
+    configs: &[WorkloadConfig],
     cluster: &Cluster,
 ) -> Result<Vec<ReadyTarget>, PrepareError> {
     let mut ready = Vec::new();
@@ -40,13 +41,15 @@ pub async fn make_ready(
             probe.url_digest = Some(workload_settings::digest_key(snapshot, None).url_digest(&probe.url));
             probe.url = format!("${name}");
         }
+        let is_own =
+            |config: &&WorkloadConfig| found.iter().flat_map(|it| &it.workloads).any(|it| it.object() == config.object);
         let info = TargetInfo {
             name: target.name.clone(),
             service: found.as_ref().filter(|found| found.watched).map(|found| found.service.metadata.key()),
             probe,
             pace: generator.pace(Time::ZERO),
             objectives: target.objectives,
-            workloads: workload_settings::read(found.as_ref(), snapshot, cluster).await?,
+            workloads: configs.iter().filter(is_own).cloned().collect(),
             path: path.clone(),
             accept: target.accept.clone(),
         };

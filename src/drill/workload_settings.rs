@@ -1,35 +1,129 @@
-//! Reads the settings of the workloads behind a target, for `compare` to say what changed.
+//! Reads how a workload is configured: for `compare` to say what changed, and to find the Services that it names.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, RandomState};
+
+use serde_json::{Value, json};
 
 use crate::journal::WorkloadConfig;
 use crate::k8s::client::{ApiError, Cluster, workloads};
-use crate::k8s::objects::{Snapshot, Workload};
-use crate::k8s::sim::target_service::TargetService;
+use crate::k8s::objects::{Budget, Resource, Service, Snapshot, Workload};
+use crate::k8s::sim::target_service::template_pod;
 use crate::plan::settings::{self, DigestKey};
 
 /// The environment variable that overrides the digests' key, for runs on different clusters.
 const KEY_VARIABLE: &str = "GAMEDAY_DIGEST_KEY";
+/// The volume that admission gives every pod, under a name of its own each time.
+const TOKEN_VOLUME: &str = "kube-api-access-";
 
-/// The settings of each workload behind a target, but for those that may not be read.
-pub async fn read(
-    found: Option<&TargetService>,
-    snapshot: &Snapshot,
-    cluster: &Cluster,
-) -> Result<Vec<WorkloadConfig>, ApiError> {
-    let mut configs = Vec::new();
-    for workload in found.iter().flat_map(|found| &found.workloads) {
-        let meta = &workload.metadata;
-        match workloads::manifest(cluster, workloads::resource_of(workload), &meta.namespace, &meta.name).await {
-            Ok(manifest) => {
-                let key = digest_key(snapshot, Some(workload));
-                configs.push(settings::config(workload, &manifest, &snapshot.budgets, &key));
-            }
-            Err(error) if matches!(error.code(), Some(403 | 404)) => {}
-            Err(error) => return Err(error),
+/// All that reading one workload's configuration needs of a snapshot.
+pub struct SettingsReader {
+    workload: Workload,
+    budgets: Vec<Budget>,
+    services: Vec<Service>,
+    key: DigestKey,
+}
+
+/// A workload's configuration.
+pub struct Reading {
+    pub config: WorkloadConfig,
+    /// Its containers' arguments and variables and its ConfigMaps, in clear. These are never stored.
+    pub texts: Vec<String>,
+    /// It takes nothing from a Secret, and every ConfigMap was read.
+    pub is_whole: bool,
+}
+
+impl SettingsReader {
+    pub fn new(workload: &Workload, snapshot: &Snapshot) -> Self {
+        let pod = template_pod(workload);
+        Self {
+            workload: workload.clone(),
+            budgets: snapshot.budgets.iter().filter(|budget| budget.selects(&pod)).cloned().collect(),
+            services: snapshot.services.iter().filter(|service| service.selects(&pod)).cloned().collect(),
+            key: digest_key(snapshot, Some(workload)),
         }
     }
-    Ok(configs)
+
+    /// `None` if the workload is gone, or may not be read.
+    pub async fn read(&self, cluster: &Cluster) -> Result<Option<Reading>, ApiError> {
+        let manifest = match self.manifest(cluster).await {
+            Err(error) if matches!(error.code(), Some(403 | 404)) => return Ok(None),
+            manifest => manifest?,
+        };
+        let pod = &manifest["spec"]["template"]["spec"];
+        let config_maps = self.config_maps(pod, cluster).await?;
+        let mut config = settings::config(&self.workload, &manifest, &self.budgets, &self.key);
+        config.related =
+            config_maps.as_ref().map(|maps| settings::related(&config.object, maps, &self.services, &self.key));
+
+        let is_whole = config_maps.is_some() && under_keys(pod, &["secret", "secretRef", "secretKeyRef"]).is_empty();
+        let values = under_keys(&pod["containers"], &["command", "args", "value"]).into_iter();
+        let values = values.flat_map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
+        let mut texts: Vec<_> = values.filter_map(Value::as_str).map(str::to_owned).collect();
+        texts.extend(config_maps.into_iter().flatten().flat_map(|(_, entries)| entries.into_values()));
+        Ok(Some(Reading { config, texts, is_whole }))
+    }
+
+    /// The workload, or for a kind that is not read a stand-in whose template is one of its pods.
+    async fn manifest(&self, cluster: &Cluster) -> Result<Value, ApiError> {
+        let meta = &self.workload.metadata;
+        if let Some(resource) = workloads::resource_of(&self.workload) {
+            return workloads::manifest(cluster, resource, &meta.namespace, &meta.name).await;
+        }
+        let pod = &self.workload.spec.template.metadata.name;
+        let mut spec = workloads::manifest(cluster, Resource::Pods, &meta.namespace, pod).await?["spec"].take();
+        drop_particulars(&mut spec);
+        Ok(json!({"spec": {"template": {"spec": spec}}}))
+    }
+
+    /// The entries of each ConfigMap that a pod mounts or takes variables from; `None` if one may not be read.
+    async fn config_maps(
+        &self,
+        pod: &Value,
+        cluster: &Cluster,
+    ) -> Result<Option<BTreeMap<String, BTreeMap<String, String>>>, ApiError> {
+        let references = under_keys(pod, &["configMap", "configMapRef", "configMapKeyRef"]);
+        let names: BTreeSet<_> = references.into_iter().filter_map(|reference| reference["name"].as_str()).collect();
+        let mut maps = BTreeMap::new();
+        for name in names {
+            let map = match workloads::config_map(cluster, &self.workload.metadata.namespace, name).await {
+                Err(error) if error.is(403) => return Ok(None),
+                map => map?.unwrap_or_default(),
+            };
+            let binary = map.binary_data.into_iter().flatten().map(|(key, bytes)| (key, format!("{:x?}", bytes.0)));
+            maps.insert(name.to_owned(), map.data.into_iter().flatten().chain(binary).collect());
+        }
+        Ok(Some(maps))
+    }
+}
+
+/// The values that any of these keys has, at any depth.
+fn under_keys<'a>(value: &'a Value, keys: &[&str]) -> Vec<&'a Value> {
+    match value {
+        Value::Array(items) => items.iter().flat_map(|item| under_keys(item, keys)).collect(),
+        Value::Object(fields) => {
+            let found = |(key, value): (&String, &'a Value)| {
+                if keys.contains(&key.as_str()) { vec![value] } else { under_keys(value, keys) }
+            };
+            fields.iter().flat_map(found).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// Takes out of a pod's spec what differs between pods of one template.
+fn drop_particulars(value: &mut Value) {
+    match value {
+        Value::Array(items) => {
+            items.retain(|item| !item["name"].as_str().is_some_and(|name| name.starts_with(TOKEN_VOLUME)));
+            items.iter_mut().for_each(drop_particulars);
+        }
+        Value::Object(fields) => {
+            fields.retain(|key, _| !matches!(key.as_str(), "nodeName" | "hostname" | "claimName"));
+            fields.values_mut().for_each(drop_particulars);
+        }
+        _ => {}
+    }
 }
 
 /// The key for the digests of a workload's settings, or with `None` for those of anything else.

@@ -1,9 +1,9 @@
 //! `scale`: sets a workload's replicas, and puts them back afterwards.
 
 use super::{Fault, Injection, PlannedStep, Planning, Stage};
-use crate::k8s::objects::{Resource, Snapshot, Workload};
+use crate::k8s::objects::{Owners, Resource, Snapshot, Workload};
 use crate::k8s::permissions::{Needs, Subject};
-use crate::k8s::sim::target_service::{TargetService, owns, template_pod, watched};
+use crate::k8s::sim::target_service::{TargetService, template_pod, watched};
 use crate::model::{Guard, Manner, Parameter, Refusal, ScaledWorkload, ServiceLoss, StepKind};
 use crate::playbook::{Playbook, Scale};
 
@@ -71,7 +71,9 @@ fn find<'a>(scale: &Scale, snapshot: &'a Snapshot, default_namespace: &str) -> R
     let wanted = &scale.workload;
     let key = format!("{}/{}", wanted.namespace.as_deref().unwrap_or(default_namespace), wanted.name);
     let kind = wanted.resource.kind();
-    let Some(workload) = snapshot.workloads.iter().find(|it| it.kind == kind && it.metadata.key() == key) else {
+    let Some(workload) =
+        snapshot.workloads.iter().find(|it| it.kind == kind && it.metadata.key() == key && !it.is_inferred)
+    else {
         return Err(Refusal::new(Guard::Selection, format!("there is no {kind} {key}; check `workload`")));
     };
     match snapshot.hpas.iter().find(|hpa| hpa.scales(workload)) {
@@ -104,12 +106,13 @@ fn wanted_after(
     snapshot: &Snapshot,
     services: &[Option<TargetService>],
 ) -> Vec<(usize, u32)> {
+    let owners = Owners::new(snapshot);
     let behind = watched(services).filter(|(_, it)| it.service.selects(&template_pod(workload)));
     let wanted = behind.map(|(target, it)| {
         let others = snapshot
             .pods
             .iter()
-            .filter(|pod| it.service.selects(pod) && pod.is_healthy() && !owns(workload, pod, snapshot));
+            .filter(|pod| it.service.selects(pod) && pod.is_healthy() && owners.workload_of(pod) != workload.name());
         (target, to.saturating_add(others.count() as u32))
     });
     wanted.collect()

@@ -10,7 +10,8 @@ use super::requests::Batch;
 use super::{migration, tolerant};
 use crate::model::{
     Change, Connections, DoubtId, Expected, Finding, InterferenceKind, Manner, Objectives, Parameters, Recovery,
-    RequestPath, Rescale, Sampling, ServiceLoss, StepKind, StepOutcome, Stop, Time, Verdict,
+    RequestPath, Rescale, Sampling, ServiceLoss, StepKind, StepOutcome, Stop, Time, Verdict, WorkloadLoss,
+    WorkloadProfile,
 };
 
 /// The version of the journal and of `result.json`.
@@ -67,6 +68,23 @@ pub enum Record {
     },
     Event(ClusterEvent),
     Edited(Edit),
+
+    /// The run follows this workload from now on. A later profile of it only adds a missing `setup`.
+    Workload(Box<WorkloadProfile>),
+    WorkloadConfig(WorkloadConfig),
+    WorkloadPod(Box<WorkloadPod>),
+    /// A warning about a followed workload or one of its pods.
+    WorkloadWarning(ClusterEvent),
+    /// A followed Job has ended, with the cluster's words if it failed.
+    JobEnded {
+        workload: String,
+        failure: Option<String>,
+    },
+    /// The watch on all the cluster's pods is up, or has broken. It is down until the first of these.
+    WorkloadsInSight {
+        seen: bool,
+    },
+
     /// A target's endpoints have not been seen since `since`.
     WatchLost {
         target: usize,
@@ -180,6 +198,9 @@ pub struct Header {
     /// The first round's steps as they were planned. Empty in a journal from before this field.
     #[serde(default)]
     pub steps: Vec<StepInfo>,
+    /// `objectives.bystanders.max_down`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_bystander_down: Option<Duration>,
 }
 
 /// A step, before it has begun.
@@ -303,6 +324,10 @@ pub struct WorkloadConfig {
     /// The id of the key that made the digests. `None` in a run from before they had one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digest_key: Option<String>,
+    /// Those of its ConfigMaps and its Services, with keys that start with `configmap.` or `service.`. `None` if they
+    /// could not all be read, and in a run from before this field.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub related: Option<BTreeMap<String, String>>,
 }
 
 impl WorkloadConfig {
@@ -328,7 +353,7 @@ pub struct EndpointState {
     pub lingers: bool,
 }
 
-/// A pod behind a target.
+/// A pod behind a target, or of a followed workload.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct PodState {
@@ -354,6 +379,42 @@ pub struct PodState {
     pub pushed_out: bool,
     /// How long it stays on an unreachable node; `None` is for ever.
     pub toleration_s: Option<u64>,
+    /// `None` in a journal from before this field.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workload: Option<String>,
+    /// The scheduler is removing it to make room for a pod of higher priority.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub preempted: bool,
+    /// The node on which the scheduler is making room for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nominated: Option<String>,
+    /// Its containers are ready, and a readiness gate is not.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub gated: bool,
+}
+
+/// A change to a pod of a followed workload. The pods that never change are only counted.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct WorkloadPod {
+    pub pod: PodState,
+    /// It is no change, but the state that the pod has had since before it was first recorded.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub standing: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub gone: bool,
+    /// The workload's pods that are now ready and not terminating.
+    pub ready: usize,
+    /// The same for each Service that selects this pod or just did, whichever workloads its pods are of.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub serving: BTreeMap<String, usize>,
+}
+
+impl PodState {
+    /// Whether a Service would list it as a ready endpoint.
+    pub fn is_serving(&self) -> bool {
+        self.ready && !self.terminating && !self.exited
+    }
 }
 
 /// A node.
@@ -403,6 +464,9 @@ pub struct ClusterEvent {
     pub reason: String,
     pub message: String,
     pub warning: bool,
+    /// The workload that the object is, or is part of. `None` in a journal from before this field.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workload: Option<String>,
 }
 
 /// A fault, as it stood when it began.
@@ -427,6 +491,9 @@ pub struct FaultStart {
     /// Each Service that it takes ready pods of. `None` where that is not known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub services: Option<Vec<ServiceLoss>>,
+    /// Each workload that it takes pods of. `None` where that is not known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workloads: Option<Vec<WorkloadLoss>>,
     /// The UIDs of pods on its nodes that a drain leaves alone.
     pub spared: Vec<String>,
     /// For `scale`: the ready endpoints now wanted, by target.
@@ -440,10 +507,14 @@ impl FaultStart {
         self.manner.unwrap_or_else(|| migration::manner(self.kind))
     }
 
-    /// Whether it is aimed at this endpoint: as one of its victims, or as a pod on its nodes that it does not spare.
+    /// Whether it is aimed at this endpoint.
     pub fn hits(&self, endpoint: &EndpointState) -> bool {
-        let is_on_its_nodes = endpoint.node.as_ref().is_some_and(|node| self.nodes.contains(node));
-        self.victims.contains(&endpoint.id) || (is_on_its_nodes && !self.spared.contains(&endpoint.id))
+        self.takes(&endpoint.id, endpoint.node.as_ref())
+    }
+
+    /// Whether it is aimed at a pod: as one of its victims, or as one on its nodes that it does not spare.
+    pub fn takes(&self, uid: &String, node: Option<&String>) -> bool {
+        self.victims.contains(uid) || (node.is_some_and(|node| self.nodes.contains(node)) && !self.spared.contains(uid))
     }
 }
 

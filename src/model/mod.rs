@@ -13,6 +13,7 @@ mod routing;
 mod step;
 mod time;
 mod verdict;
+mod workload;
 
 pub use change::*;
 pub use cluster::*;
@@ -27,3 +28,4 @@ pub use routing::*;
 pub use step::*;
 pub use time::*;
 pub use verdict::*;
+pub use workload::*;

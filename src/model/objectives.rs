@@ -33,6 +33,8 @@ pub enum Objective {
     MaxP99,
     EndpointsRestored,
     MaxConvergence,
+    /// `objectives.bystanders.max_down`.
+    MaxDown,
     /// Of a later version.
     #[serde(other)]
     Unknown,
@@ -47,6 +49,7 @@ impl Objective {
             Self::MaxP99 => "max_p99",
             Self::EndpointsRestored => "endpoints_restored",
             Self::MaxConvergence => "max_convergence",
+            Self::MaxDown => "max_down",
             Self::Unknown => "unknown",
         }
     }

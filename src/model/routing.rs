@@ -8,6 +8,53 @@ use serde::{Deserialize, Serialize};
 pub struct RequestPath {
     pub entrance: Entrance,
     pub confinements: Vec<Confinement>,
+    /// The workloads that its requests are known to pass through, or to depend on, the outermost first.
+    pub hops: Vec<Hop>,
+    /// What those workloads were seen to name may be all that they depend on: none takes settings from a Secret.
+    pub is_traced: bool,
+    /// The requests ask for the path of a readiness probe, which as a rule calls on nothing else.
+    pub is_health_check: bool,
+}
+
+impl RequestPath {
+    /// The hops besides the target's own whose loss the requests would show.
+    pub fn exercised_hops(&self) -> impl Iterator<Item = &Hop> {
+        self.hops.iter().filter(|hop| match hop.link {
+            Link::Entrance | Link::Routed => matches!(self.entrance, Entrance::Front(_)),
+            Link::Named { .. } => !self.is_health_check,
+            // Any of several may be the one, and a cache hides DNS for longer than a fault lasts.
+            Link::Ingress | Link::Dns { .. } | Link::Own | Link::Unknown => false,
+        })
+    }
+}
+
+/// One workload on a target's path.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Hop {
+    pub workload: String,
+    pub service: String,
+    pub link: Link,
+}
+
+/// Why a workload is taken to be on a path.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Link {
+    /// The URL is an address of its Service, which is not the target's.
+    Entrance,
+    /// It is an ingress, the URL is no known address, and an Ingress or a route leads to the target.
+    Ingress,
+    /// It is behind the target's Service.
+    Own,
+    /// An Ingress or a route sends the URL's host name to its Service.
+    Routed,
+    /// The configuration of the workload `by` has its Service's name or address.
+    Named { by: String },
+    /// It is the cluster's DNS, and the workload `by`, or else the URL, goes by names.
+    Dns { by: Option<String> },
+    /// Of a later version.
+    #[serde(other)]
+    Unknown,
 }
 
 /// Where requests enter the cluster. A Service is given as `namespace/name`.

@@ -1,12 +1,12 @@
 //! The doubts that can be foreseen, so that nobody spends a drill on a run that cannot pass.
 
-use super::Plan;
+use super::{Plan, PlannedFault};
 use crate::analysis::doubts::DoubtKind;
 use crate::analysis::evidence::confining;
 use crate::analysis::evidence::sampling::{self, UNKNOWN_SHARE};
 use crate::faults;
 use crate::k8s::sim::target_service::watched;
-use crate::model::{Entrance, Manner, Sampling, ServiceLoss};
+use crate::model::{Entrance, Hop, Manner, RequestPath, Sampling, ServiceLoss};
 use crate::playbook::{Playbook, Target};
 
 /// A doubt that a run would have, unless it missed an objective.
@@ -35,6 +35,7 @@ pub(super) fn of_plan(playbook: &Playbook, plan: &Plan) -> Vec<ForeseenDoubt> {
     let mut touches_any = unaimed.is_some();
     for (index, target) in playbook.targets.iter().enumerate() {
         let mut found = Vec::new();
+        touches_any |= plan.faults.iter().any(|fault| takes_a_hop(&plan.paths[index], fault));
         for (number, fault) in plan.faults.iter().enumerate() {
             let (Some(manner), Some(loss)) = (manners[fault.step], loss_of_target(plan, index, number)) else {
                 continue;
@@ -65,6 +66,11 @@ pub(super) fn of_plan(playbook: &Playbook, plan: &Plan) -> Vec<ForeseenDoubt> {
         doubts.push(ForeseenDoubt { target: None, fault: None, kind: untouched });
     }
     doubts
+}
+
+fn takes_a_hop(path: &RequestPath, fault: &PlannedFault) -> bool {
+    let is_taken = |hop: &Hop| fault.forecast.workloads.iter().any(|it| it.object == hop.workload && it.taken > 0);
+    path.exercised_hops().any(is_taken)
 }
 
 fn is_accepted_by_any(playbook: &Playbook, kind: &DoubtKind) -> bool {

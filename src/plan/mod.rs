@@ -96,6 +96,12 @@ impl Plan {
         plan
     }
 
+    /// Takes each target's path with its hops traced, and foresees the doubts again.
+    pub fn set_paths(&mut self, playbook: &Playbook, paths: Vec<RequestPath>) {
+        self.paths = paths;
+        self.doubts = foresight::of_plan(playbook, self);
+    }
+
     /// The nodes that the plan disrupts.
     pub fn nodes(&self) -> Vec<String> {
         self.disrupted.clone()

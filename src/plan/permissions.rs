@@ -7,16 +7,19 @@ use crate::k8s::permissions::{Need, Needs, Subject};
 use crate::playbook::{Playbook, Protocol, Target};
 
 /// What the plan's predictions and findings are drawn from.
-const AUDITED: [(&str, &str); 10] = [
+const AUDITED: [(&str, &str); 13] = [
     ("", "endpoints"),
     ("", "events"),
     ("", "persistentvolumeclaims"),
     ("", "persistentvolumes"),
+    ("admissionregistration.k8s.io", "mutatingwebhookconfigurations"),
+    ("admissionregistration.k8s.io", "validatingwebhookconfigurations"),
     ("apps", "daemonsets"),
     ("apps", "deployments"),
     ("apps", "replicasets"),
     ("apps", "statefulsets"),
     ("autoscaling", "horizontalpodautoscalers"),
+    ("batch", "jobs"),
     ("policy", "poddisruptionbudgets"),
 ];
 
@@ -41,6 +44,16 @@ pub fn needs(playbook: &Playbook, default_namespace: &str) -> Vec<Need> {
     needs.wish(&["watch"], Subject::new("apps", "deployments"));
     needs.wish(&["watch"], Subject::new("apps", "statefulsets"));
     needs.wish(&["get"], Subject::core("configmaps").in_namespace("kube-system").named(AUTOSCALER_STATUS));
+    // To follow every workload that a fault harms, and to record how each is set up.
+    if playbook.max_bystander_down.is_some() {
+        needs.require(&["watch"], Subject::core("pods"));
+    }
+    needs.wish(&["get", "watch"], Subject::core("pods"));
+    needs.wish(&["watch"], Subject::core("events"));
+    needs.wish(&["watch"], Subject::new("batch", "jobs"));
+    for resource in ["daemonsets", "deployments", "statefulsets"] {
+        needs.wish(&["get"], Subject::new("apps", resource));
+    }
     needs.wish(&["watch"], Subject::core("events").in_namespace("kube-system"));
 
     for target in &playbook.targets {
@@ -53,6 +66,10 @@ pub fn needs(playbook: &Playbook, default_namespace: &str) -> Vec<Need> {
 }
 
 fn add_target(needs: &mut Needs, target: &Target, default_namespace: &str) {
+    if target.url.is_some() {
+        needs.wish(&["list"], Subject::new("networking.k8s.io", "ingresses"));
+        needs.wish(&["list"], Subject::new("gateway.networking.k8s.io", "httproutes"));
+    }
     let Some(service) = &target.service else { return };
     let namespace = service.namespace.as_deref().unwrap_or(default_namespace);
     let slices = Subject::new("discovery.k8s.io", "endpointslices");
@@ -64,6 +81,8 @@ fn add_target(needs: &mut Needs, target: &Target, default_namespace: &str) {
     needs.wish(&["watch"], Subject::core("endpoints").in_namespace(namespace));
     needs.wish(&["get", "watch"], Subject::new("apps", "deployments").in_namespace(namespace));
     needs.wish(&["get", "watch"], Subject::new("apps", "statefulsets").in_namespace(namespace));
+    // Those of other namespaces are read where that is allowed, and a runner in the cluster is not given them.
+    needs.wish(&["get"], Subject::core("configmaps").in_namespace(namespace));
     if target.via_api_proxy {
         let Protocol::Http(http) = &target.protocol;
         needs.require(&[proxy_verb(&http.method)], Subject::core("services/proxy").in_namespace(namespace));

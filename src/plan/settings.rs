@@ -6,7 +6,7 @@ use ring::hmac;
 use serde_json::Value;
 
 use crate::journal::{UrlDigest, WorkloadConfig};
-use crate::k8s::objects::{Budget, Workload};
+use crate::k8s::objects::{Budget, Service, Workload};
 use crate::k8s::sim::target_service::template_pod;
 
 /// Under these keys, values may be credentials.
@@ -69,7 +69,36 @@ pub fn config(workload: &Workload, manifest: &Value, budgets: &[Budget], key: &D
             );
         }
     }
-    WorkloadConfig { object, settings, digest_key: Some(key.id()) }
+    WorkloadConfig { object, settings, digest_key: Some(key.id()), related: None }
+}
+
+/// The settings of a workload's ConfigMaps, each given by its name and its entries, and of its Services.
+pub fn related(
+    object: &str,
+    config_maps: &BTreeMap<String, BTreeMap<String, String>>,
+    services: &[Service],
+    key: &DigestKey,
+) -> BTreeMap<String, String> {
+    let mut settings = BTreeMap::new();
+    for (name, entries) in config_maps {
+        for (entry, text) in entries {
+            let path = format!("configmap.{name}.{entry}");
+            settings.insert(path.clone(), key.digest(object, &path, text));
+        }
+    }
+    for Service { metadata, spec, .. } in services {
+        let routing = [
+            ("publishNotReadyAddresses", if spec.publish_not_ready_addresses { "true" } else { "" }),
+            ("sessionAffinity", &spec.session_affinity),
+            ("externalTrafficPolicy", &spec.external_traffic_policy),
+            ("internalTrafficPolicy", &spec.internal_traffic_policy),
+            ("trafficDistribution", &spec.traffic_distribution),
+        ];
+        for (field, value) in routing.into_iter().filter(|(_, value)| !value.is_empty()) {
+            settings.insert(format!("service.{}.{field}", metadata.name), value.to_owned());
+        }
+    }
+    settings
 }
 
 /// Adds every leaf of a value under its path. `hide` turns a path and a sensitive leaf into a digest.

@@ -1,8 +1,10 @@
 //! Works out what each target stands for in this cluster.
 
-use crate::k8s::objects::{Pod, Service, Snapshot, Workload};
+use std::collections::BTreeSet;
+
+use crate::k8s::objects::{Owners, Service, Snapshot, Workload};
 use crate::k8s::sim::routing;
-use crate::k8s::sim::target_service::{TargetService, owns, template_pod};
+use crate::k8s::sim::target_service::{TargetService, template_pod};
 use crate::model::RequestPath;
 use crate::playbook::{ServiceRef, Target};
 use crate::text;
@@ -39,17 +41,19 @@ pub fn resolve(
         });
     };
 
-    let is_behind = |workload: &&Workload| {
-        matches!(workload.kind.as_str(), "Deployment" | "StatefulSet") && service.selects(&template_pod(workload))
-    };
+    let owners = Owners::new(snapshot);
+    let pods = snapshot.pods.iter().filter(|pod| pod.is_active() && service.selects(pod));
+    let owning: BTreeSet<_> = pods.map(|pod| owners.workload_of(pod)).collect();
+    let is_scalable = |it: &Workload| matches!(it.kind.as_str(), "Deployment" | "StatefulSet") && !it.is_inferred;
+    let is_behind =
+        |it: &&Workload| owning.contains(&it.name()) || (is_scalable(it) && service.selects(&template_pod(it)));
     let workloads: Vec<_> = snapshot.workloads.iter().filter(is_behind).cloned().collect();
-    let mut pods = snapshot.pods.iter().filter(|pod| pod.is_active() && service.selects(pod));
-    let is_owned = |pod: &Pod| workloads.iter().any(|workload| owns(workload, pod, snapshot));
+    let is_known = |name| workloads.iter().any(|workload| workload.name() == name && is_scalable(workload));
     Ok(TargetService {
         service: service.clone(),
         port: port.cloned(),
         watched: service.selector().is_some() || !snapshot.slices_of(namespace, &wanted.name).is_empty(),
-        accounted_for: !workloads.is_empty() && pods.all(is_owned),
+        accounted_for: !workloads.is_empty() && owning.iter().copied().all(is_known),
         workloads,
     })
 }

@@ -26,7 +26,9 @@ pub struct Files<'a> {
 /// Checks a whole playbook. Its errors and warnings have a key path, but no position yet.
 pub fn playbook(written: written::Playbook, files: &Files<'_>) -> Result<Playbook, PlaybookError> {
     let warnings = warnings(&written.targets);
-    let targets = targets(written.targets, &written.objectives, files).under("targets")?;
+    let written::RunObjectives { max_gap, min_availability, max_convergence, max_p99, bystanders } = written.objectives;
+    let shared = written::Objectives { max_gap, min_availability, max_convergence, max_p99 };
+    let targets = targets(written.targets, &shared, files).under("targets")?;
     let recovery = recovery(written.recovery).under("recovery")?;
     let count = written.steps.len();
     forbid(count == 0 || count > MAX_STEPS, "steps", format!("expected 1 to {MAX_STEPS} steps, found {count}"))?;
@@ -40,6 +42,7 @@ pub fn playbook(written: written::Playbook, files: &Files<'_>) -> Result<Playboo
         abort: abort(written.abort).under("abort")?,
         safety: safety(written.safety).under("safety")?,
         notify: each(webhooks, webhook).under("notify")?,
+        max_bystander_down: bystanders.map(|bystanders| bystanders.max_down.0),
         targets,
         recovery,
         warnings,

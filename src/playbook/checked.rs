@@ -20,6 +20,8 @@ pub struct Playbook {
     pub baseline: Baseline,
     pub steps: Vec<Step>,
     pub recovery: Recovery,
+    /// `objectives.bystanders.max_down`.
+    pub max_bystander_down: Option<Duration>,
     pub abort: Abort,
     pub safety: Safety,
     pub notify: Vec<Webhook>,

@@ -28,6 +28,7 @@ fn spell_out(keys: &[&str], value: &mut Value) {
         (
             ["recovery" | "objectives" | "abort" | "safety"]
             | ["targets", "objectives" | "tls" | "expect"]
+            | ["objectives", "bystanders"]
             | ["abort", "check"]
             | ["abort", "check", "expect"]
             | ["safety", "window"]

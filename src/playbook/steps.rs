@@ -28,22 +28,30 @@ pub fn step(written: written::Step, targets: &[Target], recovery: &Recovery) -> 
             let empty = pod_selector.as_ref().is_some_and(Selector::is_empty);
             forbid(empty, "pod_selector", "is empty; remove it to evict every pod").under("drain")?;
             let grace_period = grace_period.map(|span| span.0);
+            let timeout = span_or(timeout, DEFAULT_TIMEOUT_S);
             Step::Drain(Drain {
                 nodes: select(nodes).under("drain")?,
                 parallel,
-                timeout: span_or(timeout, DEFAULT_TIMEOUT_S),
-                options: DrainOptions { force, delete_emptydir_data, grace_period, pod_selector },
+                timeout,
+                options: DrainOptions {
+                    force,
+                    delete_emptydir_data,
+                    grace_period,
+                    pod_selector,
+                    timeout: Some(timeout),
+                },
             })
         }
         Written::Evict { pods, timeout, force, delete_emptydir_data, grace_period } => Step::Evict(Evict {
             target: hosted(&pods.of.0, targets).under("of").under("pods").under("evict")?,
             count: pods.count.map_or(Some(1), |count| count.0),
-            timeout: span_or(timeout, DEFAULT_TIMEOUT_S),
+            timeout: span_or(timeout.clone(), DEFAULT_TIMEOUT_S),
             options: DrainOptions {
                 force,
                 delete_emptydir_data,
                 grace_period: grace_period.map(|span| span.0),
                 pod_selector: None,
+                timeout: Some(span_or(timeout, DEFAULT_TIMEOUT_S)),
             },
         }),
         Written::DeleteNode { nodes, parallel } => {

@@ -28,7 +28,7 @@ pub struct Playbook {
     #[serde(default)]
     pub recovery: Recovery,
     #[serde(default)]
-    pub objectives: Objectives,
+    pub objectives: RunObjectives,
     #[serde(default)]
     pub abort: Abort,
     #[serde(default)]
@@ -151,7 +151,7 @@ pub struct Expect {
     pub body_contains: Option<String>,
 }
 
-/// Applied to each target in each fault's window. With neither `max_gap` nor `min_availability`, no request may fail.
+/// A target's own, which override the playbook's key by key.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Objectives {
@@ -160,6 +160,26 @@ pub struct Objectives {
     /// From the fault's start until the endpoints are restored.
     pub max_convergence: Option<Span>,
     pub max_p99: Option<Span>,
+}
+
+/// Applied to each target in each fault's window. With neither `max_gap` nor `min_availability`, no request may fail.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RunObjectives {
+    pub max_gap: Option<SpanOrZero>,
+    pub min_availability: Option<Percent>,
+    /// From the fault's start until the endpoints are restored.
+    pub max_convergence: Option<Span>,
+    pub max_p99: Option<Span>,
+    pub bystanders: Option<Bystanders>,
+}
+
+/// Applied to each workload that a fault harms and that is behind no target.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Bystanders {
+    /// How long it may have no ready pod.
+    pub max_down: SpanOrZero,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

@@ -42,7 +42,7 @@ impl BatchBuffer {
         match answer {
             Ok(backend) => sample.backend = backend,
             Err(error) => {
-                sample.outcome = error.outcome;
+                (sample.outcome, sample.status) = (error.outcome, error.status);
                 if let Some(class) = error.class() {
                     self.causes.entry(class).or_insert(error.cause);
                 }

@@ -15,15 +15,17 @@ use crate::text::{clipped, seconds};
 pub struct RequestError {
     pub outcome: Outcome,
     pub cause: String,
+    /// The status of an answer that failed for it.
+    pub status: Option<u16>,
 }
 
 impl RequestError {
     pub(super) fn failed(class: Class, cause: impl Into<String>) -> Self {
-        Self { outcome: Outcome::Failed(class), cause: cause.into() }
+        Self { outcome: Outcome::Failed(class), cause: cause.into(), status: None }
     }
 
     pub(super) fn unmeasured(why: Blindness, cause: impl Into<String>) -> Self {
-        Self { outcome: Outcome::Unmeasured(why), cause: cause.into() }
+        Self { outcome: Outcome::Unmeasured(why), cause: cause.into(), status: None }
     }
 
     pub(super) fn timed_out(timeout: Duration) -> Self {
@@ -49,7 +51,7 @@ impl RequestError {
             chain.iter().rev().find_map(|error| of_protocol(*error).map(Outcome::Failed).or_else(|| recognise(*error)));
         let cause = chain.last().map(ToString::to_string).unwrap_or_default();
         let cause = cause.split(" (os error").next().unwrap_or_default();
-        Self { outcome: outcome.unwrap_or(Outcome::Failed(Class::Reset)), cause: clipped(cause, 300) }
+        Self { outcome: outcome.unwrap_or(Outcome::Failed(Class::Reset)), cause: clipped(cause, 300), status: None }
     }
 }
 

@@ -31,8 +31,10 @@ pub fn record(redactor: &Redactor, record: &mut Record) {
         },
         Record::StepEnded { detail: Some(detail), .. } | Record::Undone { detail: Some(detail), .. } => scrub(detail),
         Record::Stopped(stop) => scrub(&mut stop.detail),
-        Record::Event(event) => scrub_and_clip(&mut event.message),
+        Record::Event(event) | Record::WorkloadWarning(event) => scrub_and_clip(&mut event.message),
         Record::Pod(pod) => pod.trouble.iter_mut().for_each(scrub_and_clip),
+        Record::WorkloadPod(change) => change.pod.trouble.iter_mut().for_each(scrub_and_clip),
+        Record::JobEnded { failure, .. } => failure.iter_mut().for_each(scrub_and_clip),
         Record::Findings { findings, .. } => findings.iter_mut().for_each(|finding| scrub(&mut finding.message)),
         Record::Note { text } => scrub(text),
         _ => {}

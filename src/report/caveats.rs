@@ -67,6 +67,17 @@ pub fn sentence(caveat: &Caveat) -> String {
         Caveat::NoKnownCause => "Nothing that gameday records changed between the runs, so the better figures may be \
             chance. If you changed something else, such as the control plane's timers, name it with `--changed`."
             .into(),
+        Caveat::ChangeCannotAccount { target, blamed } => {
+            let cause = if blamed.is_empty() {
+                String::new()
+            } else {
+                format!(", whose gaps came from {}", some_of(blamed, 3))
+            };
+            format!(
+                "Nothing that changed can account for the better figures of {target}{cause}. If you changed something \
+                 else, or know that this change does, say so with `--changed`."
+            )
+        }
         Caveat::ClustersDiffer => "The runs were on different clusters.".into(),
         Caveat::KubernetesDiffers([old, new]) => format!("Kubernetes went from {old} to {new}."),
         Caveat::ObjectivesDiffer => {

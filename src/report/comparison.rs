@@ -109,15 +109,23 @@ fn still(after: &RunResult) -> &'static str {
 }
 
 fn causes(comparison: &Comparison) -> String {
-    let kinds = KINDS.iter().filter(|(_, name)| comparison.changes.iter().any(|change| kind(change).1 == *name));
+    let kinds = KINDS.iter().filter(|(_, name)| {
+        comparison.changes.iter().any(|change| !change.target.is_empty() && kind(change).1 == *name)
+    });
     let mut causes: Vec<_> = kinds.map(|(_, name)| name.to_string()).collect();
     causes.extend(comparison.declared_changes.iter().map(|change| format!("\"{}\"", clipped(change, 80))));
     if causes.is_empty() { String::new() } else { format!("; what changed: {}", some_of(causes, 6)) }
 }
 
 /// A setting's prefix and its name, those that matter most to a drill first.
-const KINDS: [(&str, &str); 4] =
-    [("replicas", "replicas"), ("spread.", "spread rules"), ("budget.", "disruption budget"), ("", "pod template")];
+const KINDS: [(&str, &str); 6] = [
+    ("replicas", "replicas"),
+    ("spread.", "spread rules"),
+    ("budget.", "disruption budget"),
+    ("configmap.", "ConfigMap"),
+    ("service.", "Service"),
+    ("", "pod template"),
+];
 
 fn kind(change: &ConfigChange) -> (usize, &'static str) {
     let index = KINDS.iter().position(|(prefix, _)| change.setting.starts_with(prefix)).unwrap_or_default();
@@ -178,9 +186,12 @@ fn changes(before: &RunResult, after: &RunResult, comparison: &Comparison) -> Ve
     blocks
         .extend(declared.map(|change| Block::Paragraph(Text::strong("Declared, not verified:").and(" ").and(change))));
 
-    let exposure = comparison.exposure.iter().flat_map(|exposure| {
+    let is_own = |object: &str| before.targets.iter().any(|target| before.is_own(target, object));
+    let others = comparison.workload_exposure.iter().filter(|it| !is_own(&it.target) && !it.before.is_like(&it.after));
+    let exposure = comparison.exposure.iter().chain(others).flat_map(|exposure| {
         let hits = [&exposure.before, &exposure.after];
-        let [was, is] = hits.map(|hit| placement(&hit.placement));
+        let [was, is] =
+            hits.map(|hit| if hit.placement.is_empty() { "not recorded".into() } else { placement(&hit.placement) });
         let placed = exposure.before.ready.map(|_| row!["Placement", &exposure.target, was, is]);
         let [was, is] = hits.map(|hit| match hit.nodes.as_slice() {
             [] => caveats::hit(hit),

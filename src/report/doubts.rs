@@ -159,6 +159,14 @@ fn words(kind: &DoubtKind) -> (String, String) {
         DoubtKind::NotSettled => {
             both("the targets had not settled when the wait for recovery ran out", "raise `recovery.timeout`")
         }
+        DoubtKind::BystanderNotBack { object } => both(
+            &format!("{object} was not seen to come back unaided, so its time down is unknown"),
+            "raise `recovery.timeout` beyond `max_down`",
+        ),
+        DoubtKind::BystandersUnseen => both(
+            "the other workloads' pods were not watched throughout, so `objectives.bystanders` cannot be judged",
+            "allow `list` and `watch` on pods in every namespace, and repeat it with a steady way to the API server",
+        ),
         DoubtKind::DamagedJournal(damage) => both(
             &format!("the journal is damaged: {}, so figures may be wrong", damaged(*damage)),
             "use a whole copy of it",

@@ -133,7 +133,21 @@ pub fn with_gap(mut result: RunResult, duration_s: f64, failed: u64) -> RunResul
     let kind = if failed * 10 >= sent * 9 { GapKind::Total } else { GapKind::Partial };
     let errors = [(Class::Refused, failed)].into();
     let (step, fault, interference) = (Some(0), Some(0), Vec::new());
-    let gap = Gap { step, fault, start_s: 10.05, duration_s, kind, open: false, sent, failed, errors, interference };
+    let (statuses, cause) = ([].into(), None);
+    let gap = Gap {
+        step,
+        fault,
+        start_s: 10.05,
+        duration_s,
+        kind,
+        open: false,
+        sent,
+        failed,
+        errors,
+        statuses,
+        interference,
+        cause,
+    };
     let target = &mut result.targets[0];
     target.gaps = if failed > 0 { vec![gap] } else { Vec::new() };
     (target.sent, target.failed, target.availability) = (4800, failed, Some(1.0 - failed as f64 / 4800.0));

@@ -2,7 +2,9 @@
 
 use super::interference;
 use super::words::{self, action, capitalised, clock, gap_length, objective_name, share};
-use crate::analysis::result::{Convergence, FaultResult, Gap, GapKind, RunResult, TargetResult, Unconverged};
+use crate::analysis::result::{
+    Convergence, FaultResult, Gap, GapCause, GapKind, Impact, ImpactState, RunResult, TargetResult, Unconverged,
+};
 use crate::model::{InterferenceKind, Objective, StepOutcome, StopCause, Verdict};
 use crate::text::{clipped, count, seconds, thousands};
 
@@ -12,6 +14,7 @@ pub fn headline(result: &RunResult) -> String {
         (None, Some(first)) => clean(result, first),
         (None, None) => return words::sentence(&without_fault(result)),
     };
+    clauses.extend(bystanders(result));
     clauses.extend(untouched(result));
     match &result.stopped {
         // Good news of the fault must not come before it.
@@ -50,14 +53,18 @@ fn outage(result: &RunResult, target: &TargetResult, gap: &Gap, fault: &FaultRes
     let state = if gap.kind == GapKind::Total { "unavailable" } else { "partly unavailable" };
     let (name, length) = (&target.name, gap_length(gap));
     let rival = others_hand(result, gap);
-    let mut effect = match (&rival, convergence) {
-        (Some(rival), _) => format!(
+    let is_faults_doing = match &gap.cause {
+        Some(found) if found.rule != GapCause::COINCIDED => found.by_fault,
+        // With none of its endpoints touched, the order of events is all that is known.
+        _ => convergence.is_none_or(|convergence| convergence.affected > 0),
+    };
+    let mut effect = match &rival {
+        Some(rival) => format!(
             "{name} was {state} for {length} from {} UTC, around when {rival}, which no step asked for",
             clock(result, gap.start_s)
         ),
-        // With none of its endpoints touched, the order of events is all that is known.
-        (None, Some(Convergence { affected: 0, .. })) => format!("after {cause}, {name} was {state} for {length}"),
-        _ => format!("{cause} made {name} {state} for {length}"),
+        None if is_faults_doing => format!("{cause} made {name} {state} for {length}"),
+        None => format!("after {cause}, {name} was {state} for {length}"),
     };
     let gaps = result.targets.iter().flat_map(|target| &target.gaps).filter(|gap| gap.fault.is_some()).count();
     if gaps > 1 {
@@ -70,7 +77,7 @@ fn outage(result: &RunResult, target: &TargetResult, gap: &Gap, fault: &FaultRes
     let mut clauses = vec![effect, failures + if gaps > 1 { " in it" } else { "" }];
     match rival {
         Some(_) => clauses.push(format!("{cause} need not be the cause")),
-        None => clauses.extend(convergence.and_then(|convergence| exposure(fault, convergence))),
+        None => clauses.extend(why(result, target, gap, convergence.and_then(|it| exposure(fault, it)))),
     }
     clauses.extend(unrecovered(result).or_else(|| other_miss(result)));
     if result.verdict == Verdict::Pass {
@@ -80,6 +87,39 @@ fn outage(result: &RunResult, target: &TargetResult, gap: &Gap, fault: &FaultRes
         clauses.push("that is within the objectives".into());
     }
     clauses
+}
+
+/// A gap's cause. Where that is the loss of the target's own pods, how many the fault took says it best.
+fn why(result: &RunResult, target: &TargetResult, gap: &Gap, exposure: Option<String>) -> Option<String> {
+    let is_plain = |cause: &GapCause| {
+        cause.by_fault
+            && cause.objects.iter().all(|object| result.is_own(target, object))
+            && !matches!(cause.rule.as_str(), "preempted" | "publish-not-ready" | "no-readiness-probe")
+    };
+    match &gap.cause {
+        Some(cause) if is_plain(cause) => exposure,
+        Some(cause) => Some(cause.message.trim_end_matches('.').replace('`', "")),
+        // A result from before causes were looked for.
+        None if result.impact.is_empty() => exposure,
+        None => Some("the evidence names no cause".into()),
+    }
+}
+
+/// The lasting harm to workloads that are no targets or, if no request failed, their time down.
+fn bystanders(result: &RunResult) -> Vec<String> {
+    let named = |is_chosen: &dyn Fn(&Impact) -> bool| -> Vec<String> {
+        let rows = result.impact.iter().filter(|row| row.target.is_none() && row.by_fault);
+        rows.filter(|row| is_chosen(row)).map(|row| row.object.clone()).collect()
+    };
+    let told = |names: Vec<String>, one: &str, many: &str| {
+        (!names.is_empty()).then(|| format!("{} {}", words::nodes(&names), if names.len() == 1 { one } else { many }))
+    };
+    let gone = told(named(&|row| row.gone_for_good), "is gone for good", "are gone for good");
+    let short = told(named(&|row| row.is_lasting() && !row.gone_for_good), "has not come back", "have not come back");
+    let is_untold = worst_gap(result).is_none() && other_miss(result).is_none();
+    let down = named(&|row| is_untold && row.state == ImpactState::Down && !row.is_lasting());
+    let down = told(down, "was down meanwhile", "were down meanwhile");
+    [gone, short, down].into_iter().flatten().collect()
 }
 
 /// What others changed that could have caused a gap.
@@ -99,20 +139,10 @@ fn exposure(fault: &FaultResult, convergence: &Convergence) -> Option<String> {
     if !fault.manner().is_aimed() {
         return None;
     }
-    let replicas = match (convergence.affected, convergence.ready_before) {
-        (0, _) => "none of its replicas was".to_owned(),
-        (1, 1) => "its only replica was".to_owned(),
-        (2, 2) => "both replicas were".to_owned(),
-        (1, all) => format!("one of {} replicas was", number(all)),
-        (some, all) if some >= all => format!("all {} replicas were", number(some)),
-        (some, all) => format!("{} of {} replicas were", number(some), number(all)),
-    };
-    if convergence.nodes.is_empty() {
-        return Some(format!("{replicas} chosen"));
-    }
     let mut hosts = convergence.nodes.clone();
     hosts.retain(|node| convergence.placement_before.contains_key(node));
-    Some(format!("{replicas} on {}", words::nodes(if hosts.is_empty() { &convergence.nodes } else { &hosts })))
+    let hosts = if hosts.is_empty() { &convergence.nodes } else { &hosts };
+    Some(words::replicas_on(convergence.affected, convergence.ready_before, hosts))
 }
 
 fn clean(result: &RunResult, first: &FaultResult) -> Vec<String> {
@@ -186,7 +216,8 @@ fn other_miss(result: &RunResult) -> Option<String> {
     }
     misses.next().map(|miss| {
         let name = objective_name(miss.objective).to_lowercase();
-        format!("{} missed its objective for {name} ({}; wanted {})", miss.target, miss.observed, miss.limit)
+        let whose = if miss.objective == Objective::MaxDown { "their" } else { "its" };
+        format!("{} missed {whose} objective for {name} ({}; wanted {})", miss.target, miss.observed, miss.limit)
     })
 }
 
@@ -218,9 +249,4 @@ fn convergences(result: &RunResult) -> impl Iterator<Item = (&TargetResult, &Con
 
 fn brief(detail: &str) -> String {
     clipped(detail.lines().next().unwrap_or_default(), 240)
-}
-
-fn number(number: usize) -> String {
-    let words = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"];
-    words.get(number).map_or_else(|| thousands(number as u64), |word| (*word).to_owned())
 }

@@ -10,6 +10,7 @@ mod document;
 mod doubts;
 #[cfg(test)]
 pub mod examples;
+mod fixes;
 mod headline;
 mod history;
 mod interference;
@@ -27,6 +28,7 @@ mod words;
 pub use audit::{audit, prometheus};
 pub use comparison::{comparison, comparison_json};
 pub use document::Document;
+pub use fixes::{FIXES, fixes};
 pub use headline::headline;
 pub use history::{history, history_json};
 pub use junit::junit;

@@ -101,6 +101,7 @@ fn describe(fault: &PlannedFault, titled: bool, lines: &mut Vec<String>) {
     let mut say = |label: &str, text: &str| lines.push(format!("{indent}{label:<11}{text}"));
     forecast.services.iter().for_each(|impact| say("Prediction", &impact.text));
     forecast.budgets.iter().for_each(|budget| say("Budget", &budget.text));
+    forecast.holdups.iter().for_each(|holdup| say("Holdup", holdup));
     forecast.bystanders.iter().for_each(|bystander| say("Bystander", bystander));
     forecast.caveats.iter().for_each(|caveat| say("Caveat", caveat));
     let shown = &forecast.pods[..forecast.pods.len().min(MOST_PODS)];

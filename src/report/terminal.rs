@@ -1,33 +1,72 @@
-//! What `run` prints when it ends.
+//! What `run` prints when it ends. It fits one screen, but for a script that puts the cluster back, which is never cut.
 
 use super::headline;
-use super::words::{accepted, not_tested, objective_line};
-use crate::analysis::result::RunResult;
-use crate::text::printable;
+use super::run::impact::{harm, is_news};
+use super::words::{accepted, not_tested, objective_line, short_name};
+use crate::analysis::result::{Impact, RunResult};
+use crate::text::{clipped, printable};
 
-const MOST_MISSES: usize = 12;
+/// Of a screen of 24 by 100, less the lines that say where the report is.
+const ROWS: usize = 21;
+const COLUMNS: usize = 100;
+const MOST_ITEMS: usize = 8;
+
+/// A title, and the lines under it.
+type Section = (&'static str, Vec<String>);
 
 pub fn terminal(result: &RunResult) -> String {
-    let mut lines = vec![format!("{}: {}", verdict_label(result), headline(result))];
-    let mut section = |title: &str, items: Vec<String>| {
-        if !items.is_empty() {
-            lines.extend([String::new(), title.to_owned()]);
-            lines.extend(items.iter().map(|item| format!("  {item}")));
-        }
-    };
-    let misses = result.objectives.iter().filter(|objective| objective.met == Some(false));
-    let mut misses: Vec<_> = misses.map(|miss| objective_line(result, miss)).collect();
-    if misses.len() > MOST_MISSES {
-        let more = misses.split_off(MOST_MISSES).len();
-        misses.push(format!("and {more} more in the report"));
+    let opening = format!("{}: {}", verdict_label(result), headline(result));
+    let mut sections = sections(result);
+    sections.retain(|(_, items)| !items.is_empty());
+    let with = |rest: Vec<String>| [vec![opening.clone()], rest].concat();
+    let roomy = (1..=MOST_ITEMS).rev().map(|most| with(sections.iter().flat_map(|it| listed(it, most)).collect()));
+    let fitting = roomy.into_iter().find(|lines| rows(lines) <= ROWS);
+    let mut lines = fitting.unwrap_or_else(|| {
+        let mut lines = with(sections.iter().map(squeezed).collect());
+        lines[0] = clipped(&opening, (ROWS - 2 * sections.len()) * COLUMNS);
+        lines
+    });
+    let script = undo_script(result);
+    if !script.is_empty() {
+        lines.extend(listed(&("NOT UNDONE. To put the cluster back, run:", script), usize::MAX));
     }
-    section("Objectives missed:", misses);
-    section("What limits this measurement:", result.doubts.clone());
-    section("Doubts that the playbook accepts:", result.accepted_doubts.iter().map(accepted).collect());
-    section("Not tested:", result.not_tested.iter().map(not_tested).collect());
-    section("Cannot be undone:", result.irreversible.clone());
-    section("NOT UNDONE. To put the cluster back, run:", undo_script(result));
     lines.iter().map(|line| printable(line).replace('\n', "\\n") + "\n").collect()
+}
+
+fn sections(result: &RunResult) -> Vec<Section> {
+    let harmed = result.impact.iter().filter(|row| row.is_harmed() && is_news(row) && !result.faults.is_empty());
+    let misses = result.objectives.iter().filter(|objective| objective.met == Some(false));
+    vec![
+        ("Impact:", harmed.map(impact_line).collect()),
+        ("Objectives missed:", misses.map(|miss| objective_line(result, miss)).collect()),
+        ("What limits this measurement:", result.doubts.clone()),
+        ("Doubts that the playbook accepts:", result.accepted_doubts.iter().map(accepted).collect()),
+        ("Not tested:", result.not_tested.iter().map(not_tested).collect()),
+        ("Cannot be undone:", result.irreversible.clone()),
+    ]
+}
+
+/// `shop/search: down 6.2 s (only pod on n2). Fix: 2 replicas`.
+fn impact_line(row: &Impact) -> String {
+    let cause = row.cause.as_ref().map(|cause| format!(" ({cause})")).unwrap_or_default();
+    let fix = row.fix.as_ref().map(|fix| format!(". Fix: {fix}")).unwrap_or_default();
+    format!("{}: {}{cause}{fix}", row.target.as_deref().unwrap_or(short_name(&row.object)), harm(row).1)
+}
+
+fn listed((title, items): &Section, most: usize) -> Vec<String> {
+    let more = items.len().saturating_sub(most);
+    let title = if more == 0 { (*title).to_owned() } else { format!("{title} ({more} more in the report)") };
+    [String::new(), title].into_iter().chain(items.iter().take(most).map(|item| format!("  {item}"))).collect()
+}
+
+/// A whole section in at most two rows.
+fn squeezed((title, items): &Section) -> String {
+    let more = if items.len() > 1 { format!(" ({} more in the report)", items.len() - 1) } else { String::new() };
+    clipped(&format!("{title} {}", items[0]), 2 * COLUMNS - more.len() - 1) + &more
+}
+
+fn rows(lines: &[String]) -> usize {
+    lines.iter().map(|line| console::measure_text_width(line).div_ceil(COLUMNS).max(1)).sum()
 }
 
 /// `FAIL`, or `ABORTED (incomplete)`.

@@ -6,8 +6,8 @@ use crate::analysis::compare::{Figure, Measure, Reading};
 use crate::analysis::result::{
     Convergence, DoubtDetail, EndpointsByNode, FaultResult, Gap, NotTested, ObjectiveResult, RunResult, Unconverged,
 };
-use crate::journal::requests::Blindness;
-use crate::model::{Objective, StepKind};
+use crate::journal::requests::{Blindness, Class};
+use crate::model::{Hop, Link, Objective, StepKind};
 use crate::text::{clipped, seconds, some_of, thousands};
 
 /// A name as part of a file's name.
@@ -65,6 +65,58 @@ pub fn nodes(names: &[String]) -> String {
         [most @ .., last] if (1..=2).contains(&most.len()) => format!("{} and {last}", most.join(", ")),
         _ => some_of(names, 3),
     }
+}
+
+/// `shop/checkout`, for `Deployment shop/checkout`.
+pub fn short_name(object: &str) -> &str {
+    object.split_once(' ').map_or(object, |(_, name)| name)
+}
+
+/// `both replicas were on n1`.
+pub fn replicas_on(taken: usize, ready: usize, hosts: &[String]) -> String {
+    let replicas = match (taken, ready) {
+        (0, _) => "none of its replicas was".to_owned(),
+        (1, 1) => "its only replica was".to_owned(),
+        (2, 2) => "both replicas were".to_owned(),
+        (1, all) => format!("one of {} replicas was", number(all)),
+        (some, all) if some >= all => format!("all {} replicas were", number(some)),
+        (some, all) => format!("{} of {} replicas were", number(some), number(all)),
+    };
+    if hosts.is_empty() { format!("{replicas} chosen") } else { format!("{replicas} on {}", nodes(hosts)) }
+}
+
+fn number(number: usize) -> String {
+    let words = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"];
+    words.get(number).map_or_else(|| thousands(number as u64), |word| (*word).to_owned())
+}
+
+/// How a gap's requests failed, the commonest way first: `661 × status 502, 3 timeout`.
+pub fn errors(gap: &Gap) -> String {
+    let classes = gap.errors.iter().filter(|(class, _)| **class != Class::Status || gap.statuses.is_empty());
+    let classes = classes.map(|(class, times)| (*times, class.name().to_owned()));
+    let statuses = gap.statuses.iter().map(|(status, times)| (*times, format!("× status {status}")));
+    let mut ways: Vec<_> = classes.chain(statuses).collect();
+    ways.sort_by_key(|(times, _)| std::cmp::Reverse(*times));
+    some_of(ways.iter().map(|(times, way)| format!("{} {way}", thousands(*times))), 8)
+}
+
+/// Why a workload with this Service is taken to be on a path.
+pub fn link(link: &Link, service: &str) -> String {
+    match link {
+        Link::Entrance => format!("the URL is an address of its Service {service}"),
+        Link::Ingress => "it is an ingress, and a route leads to the target".into(),
+        Link::Own => "it is behind the target's Service".into(),
+        Link::Routed => format!("a route sends the URL's host to its Service {service}"),
+        Link::Named { by } => format!("the configuration of {by} names its Service {service}"),
+        Link::Dns { by: Some(by) } => format!("it is the cluster's DNS, and {by} goes by names"),
+        Link::Dns { by: None } => "it is the cluster's DNS, and the URL is a name".into(),
+        Link::Unknown => "a later version found it to be".into(),
+    }
+}
+
+/// The workloads on a path; `None` if only the target's own are known.
+pub fn path(hops: &[Hop]) -> Option<String> {
+    hops.iter().any(|hop| hop.link != Link::Own).then(|| some_of(hops.iter().map(|hop| &hop.workload), 8))
 }
 
 /// `n1: 2, n2: 1`, the fullest node first.
@@ -137,6 +189,7 @@ pub fn objective_name(objective: Objective) -> &'static str {
         Objective::MinAvailability => "Availability",
         Objective::MaxP99 => "p99 latency",
         Objective::EndpointsRestored | Objective::MaxConvergence => "Endpoint recovery",
+        Objective::MaxDown => "Time down",
         Objective::Unknown => "An objective of a later version",
     }
 }

@@ -14,7 +14,7 @@ use crate::report::{self, Document};
 /// A file's name and content.
 type File = (String, String);
 
-/// Writes `result.json`, `junit.xml`, and `report.md` with its charts.
+/// Writes `result.json`, `junit.xml`, `fixes.yaml`, and `report.md` with its charts.
 pub fn write_reports(folder: &Path, result: &RunResult) -> anyhow::Result<()> {
     run_files(result)?.iter().try_for_each(|file| write(folder, file))
 }
@@ -40,6 +40,10 @@ pub fn write_document(folder: &Path, name: &str, document: &Document) -> anyhow:
 fn run_files(result: &RunResult) -> anyhow::Result<Vec<File>> {
     let mut files =
         vec![(RESULT.into(), serde_json::to_string_pretty(result)? + "\n"), (JUNIT.into(), report::junit(result))];
+    // A run that did not follow workloads has no evidence to make it from.
+    if result.impact_is_whole || !result.fixes.is_empty() {
+        files.push((report::FIXES.into(), report::fixes(result)));
+    }
     files.extend(document_files(REPORT, &report::run(result)));
     Ok(files)
 }

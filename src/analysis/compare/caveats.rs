@@ -50,6 +50,11 @@ pub enum Caveat {
     Interfered(Side),
     /// The figures are better, and nothing is known to have changed.
     NoKnownCause,
+    /// Something changed, but nothing that could make this target's figures better. Its gaps were laid to `blamed`.
+    ChangeCannotAccount {
+        target: String,
+        blamed: Vec<String>,
+    },
     ClustersDiffer,
     KubernetesDiffers([String; 2]),
     ObjectivesDiffer,

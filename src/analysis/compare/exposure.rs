@@ -4,12 +4,15 @@
 //! replicas make the same loss a smaller share.
 
 use std::cmp::Ordering;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+use super::accounts::{blamed, suffered_from_others};
+use super::changes::all_configs;
 use super::{Caveat, ConfigChange, ExposureFlaw, Figure, Movement, Objection, Pair, Side};
 use crate::analysis::result::{EndpointsByNode, RunResult, TargetResult};
+use crate::journal::WorkloadConfig;
 
 /// Shares closer than this, such as 33 and 34 of 100 pods, move no figure beyond its tolerance.
 const SAME_SHARE: f64 = 0.1;
@@ -50,8 +53,7 @@ pub fn of(pairs: &[Pair]) -> Vec<Exposure> {
 
 /// The largest loss of endpoints. What a rolling fault affects is its effect, not its exposure.
 fn endpoints_hit(result: &RunResult, target: &TargetResult) -> Option<Hit> {
-    let mut settings = target.workloads.iter().flat_map(|workload| workload.settings.keys());
-    let spread = settings.any(|key| SPREAD_RULES.iter().any(|rule| key.starts_with(rule)));
+    let spread = has_spread_rule(target.workloads.iter());
     let is_aimed = |fault: usize| result.faults.get(fault).is_some_and(|fault| fault.manner().is_aimed());
     let hits = target.convergence.iter().filter(|each| is_aimed(each.fault)).map(|each| Hit {
         nodes: each.nodes.clone(),
@@ -70,9 +72,75 @@ fn pods_hit(result: &RunResult) -> Option<Hit> {
     Some(Hit { nodes, affected, ready: None, placement: EndpointsByNode::new(), spread: false })
 }
 
-/// The objection to a target that was hit less hard in one run, unless a change accounts for that.
-pub(super) fn objection(exposure: &Exposure, all_changes: &[ConfigChange], figures: &[Figure]) -> Option<Objection> {
-    let Exposure { target, before, after } = exposure;
+/// How hard each displaced workload was hit, if both runs recorded that.
+pub fn of_workloads(before: &RunResult, after: &RunResult) -> Vec<Exposure> {
+    let [Some(first), Some(second)] = [before, after].map(workloads_hit) else { return Vec::new() };
+    let exposure = |object: &&str| {
+        let known = first.get(object).or(second.get(object))?;
+        let spared = Hit { affected: 0, nodes: Vec::new(), placement: EndpointsByNode::new(), ..known.clone() };
+        let [before, after] = [&first, &second].map(|hits| hits.get(object).unwrap_or(&spared).clone());
+        Some(Exposure { target: (*object).to_owned(), before, after })
+    };
+    first.keys().chain(second.keys()).collect::<BTreeSet<_>>().into_iter().filter_map(exposure).collect()
+}
+
+/// The largest loss of each workload; `None` if the run did not record them.
+fn workloads_hit(result: &RunResult) -> Option<BTreeMap<&str, Hit>> {
+    let mut hits: BTreeMap<&str, Hit> = BTreeMap::new();
+    for fault in result.faults.iter().filter(|fault| fault.manner().is_aimed()) {
+        for loss in fault.workloads.as_ref()?.iter().filter(|loss| loss.taken > 0) {
+            let hit = Hit {
+                nodes: fault.nodes.clone(),
+                affected: loss.taken,
+                ready: Some(loss.ready),
+                placement: loss.ready_by_node.clone(),
+                spread: has_spread_rule(all_configs(result).filter(|config| config.object == loss.object)),
+            };
+            if hits.get(loss.object.as_str()).is_none_or(|known| known.share() < hit.share()) {
+                hits.insert(&loss.object, hit);
+            }
+        }
+    }
+    Some(hits)
+}
+
+fn has_spread_rule<'a>(workloads: impl Iterator<Item = &'a WorkloadConfig>) -> bool {
+    let mut settings = workloads.flat_map(|workload| workload.settings.keys());
+    settings.any(|key| SPREAD_RULES.iter().any(|rule| key.starts_with(rule)))
+}
+
+/// The objections to one target's figures: that it, or a workload that its gaps were laid to, was hit less hard in one run.
+pub(super) fn objections(
+    pair: &Pair,
+    of_targets: &[Exposure],
+    of_workloads: &[Exposure],
+    all_changes: &[ConfigChange],
+    figures: &[Figure],
+) -> Vec<Objection> {
+    let [(result, target), _] = *pair;
+    let changes_of = |is_chosen: &dyn Fn(&str) -> bool| -> Vec<_> {
+        all_changes.iter().filter(|each| each.target == target.name && is_chosen(&each.object)).collect()
+    };
+    let is_own = |object: &str| pair.iter().any(|(result, target)| result.is_own(target, object));
+    let own_changes = changes_of(&is_own);
+    let moved = figures.iter().any(|figure| figure.target == target.name && figure.movement != Movement::WithinNoise);
+    // A bystander to the fix, whose figures decide nothing.
+    let is_bystander = !all_changes.is_empty() && own_changes.is_empty() && !moved;
+    // Its own pods had no part in what its requests suffered.
+    let is_innocent = suffered_from_others(result, target);
+
+    let own = of_targets.iter().filter(|exposure| exposure.target == target.name && !is_bystander && !is_innocent);
+    let mut objections: Vec<_> = own.filter_map(|exposure| objection(exposure, &own_changes, all_changes)).collect();
+    let is_blamed = |object: &str| !is_own(object) && pair.iter().any(|(_, target)| blamed(target).contains(object));
+    for exposure in of_workloads.iter().filter(|exposure| is_blamed(&exposure.target) && !is_bystander) {
+        objections.extend(objection(exposure, &changes_of(&|object| object == exposure.target), all_changes));
+    }
+    objections
+}
+
+/// The objection to something that was hit less hard in one run, unless its own `changes` account for that.
+fn objection(exposure: &Exposure, changes: &[&ConfigChange], all_changes: &[ConfigChange]) -> Option<Objection> {
+    let Exposure { before, after, .. } = exposure;
     if before.is_like(after) {
         return None;
     }
@@ -80,19 +148,14 @@ pub(super) fn objection(exposure: &Exposure, all_changes: &[ConfigChange], figur
         Ordering::Less => (Side::Before, before, after),
         Ordering::Equal | Ordering::Greater => (Side::After, after, before),
     };
-    let changed =
-        |prefix: &str| all_changes.iter().any(|each| each.target == *target && each.setting.starts_with(prefix));
-    let moved = figures.iter().any(|figure| figure.target == *target && figure.movement != Movement::WithinNoise);
-    if !all_changes.is_empty() && !changed("") && !moved {
-        // A bystander to the fix, whose figures decide nothing.
-        return None;
-    }
-
+    let changed = |prefix: &str| changes.iter().any(|each| each.setting.starts_with(prefix));
     let by_rule = SPREAD_RULES.into_iter().any(changed) && lighter.spread;
     let by_replicas = changed("replicas") && lighter.affected >= heavier.affected;
     let flaw = if before.ready.is_none() {
         ExposureFlaw::Unwatched
-    } else if lighter.nodes.is_empty() && !by_replicas {
+    } else if lighter.affected == 0 && lighter.placement.is_empty() && changed("") {
+        ExposureFlaw::SparedFullestNode
+    } else if lighter.nodes.is_empty() && heavier.nodes.is_empty() && !by_replicas {
         ExposureFlaw::NamedPods
     } else if !changed("") {
         ExposureFlaw::SameConfiguration
@@ -160,7 +223,7 @@ impl Hit {
     }
 
     /// Whether two hits are the same exposure. One surviving endpoint is the difference between an outage and none, however many were lost.
-    fn is_like(&self, other: &Self) -> bool {
+    pub fn is_like(&self, other: &Self) -> bool {
         let took_all = |hit: &Self| hit.ready == Some(hit.affected);
         took_all(self) == took_all(other)
             && (self.share() - other.share()).abs() <= SAME_SHARE * self.share().max(other.share())

@@ -3,6 +3,7 @@
 //! The figures point one way; each objection says which run it could flatter. A verdict stands only if
 //! every objection works against it.
 
+mod accounts;
 mod caveats;
 mod changes;
 mod exposure;
@@ -15,6 +16,7 @@ use serde::Serialize;
 
 use self::caveats::Objection;
 pub use self::caveats::{Caveat, ExposureFlaw, ProbeSetting, Side};
+use self::changes::Differences;
 pub use self::changes::{ConfigChange, IncomparableValue};
 pub use self::exposure::{Exposure, Hit};
 pub use self::figures::{Figure, Measure, Movement, Reading};
@@ -40,6 +42,8 @@ pub struct Comparison {
     /// What the operator says was changed out of gameday's sight.
     pub declared_changes: Vec<String>,
     pub exposure: Vec<Exposure>,
+    /// The same for each workload that a fault displaced, with its name as `target`.
+    pub workload_exposure: Vec<Exposure>,
 }
 
 /// How the second run stands beside the first.
@@ -68,16 +72,19 @@ pub fn compare(before: &RunResult, after: &RunResult, declared_changes: &[String
     let figures: Vec<_> = pairs.iter().flat_map(figures::of).collect();
     let newly_missed = figures::newly_missed(before, after);
     let figures_say = figures::outcome(&figures, &newly_missed);
-    let (changes, incomparable_values) = changes::between(&pairs);
+    let Differences { changes, incomparable: incomparable_values } = changes::between(before, after, &pairs);
     let exposure = exposure::of(&pairs);
+    let workload_exposure = exposure::of_workloads(before, after);
 
     let mut objections = method::objections(before, after, &figures);
-    objections.extend(exposure.iter().filter_map(|exposure| exposure::objection(exposure, &changes, &figures)));
-    let unexplained = figures_say == ComparisonVerdict::Better && changes.is_empty();
-    if unexplained && !objections.iter().any(|objection| objection.spoils(figures_say)) {
+    for pair in &pairs {
+        objections.extend(exposure::objections(pair, &exposure, &workload_exposure, &changes, &figures));
+    }
+    let is_standing = figures_say == ComparisonVerdict::Better && !objections.iter().any(|it| it.spoils(figures_say));
+    if let Some(unexplained) = accounts::caveat(&pairs, &figures, &changes).filter(|_| is_standing) {
         objections.extend(exposure::spared_others(before, after));
         if declared_changes.is_empty() {
-            objections.push(Objection::fatal(Caveat::NoKnownCause));
+            objections.push(Objection::fatal(unexplained));
         }
     }
     let (reasons, mut notes) = weigh(objections, figures_say);
@@ -96,6 +103,7 @@ pub fn compare(before: &RunResult, after: &RunResult, declared_changes: &[String
         incomparable_values,
         declared_changes: declared_changes.to_vec(),
         exposure,
+        workload_exposure,
     }
 }
 

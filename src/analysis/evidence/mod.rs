@@ -1,6 +1,7 @@
-//! Gathers the evidence for the four conditions of a pass. Each file but `sampling` has one of them.
+//! Gathers the evidence for the four conditions of a pass. Each file but `hops` and `sampling` has one of them.
 
 mod bite;
+mod hops;
 mod judged;
 mod others;
 mod reach;
@@ -32,6 +33,8 @@ pub(super) struct Measured<'a> {
     /// The convergence's `reason`.
     pub unconverged: Option<Unconverged>,
     pub missed: bool,
+    /// The workloads that its gaps are laid to.
+    pub blamed: &'a [&'a str],
 }
 
 /// What one fault shows of one target.
@@ -45,6 +48,10 @@ pub(super) fn trial(measured: Measured, complete: bool) -> Trial {
     };
     let test = match bite::touch(on) {
         Ok(()) => Some(test(bite::did_without(measured))),
+        Err(_) if hops::is_tested_through_one(measured) => {
+            let reached = Proof::new(reach::of(measured).map(|_| Reach::ThroughHop), about, accept);
+            Some(Test { reached, ..test(Ok(())) })
+        }
         // The playbook says that the target depends on whatever its faults hit.
         Err(untouched) if untouched.id().is_waived_by(accept) => Some(test(Err(vec![untouched]))),
         Err(_) => None,
@@ -56,6 +63,16 @@ pub(super) fn trial(measured: Measured, complete: bool) -> Trial {
 pub(super) fn fault(log: &RunLog, id: FaultId, trials: Vec<Trial>) -> FaultEvidence {
     let bit = Proof::new(bite::of(log, id), DoubtSubject::Fault(id), &accepted_by_any(log));
     FaultEvidence { fault: id, bit, trials }
+}
+
+/// Whether anything shows that a fault had its effect.
+pub(super) fn has_bitten(log: &RunLog, id: FaultId) -> bool {
+    bite::of(log, id).is_ok()
+}
+
+/// That the bystanders' objective, if there is one, could be judged.
+pub(super) fn bystanders(log: &RunLog, doubts: Vec<DoubtKind>) -> Proof<()> {
+    Proof::new(unless(doubts), DoubtSubject::Run, &accepted_by_any(log))
 }
 
 /// The evidence of one round, given that of its faults.

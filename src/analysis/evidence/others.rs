@@ -33,7 +33,8 @@ pub fn undisturbed(Measured { on, window, recovery, .. }: Measured) -> Found<()>
 pub fn coinciding(log: &RunLog, target: &TargetLog, gap: &Gap) -> Vec<usize> {
     let (start, end) = (Time::from_seconds(gap.start_s), Time::from_seconds(gap.start_s + gap.duration_s));
     let coincides = |change: &OutsideChange| {
-        let is_own = change.targets.contains(&target.id.0);
+        let is_own = change.targets.contains(&target.id.0)
+            || target.info.path.hops.iter().any(|hop| change.is_about(&hop.workload));
         let (before, after) = match change.kind {
             // A dead node is missed only at the end of its gap, and may have held any hop.
             Kind::NodeLost => (SUDDEN, target.info.pace.gap_merge + WATCH_LAG),

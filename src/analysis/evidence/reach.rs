@@ -31,6 +31,8 @@ pub enum Reach {
     PoolCovers,
     /// The playbook's word: the URL leads to them by a way that the cluster's objects do not show.
     Declared,
+    /// Those pods are of another workload on its path.
+    ThroughHop,
 }
 
 /// The evidence that a target's requests could have seen what a fault did.

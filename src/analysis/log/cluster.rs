@@ -57,7 +57,7 @@ impl ClusterLog {
         if self.present.remove(uid)
             && let Some(pod) = self.pods.get_mut(uid)
         {
-            pod.ended = Some(at);
+            pod.remove(at);
             timeline.add(at, Happening::PodGone { pod: pod.state.name.clone() });
         }
     }
@@ -125,6 +125,13 @@ pub struct PodLog {
     /// At some time it did so for want of room.
     pub lacked_room: bool,
     pub complaints: Vec<Complaint>,
+    /// Its containers were ready, and a readiness gate was not.
+    pub gated: Option<Time>,
+    pub preempted: Option<Time>,
+    /// The node on which the scheduler made room for it.
+    pub nominated: Option<String>,
+    /// Every time that it stopped serving.
+    pub withdrawals: Vec<Time>,
 }
 
 /// Something that kept a pod from serving, in the cluster's words.
@@ -137,17 +144,23 @@ pub struct Complaint {
 }
 
 impl PodLog {
-    fn new(created: Time) -> Self {
+    pub(super) fn new(created: Time) -> Self {
         Self { created, ..Self::default() }
     }
 
-    fn update(&mut self, at: Time, state: &PodState) {
+    pub(super) fn update(&mut self, at: Time, state: &PodState) {
+        if self.state.is_serving() && !state.is_serving() {
+            self.withdrawals.push(at);
+        }
+        self.nominated = self.nominated.take().or(state.nominated.clone());
         for (seen, happened) in [
             (&mut self.scheduled, state.node.is_some()),
             (&mut self.running, state.running),
             (&mut self.ready, state.ready),
             (&mut self.terminating, state.terminating),
             (&mut self.ended, state.exited),
+            (&mut self.gated, state.gated),
+            (&mut self.preempted, state.preempted),
             (&mut self.unschedulable, state.node.is_none() && state.trouble.is_some()),
         ] {
             *seen = seen.or(happened.then_some(at));
@@ -159,11 +172,18 @@ impl PodLog {
         self.state = state.clone();
     }
 
+    pub(super) fn remove(&mut self, at: Time) {
+        if self.state.is_serving() && self.ended.is_none() {
+            self.withdrawals.push(at);
+        }
+        self.ended = self.ended.or(Some(at));
+    }
+
     fn new_trouble<'a>(&self, state: &'a PodState) -> Option<&'a String> {
         if state.trouble == self.state.trouble { None } else { state.trouble.as_ref() }
     }
 
-    fn add_event(&mut self, at: Time, event: &ClusterEvent) {
+    pub(super) fn add_event(&mut self, at: Time, event: &ClusterEvent) {
         match event.reason.as_str() {
             "Pulling" => self.pulling = self.pulling.or(Some(at)),
             "Pulled" if self.running.is_none() => self.pulled = Some(at),
@@ -184,6 +204,11 @@ impl PodLog {
     /// The same, at a change that another watch reported. The two can hear of it and of its effect in either order.
     pub fn is_stranded_at_change(&self, at: Time) -> bool {
         self.is_stranded_at(at) || self.is_stranded_at(at - WATCH_LAG)
+    }
+
+    /// Whether it existed at this moment, and had not been told to go.
+    pub fn is_there_at(&self, at: Time) -> bool {
+        self.created <= at && self.left().is_none_or(|left| left >= at)
     }
 
     /// When it was told to go, or vanished without being told.

@@ -6,6 +6,7 @@ mod ids;
 pub mod outside;
 mod runner;
 pub mod timeline;
+pub mod workloads;
 
 use std::time::Duration;
 
@@ -16,6 +17,7 @@ use self::outside::OutsideLog;
 use self::runner::RunnerLog;
 pub use self::runner::{EndpointsBefore, FaultLog, LoggedChange};
 use self::timeline::{Happening, Timeline};
+use self::workloads::WorkloadsLog;
 use super::traffic::Traffic;
 use crate::journal::requests::Batch;
 use crate::journal::{Entry, FaultStart, Header, Record, TargetInfo};
@@ -31,6 +33,7 @@ pub struct RunLog {
     pub targets: Vec<TargetLog>,
     pub control: Option<Traffic>,
     pub cluster: ClusterLog,
+    pub workloads: WorkloadsLog,
     pub runner: RunnerLog,
     pub outside: OutsideLog,
     pub timeline: Timeline,
@@ -68,6 +71,7 @@ impl RunLog {
             control: header.control.map(Traffic::new),
             header,
             cluster: ClusterLog::default(),
+            workloads: WorkloadsLog::default(),
             runner: RunnerLog { round: 1, ..RunnerLog::default() },
             outside: OutsideLog::default(),
             timeline: Timeline::default(),
@@ -91,6 +95,7 @@ impl RunLog {
         {
             self.timeline.add(at, Happening::Outside(Box::new(change.clone())));
         }
+        self.workloads.add(at, &entry.record);
         match &entry.record {
             Record::Requests(batch) => self.add_batch(batch),
             Record::Endpoints { target, changed, removed, .. } => {
@@ -136,6 +141,7 @@ impl RunLog {
             }
             Record::HeartbeatsUnseen { node } => self.cluster.node(node).heartbeats_unseen.push(at),
             Record::Event(event) => self.cluster.add_event(at, event),
+            Record::WorkloadPod(change) if change.pod.preempted => self.add_preempted(at, &change.pod.uid),
             Record::RoundBegan { round, .. } => self.begin_round(at, *round),
             Record::FaultBegan(start) => self.begin_fault(at, start),
             record => self.runner.add(at, record, &mut self.timeline),
@@ -192,6 +198,25 @@ impl RunLog {
         let (round, step) = (self.runner.round, steps.len().saturating_sub(1));
         let endpoints_before = self.targets.iter_mut().map(|target| target.begin_fault(start)).collect();
         self.runner.faults.push(FaultLog::new(at, round, step, start.clone(), endpoints_before));
+    }
+
+    /// Counts a pod among those that the latest fault takes, if the replacement of one of those is pushing it out.
+    fn add_preempted(&mut self, at: Time, uid: &String) {
+        let Some(fault) = self.runner.faults.last_mut() else { return };
+        let displaced =
+            fault.start.workloads.iter().flatten().filter_map(|it| self.workloads.by_object.get(&it.object));
+        let mut pods = displaced.flat_map(|workload| workload.pods.values());
+        if !pods.any(|pod| pod.created >= fault.at && pod.scheduled.is_none() && pod.is_there_at(at)) {
+            return;
+        }
+        for before in fault.endpoints_before.iter_mut().flatten().filter(|it| it.names.values().any(|id| id == uid)) {
+            before.hit.insert(uid.clone());
+        }
+    }
+
+    /// The latest fault that had begun at this moment.
+    pub fn fault_at(&self, at: Time) -> Option<FaultId> {
+        self.runner.faults.partition_point(|fault| fault.at <= at).checked_sub(1).map(FaultId)
     }
 
     pub fn fault_ids(&self) -> impl DoubleEndedIterator<Item = FaultId> + use<> {

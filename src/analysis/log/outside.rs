@@ -62,6 +62,11 @@ pub(super) struct Known<'a> {
 }
 
 impl OutsideChange {
+    /// Whether it is about this object, which is given as `Deployment shop/checkout`.
+    pub fn is_about(&self, object: &str) -> bool {
+        object.split_once(' ') == Some((&self.object_kind, &self.name))
+    }
+
     pub fn is_scale_in(&self) -> bool {
         self.replicas.is_some_and(|replicas| replicas.to < replicas.from)
     }

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::cluster::PodLog;
 use super::timeline::{Happening, Timeline};
 use crate::analysis::result::{EndpointsByNode, StepResult};
 use crate::journal::{CommandRun, FaultStart, Record};
-use crate::model::{Change, Finding, StepOutcome, Stop, Time, Verdict};
+use crate::model::{Change, Finding, StepOutcome, Stop, Time, Verdict, WorkloadLoss};
 
 /// The runner's own records, folded. Every list is in order of time.
 #[derive(Clone, Default)]
@@ -54,6 +55,16 @@ pub struct FaultLog {
 }
 
 impl FaultLog {
+    /// What it is aimed at of a workload, where its start recorded that.
+    pub fn loss_of_workload(&self, object: &str) -> Option<&WorkloadLoss> {
+        self.start.workloads.as_ref()?.iter().find(|loss| loss.object == object)
+    }
+
+    /// Whether it is aimed at a pod.
+    pub fn takes(&self, pod: &PodLog) -> bool {
+        pod.is_there_at(self.at) && self.start.takes(&pod.state.uid, pod.state.node.as_ref())
+    }
+
     pub fn new(
         at: Time,
         round: u32,

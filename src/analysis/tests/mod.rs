@@ -45,6 +45,7 @@ impl Script {
         let header = Header {
             format: FORMAT,
             playbook: "test".into(),
+            max_bystander_down: None,
             hypothesis: None,
             started_at: chrono::DateTime::UNIX_EPOCH,
             setting: Setting { rounds: 1, ..Setting::default() },
@@ -60,7 +61,7 @@ impl Script {
                 pace: PACE,
                 objectives: Objectives::default(),
                 workloads: Vec::new(),
-                path: RequestPath { entrance: Entrance::Own, confinements: Vec::new() },
+                path: RequestPath { entrance: Entrance::Own, ..RequestPath::default() },
                 accept: Vec::new(),
             }],
             control: None,
@@ -99,6 +100,7 @@ impl Script {
         let start = FaultStart {
             parameters: Parameters::new(),
             manner: None,
+            workloads: None,
             victims: Vec::new(),
             step: 0,
             kind,

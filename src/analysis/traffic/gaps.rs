@@ -120,7 +120,9 @@ impl GapSlots {
             sent,
             failed,
             errors: self.errors.clone(),
+            statuses: BTreeMap::new(),
             interference: Vec::new(),
+            cause: None,
         }
     }
 }

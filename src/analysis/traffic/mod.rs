@@ -34,6 +34,8 @@ pub struct Traffic {
     successes: Successes,
     lateness: PackedHistogram,
     resent: u64,
+    /// The runs of slots that a status failed, by their start, each with its length.
+    statuses: BTreeMap<u64, (u16, u64)>,
 }
 
 /// Slots, counted by how they ended.
@@ -90,6 +92,7 @@ impl Traffic {
             successes: Successes::default(),
             lateness: PackedHistogram::default(),
             resent: 0,
+            statuses: BTreeMap::new(),
         }
     }
 
@@ -97,6 +100,7 @@ impl Traffic {
     pub fn add(&mut self, batch: &Batch) {
         self.slots.add(batch.issued, batch.runs());
         batch.served.iter().for_each(|served| self.successes.add(served));
+        self.statuses.extend(batch.status_runs().map(|(status, run)| (run.start, (status, run.count()))));
         self.lateness.merge(&batch.lateness);
         self.resent = self.resent.saturating_add(batch.resent);
         self.follow_gaps();
@@ -180,9 +184,17 @@ impl Traffic {
         longest
     }
 
-    /// The gaps so far. Each holds only what was seen to fail.
+    /// The gaps so far, with their statuses. Each holds only what was seen to fail.
     pub fn gaps(&self) -> Vec<Gap> {
-        self.gaps_since(Time::ZERO)
+        let found = self.recent_gaps(Time::ZERO);
+        let mut gaps = found.list(&self.pace);
+        for (gap, slots) in gaps.iter_mut().zip(found.slots()) {
+            for (_, &(status, count)) in self.statuses.range(slots) {
+                let sum = gap.statuses.entry(status).or_default();
+                *sum = sum.saturating_add(count);
+            }
+        }
+        gaps
     }
 
     /// The gaps that reach `since`, and the one before them.

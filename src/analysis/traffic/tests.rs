@@ -247,7 +247,9 @@ impl Model {
                 sent: tally.sent(),
                 failed: tally.failed,
                 errors: tally.errors,
+                statuses: Default::default(),
                 interference: Vec::new(),
+                cause: None,
             }
         };
         failures.chunk_by(close).map(gap).collect()

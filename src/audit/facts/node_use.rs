@@ -141,7 +141,7 @@ impl AuditFacts<'_> {
                     && !snapshot.partial.contains_key(it)
             };
             [Resource::ReplicaSets, Resource::StatefulSets].iter().any(is_read)
-                && self.index.workload(&owner.kind, &pod.metadata.namespace, &owner.name).is_none()
+                && !self.index.has_workload(&owner.kind, &pod.metadata.namespace, &owner.name)
         })
     }
 }

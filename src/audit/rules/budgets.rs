@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{Findings, Fix, InDrills, Rule, RuleScope, WORKLOADS};
 use crate::audit::facts::AuditFacts;
-use crate::audit::patches;
+use crate::audit::{patches, profile};
 use crate::k8s::objects::{Budget, Resource};
 use crate::k8s::sim::budget::{Standing, terms};
 use crate::k8s::sim::index::{App, Index, PodId};
@@ -47,15 +47,11 @@ fn missing(app: &App<'_>, neighbours: &[&Budget], index: &Index<'_>) -> Option<F
     if !snapshot.has(Resource::Budgets) {
         message += " The file holds no budget at all: if they were left out of it, this may be wrong.";
     }
-    let mut name = workload.metadata.name.clone();
-    if let Some(namesake) = neighbours.iter().find(|budget| budget.metadata.name == name) {
+    if let Some(namesake) = neighbours.iter().find(|budget| budget.metadata.name == workload.metadata.name) {
         let selector = namesake.spec.selector.as_ref().map_or("nothing".into(), |it| format!("`{it}`"));
-        message += &format!(" Budget {name} selects {selector}.");
+        message += &format!(" Budget {} selects {selector}.", namesake.metadata.name);
     }
-    // Applying the fix must not overwrite another budget.
-    while neighbours.iter().any(|budget| budget.metadata.name == name) {
-        name += "-pdb";
-    }
+    let name = profile::free_budget_name(workload, neighbours);
     let fix = Fix::yaml("Add a budget that lets one pod go at a time.", patches::new_budget(workload, &name));
     Some(MISSING.finding(Severity::Medium, workload.object(), message, fix))
 }
@@ -110,9 +106,11 @@ fn blocks_drain(budget: &Budget, standing: &Standing, index: &Index<'_>) -> Opti
                 "With {terms} it needs {required} of {} ready and has {healthy}, so it allows no eviction for now.",
                 count(expected, "pod")
             ),
-            Fix::words(
-                "Mend the pods that are not ready. With `unhealthyPodEvictionPolicy: AlwaysAllow` a drain can at least take those.",
-            ),
+            Fix::words(if standing.frees_unready(budget) {
+                "Mend the pods that are not ready."
+            } else {
+                "Mend the pods that are not ready. With `unhealthyPodEvictionPolicy: AlwaysAllow` a drain can at least take those."
+            }),
         ),
         None => {
             let rounding = if terms.ends_with('%') { " (percentages round up)" } else { "" };
@@ -130,10 +128,34 @@ fn blocks_drain(budget: &Budget, standing: &Standing, index: &Index<'_>) -> Opti
             (Severity::High, evidence, fix)
         }
     };
+    let (severity, fix) = for_operator(budget, index, severity).unwrap_or((severity, fix));
     let nodes: BTreeSet<_> = held.iter().filter_map(|pod| pod.node()).collect();
     let message = format!("{evidence} It holds up any drain of {}.", some_of(&nodes, 5));
     let names = nodes.into_iter().map(Into::into).collect();
     Some(Finding { names, ..BLOCKS_DRAIN.finding(severity, budget.object(), message, fix) })
+}
+
+/// The severity and the advice for a tight budget that an operator keeps, and would put back after a patch.
+fn for_operator(budget: &Budget, index: &Index<'_>, severity: Severity) -> Option<(Severity, Fix)> {
+    let guarded = index.guarded_by(budget);
+    let workload = guarded.iter().find_map(|pod| index.owner_of[*pod]);
+    let has_spares = workload.is_some_and(|it| it.is_operators() && it.replicas() as usize > guarded.len());
+    let owner = match (budget.metadata.controller(), workload) {
+        (Some(owner), _) => format!("{} {}", owner.kind, owner.name),
+        (None, Some(workload)) if has_spares => workload.managed_by.clone().unwrap_or_else(|| workload.object()),
+        (None, _) => return None,
+    };
+    Some(if has_spares {
+        let words = format!(
+            "Leave it: this is how {owner} holds a drain until it has moved the role to another of its pods. A drill \
+             shows whether it does."
+        );
+        (Severity::Low, Fix::words(words))
+    } else {
+        let words =
+            format!("{owner} keeps this budget, so add an instance or allow maintenance there. There is no patch.");
+        (severity.min(Severity::Medium), Fix::words(words))
+    })
 }
 
 pub static ALLOWS_OUTAGE: Rule = Rule {
@@ -175,6 +197,9 @@ fn allows_outage(budget: &Budget, standing: &Standing, apps: &[&App<'_>]) -> Opt
             Severity::Low,
             Fix::words("Run a second replica. No budget can protect a single one without blocking drains."),
         ),
+        _ if budget.metadata.controller().is_some() => {
+            (Severity::Medium, Fix::words("Have its owner let one pod go at a time. It would undo a patch."))
+        }
         _ => (Severity::Medium, Fix::yaml("Let one pod go at a time.", patches::one_at_a_time(budget))),
     };
     Some(ALLOWS_OUTAGE.finding(severity, budget.object(), message, fix))

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use super::{Rule, RuleScope, rule_ids};
 use crate::audit::facts::{AuditFacts, WorkloadPods};
 use crate::audit::result::NotChecked;
-use crate::k8s::objects::{Meta, Snapshot};
+use crate::k8s::objects::{Meta, Snapshot, Workload};
 use crate::model::Finding;
 
 /// The annotation in which an object lists the rules whose findings it accepts.
@@ -64,7 +64,7 @@ impl Findings {
     ) {
         for pods in &facts.workloads {
             if let Some(finding) = check(pods) {
-                self.add(&pods.app.workload.metadata, finding);
+                self.add(&pods.app.workload.metadata, without_harmful_patch(finding, pods.app.workload));
             }
         }
     }
@@ -86,6 +86,16 @@ impl Findings {
     pub(super) fn skip(&mut self, rule: &Rule, reason: impl Into<String>) {
         self.not_checked.insert(NotChecked { rule: rule.id, reason: reason.into(), unread: false });
     }
+}
+
+/// An operator would undo a patch of its workload, or fight over it, so the finding says where the change belongs.
+fn without_harmful_patch(finding: Finding, workload: &Workload) -> Finding {
+    if !workload.is_operators() || finding.fix_yaml.is_none() {
+        return finding;
+    }
+    let owner = workload.managed_by.clone().unwrap_or_else(|| workload.object());
+    let fix = format!("{} There is no patch: make the change in {owner}, or in what writes that.", finding.fix);
+    Finding { fix, fix_yaml: None, ..finding }
 }
 
 /// Whether an object's annotation accepts the findings of a rule.

@@ -1,12 +1,12 @@
 //! How a workload's pods start, stop, and leave a dead node.
 
-use super::{Fix, InDrills, Rule, RuleScope, WORKLOADS};
-use crate::audit::facts::WorkloadPods;
+use super::{Findings, Fix, InDrills, Rule, RuleScope, WORKLOADS};
+use crate::audit::facts::{AuditFacts, WorkloadPods};
 use crate::audit::patches::{self, SUGGESTED_TOLERATION_S};
-use crate::k8s::objects::{Container, IntOrString, Resource, ServicePort};
-use crate::k8s::sim::index::{App, Index};
-use crate::model::{Finding, Severity};
-use crate::text::seconds;
+use crate::k8s::objects::{Container, IntOrString, Resource, ServicePort, Toleration, Workload};
+use crate::k8s::sim::index::{App, Index, PodId};
+use crate::model::{Finding, Severity, TolerationSetup};
+use crate::text::{seconds, some_of};
 
 /// What Kubernetes gives a pod that sets no toleration of its own.
 const DEFAULT_TOLERATION_S: u64 = 300;
@@ -15,9 +15,9 @@ const QUICK_TOLERATION_S: u64 = 120;
 /// The container that takes the workload's traffic.
 struct ServingContainer<'a> {
     container: &'a Container,
-    /// `None` unless it is a TCP port.
+    /// `None` unless it declares the port, and that is for TCP. A probe of any other may never pass.
     port: Option<IntOrString>,
-    /// It declares the port; otherwise it is a guess.
+    /// A Service leads to a port that it declares; otherwise it is a guess.
     is_certain: bool,
 }
 
@@ -35,7 +35,7 @@ fn serving_container<'a>(app: &App<'a>) -> Option<ServingContainer<'a>> {
             })
         };
         let declared = containers.iter().find(declares);
-        let is_usable = is_tcp(&wanted.protocol) && (declared.is_some() || matches!(target, IntOrString::Int(_)));
+        let is_usable = is_tcp(&wanted.protocol) && declared.is_some();
         Some(ServingContainer {
             container: declared.or(containers.first())?,
             port: is_usable.then_some(target),
@@ -47,6 +47,16 @@ fn serving_container<'a>(app: &App<'a>) -> Option<ServingContainer<'a>> {
         let number = is_tcp(&port.protocol).then_some(IntOrString::Int(port.container_port.into()));
         Some(ServingContainer { container, port: number, is_certain: false })
     })
+}
+
+/// The name of the container that takes a workload's traffic, and the number of the TCP port that it declares for that.
+pub fn declared_port(app: &App<'_>) -> Option<(String, Option<u16>)> {
+    let ServingContainer { container, port, .. } = serving_container(app)?;
+    let number = port.and_then(|port| match port {
+        IntOrString::Int(number) => number.try_into().ok(),
+        IntOrString::String(name) => container.ports.iter().find(|it| it.name == name).map(|it| it.container_port),
+    });
+    Some((container.name.clone(), number))
 }
 
 pub static NO_READINESS_PROBE: Rule = Rule {
@@ -70,10 +80,11 @@ fn no_probe(app: &App<'_>) -> Option<Finding> {
     };
     let message = format!("Container {} has no readiness probe, so {effect} before it can answer.", container.name);
     let yaml = port.map(|port| patches::readiness_probe(workload, &container.name, &port));
-    let fix = Fix {
-        words: "Add a readiness probe: `httpGet` on a health path if it has one, or else its port.".into(),
-        yaml,
-    };
+    let mut words = "Add a readiness probe: `httpGet` on a health path if it has one, or else its port.".to_owned();
+    if yaml.is_none() {
+        words += " There is no patch, since it declares no TCP port that is known to be open.";
+    }
+    let fix = Fix { words, yaml };
     Some(NO_READINESS_PROBE.finding(severity, workload.object(), message, fix))
 }
 
@@ -83,11 +94,11 @@ pub static NO_PRESTOP_HOOK: Rule = Rule {
     uses: WORKLOADS,
     scope: RuleScope::Namespace,
     in_drills: InDrills::Targets,
-    check: |facts, findings| findings.add_for_each_workload(facts, |pods| no_pre_stop(pods.app)),
+    check: |facts, findings| findings.add_for_each_workload(facts, |pods| no_pre_stop(pods.app, facts.index)),
 };
 
 /// A hint that a workload has no preStop hook. Only a drill can tell whether it handles SIGTERM by itself.
-fn no_pre_stop(app: &App<'_>) -> Option<Finding> {
+fn no_pre_stop(app: &App<'_>, index: &Index<'_>) -> Option<Finding> {
     let workload = app.workload;
     if app.services.is_empty() || workload.spec.template.spec.has_pre_stop() {
         return None;
@@ -96,12 +107,13 @@ fn no_pre_stop(app: &App<'_>) -> Option<Finding> {
     let message = format!(
         "Container {container} has no preStop hook. Unless it goes on serving for a few seconds after SIGTERM, each eviction drops the requests that are still routed to it."
     );
-    let words = "If a drill shows `no-graceful-shutdown`, have it sleep before it stops (Kubernetes 1.30 or later).";
+    let words = "If a drill shows `no-graceful-shutdown`, have it sleep before it stops. Before Kubernetes 1.30 \
+                 that takes a `sleep` program in its image.";
     Some(NO_PRESTOP_HOOK.finding(
         Severity::Info,
         workload.object(),
         message,
-        Fix::yaml(words, patches::pre_stop(workload, container)),
+        Fix::yaml(words, patches::pre_stop(workload, container, index.minor_version())),
     ))
 }
 
@@ -111,14 +123,48 @@ pub static SLOW_NODE_FAILOVER: Rule = Rule {
     uses: WORKLOADS,
     scope: RuleScope::Namespace,
     in_drills: InDrills::Targets,
-    check: |facts, findings| findings.add_for_each_workload(facts, |pods| slow_failover(pods, facts.index)),
+    check: check_failover,
 };
+
+fn check_failover(facts: &AuditFacts<'_>, findings: &mut Findings) {
+    let index = facts.index;
+    // A ReplicaSet replaces pods in the known way, whatever owns it.
+    let is_opaque = |pod: &PodId| index.pod(*pod).metadata.controller().is_some_and(|it| !it.is_built_in());
+    let is_judged = |pods: &WorkloadPods<'_>| !pods.app.pods.iter().any(is_opaque);
+    findings.add_for_each_workload(facts, |pods| slow_failover(pods, index).filter(|_| is_judged(pods)));
+    let opaque: Vec<_> =
+        facts.workloads.iter().filter(|pods| !is_judged(pods)).map(|it| it.app.workload.object()).collect();
+    if !opaque.is_empty() {
+        let reason = format!("only its own controller knows when a pod is replaced, for {}", some_of(opaque, 3));
+        findings.skip(&SLOW_NODE_FAILOVER, reason);
+    }
+}
+
+/// The longest that any pod of a workload stays on an unreachable node. The pods have the tolerations that admission
+/// added, which the template lacks.
+fn longest_toleration_s(app: &App<'_>, index: &Index<'_>) -> Option<u64> {
+    app.pods.iter().map(|pod| index.pod(*pod).unreachable_toleration_s().unwrap_or(u64::MAX)).max()
+}
+
+pub fn stays_long_on_dead_node(app: &App<'_>, index: &Index<'_>) -> bool {
+    longest_toleration_s(app, index).is_some_and(|longest| longest > QUICK_TOLERATION_S)
+}
+
+/// Those of a workload's template.
+pub fn tolerations(workload: &Workload) -> Vec<TolerationSetup> {
+    let stored = |Toleration { key, operator, value, effect, toleration_seconds }| TolerationSetup {
+        key,
+        operator,
+        value,
+        effect,
+        seconds: toleration_seconds,
+    };
+    workload.spec.template.spec.tolerations.iter().cloned().map(stored).collect()
+}
 
 fn slow_failover(pods: &WorkloadPods<'_>, index: &Index<'_>) -> Option<Finding> {
     let workload = pods.app.workload;
-    // The pods have the tolerations that admission added, which the template lacks.
-    let longest =
-        pods.app.pods.iter().map(|pod| index.pod(*pod).unreachable_toleration_s().unwrap_or(u64::MAX)).max()?;
+    let longest = longest_toleration_s(pods.app, index)?;
     let (stays, fix) = if workload.kind == "StatefulSet" {
         let words = "Once a dead machine is known to be off, delete its Node or taint it `node.kubernetes.io/out-of-service`, \
                      and have something do so unattended. Shorter tolerations do not help a StatefulSet.";
@@ -135,7 +181,7 @@ fn slow_failover(pods: &WorkloadPods<'_>, index: &Index<'_>) -> Option<Finding> 
         let words = format!(
             "Tolerate an unreachable node for {SUGGESTED_TOLERATION_S} s. The price is that a network fault of that length moves the pods."
         );
-        (stays, Fix::yaml(words, patches::short_tolerations(workload)))
+        (stays, Fix::yaml(words, patches::short_tolerations(workload, &tolerations(workload))))
     };
     let is_outage = pods.nodes.len() == 1;
     let severity = match (longest > DEFAULT_TOLERATION_S, is_outage) {

@@ -4,13 +4,13 @@ mod autoscaling;
 mod budgets;
 pub mod endpoints;
 mod findings;
-mod lifecycle;
+pub mod lifecycle;
 pub mod pending;
 pub mod pod_range;
 mod replicas;
 mod rescheduling;
 mod scale_down;
-mod spreading;
+pub mod spreading;
 #[cfg(test)]
 mod tests;
 
@@ -51,7 +51,7 @@ pub static RULES: &[&Rule] = &[
 /// The object of a finding that is about no one object. Any Node can accept it.
 pub const CLUSTER: &str = "Cluster";
 
-/// The kinds of workload that the rules judge.
+/// The kinds of workload whose own objects the rules read. Those of other owners are judged by their pods.
 const WORKLOADS: &[Resource] = &[Resource::Deployments, Resource::StatefulSets];
 
 /// One thing that an audit checks.

@@ -34,10 +34,25 @@ fn check(facts: &AuditFacts<'_>, findings: &mut Findings) {
             tally(pods.iter().copied()).into_iter().map(|it| format!("{} ({})", it.reason, count(it.nodes, "node")));
         let message =
             format!("{} Pending{waited}. The scheduler's reasons: {}.", count(pods.len(), "pod"), some_of(reasons, 6));
-        let fix =
-            Fix::words("Add nodes that suit these pods, or relax the request or rule that shuts out the most nodes.");
+        let fix = Fix::words(advice(&pods));
         let names = pods.iter().map(|pod| pod.key()).collect();
         findings.add(about, Finding { names, ..RULE.finding(Severity::Medium, object, message, fix) });
+    }
+}
+
+/// What to do about pods that the scheduler turns away. No node helps a pod that waits for something else.
+fn advice(pods: &[&Pod]) -> &'static str {
+    let all_say = |words: &[&str]| {
+        pods.iter().filter_map(|pod| pod.unschedulable()).all(|it| words.iter().any(|word| it.message.contains(word)))
+    };
+    if all_say(&["PersistentVolumeClaim", "persistentvolumeclaim"]) {
+        "Mend the claim: `kubectl describe pvc` says why it is not bound, as for a missing StorageClass or provisioner."
+    } else if all_say(&["volume node affinity", "PersistentVolume's node affinity", "available persistent volumes"]) {
+        "Make room where the volume can attach, or provide a volume where there is room."
+    } else if all_say(&["resourceclaim", "ResourceClaim"]) {
+        "Mend the claim: `kubectl describe resourceclaim` says why no device was allocated."
+    } else {
+        "Add nodes that suit these pods, or relax the request or rule that shuts out the most nodes."
     }
 }
 

@@ -3,7 +3,8 @@
 use super::spreading::{HARD_SPREAD, spread_rules};
 use super::{Findings, Fix, InDrills, Rule, RuleScope, WORKLOADS};
 use crate::audit::facts::{AuditFacts, WorkloadPods};
-use crate::audit::patches;
+use crate::audit::remedy::{Evidence, Remedy};
+use crate::audit::{patches, profile};
 use crate::k8s::objects::{HOSTNAME_LABEL, Node, Resource, ZONE_LABEL};
 use crate::k8s::sim::index::Index;
 use crate::model::{Finding, Severity};
@@ -27,8 +28,13 @@ fn single_replica(pods: &WorkloadPods<'_>, index: &Index<'_>) -> Option<Finding>
     let message =
         format!("It has one replica{place}. Any drain or loss of its node stops it until a new pod is ready.");
     let may_serve = !app.services.is_empty() || !index.snapshot.has(Resource::Services);
-    let words = "Run at least two replicas, on different nodes. If it cannot run twice, accept this finding.";
-    let fix = Fix::yaml(words, patches::two_replicas(workload, app.hpa));
+    let profile = profile::of_app(index, app, pods.open_nodes);
+    let remedy = Remedy::new(&profile, Evidence::default())?;
+    let command = patches::change::command(SINGLE_REPLICA.id, "fix.yaml").join(" ");
+    let fix = Fix {
+        words: format!("{} If it cannot run twice, accept this finding.", remedy.advice()),
+        yaml: remedy.documents().map(|documents| format!("# {command}\n{documents}")),
+    };
     Some(SINGLE_REPLICA.finding(
         if may_serve { Severity::Medium } else { Severity::Low },
         workload.object(),
@@ -43,8 +49,18 @@ pub static ON_ONE_NODE: Rule = Rule {
     uses: WORKLOADS,
     scope: RuleScope::Namespace,
     in_drills: InDrills::TargetsAndBystanders,
-    check: |facts, findings| findings.add_for_each_workload(facts, on_one_node),
+    check: check_one_node,
 };
+
+fn check_one_node(facts: &AuditFacts<'_>, findings: &mut Findings) {
+    findings.add_for_each_workload(facts, on_one_node);
+    let workloads = facts.index.snapshot.workloads.iter().filter(|it| facts.covers(&it.metadata));
+    let unjudged: Vec<_> = workloads.filter(|it| it.is_inferred && !it.has_replicas()).map(|it| it.object()).collect();
+    if !unjudged.is_empty() {
+        findings
+            .skip(&ON_ONE_NODE, format!("their pods are not replicas of one another, for {}", some_of(unjudged, 3)));
+    }
+}
 
 fn on_one_node(pods: &WorkloadPods<'_>) -> Option<Finding> {
     let workload = pods.app.workload;
@@ -113,6 +129,9 @@ fn spread_fix(pods: &WorkloadPods<'_>) -> Fix {
 /// The advice for a workload whose spread rule is sound, and whose pods no longer obey it.
 fn restart(pods: &WorkloadPods<'_>) -> String {
     let workload = pods.app.workload;
+    if workload.is_inferred {
+        return "Its spread rule applies only when a pod is scheduled. Have its owner restart the pods.".into();
+    }
     let command = patches::kubectl("rollout restart", &workload.kind, &workload.metadata);
     format!("Its spread rule applies only when a pod is scheduled. Place the pods afresh with `{command}`.")
 }
@@ -174,7 +193,9 @@ fn only_on_spot(pods: &WorkloadPods<'_>, index: &Index<'_>, on_demand: &[&Node])
         "Every ready replica is on a spot or preemptible node ({nodes}). These can all be reclaimed at once, and no budget holds that back."
     );
     // A constraint sees only the nodes that have its label, which some clouds give to spot nodes alone.
-    let fix = if workload.replicas() > 1 && on_demand.iter().any(|node| node.metadata.label(label).is_some()) {
+    let fix = if spread_rules(pods.app).any(|rule| rule.key == label) {
+        Fix::words(restart(pods))
+    } else if workload.replicas() > 1 && on_demand.iter().any(|node| node.metadata.label(label).is_some()) {
         Fix::yaml("Spread it over spot and on-demand nodes.", patches::spread(workload, label, false))
     } else {
         Fix::words(format!(

@@ -10,8 +10,7 @@ use crate::text::{count, some_of};
 
 const MOST_EXAMPLES: usize = 3;
 
-const REMEDIES: [(SchedulingObstacle, &str); 4] = [
-    (SchedulingObstacle::Spread, "Give its spread constraint `nodeTaintsPolicy: Honor`, or loosen it."),
+const REMEDIES: [(SchedulingObstacle, &str); 3] = [
     (
         SchedulingObstacle::AntiAffinity,
         "Keep one more node than there are replicas, or turn the required anti-affinity into a spread constraint.",
@@ -69,6 +68,15 @@ fn describe(facts: &AuditFacts<'_>, node: NodeId, stranded: &[&(PodId, NoRoom)],
     let mut remedies = Vec::new();
     if is_short {
         remedies.push("Keep a node's worth of spare capacity, or lower the requests.");
+    }
+    let mut spread_bound = stranded.iter().filter(|(_, why)| why.has(SchedulingObstacle::Spread)).peekable();
+    if spread_bound.peek().is_some() {
+        let mut constraints = spread_bound.flat_map(|(pod, _)| &index.pod(*pod).spec.topology_spread_constraints);
+        remedies.push(if constraints.any(|it| it.is_hard() && it.node_taints_policy != "Honor") {
+            "Give its spread constraint `nodeTaintsPolicy: Honor`, or loosen it."
+        } else {
+            "Loosen its spread constraint, or add a node where that constraint wants the pod."
+        });
     }
     let applies = |obstacle| stranded.iter().any(|(_, why)| why.has(obstacle));
     remedies.extend(REMEDIES.iter().filter(|(obstacle, _)| applies(*obstacle)).map(|(_, words)| *words));

@@ -7,7 +7,7 @@ use crate::audit::facts::AuditFacts;
 use crate::audit::patches;
 use crate::k8s::objects::{AffinityTerm, HOSTNAME_LABEL, Resource, Selector, SpreadConstraint, Workload};
 use crate::k8s::sim::index::{App, PodId};
-use crate::k8s::sim::scheduler::SchedulingObstacle;
+use crate::k8s::sim::scheduler::{NoRoom, SchedulingObstacle};
 use crate::model::{Finding, Severity};
 use crate::text::some_of;
 
@@ -29,6 +29,11 @@ pub fn spread_rules<'a>(app: &App<'a>) -> impl Iterator<Item = SpreadRule<'a>> {
     let terms = anti_affinity(workload).filter(|(term, _)| shuns_own_pods(term, workload));
     (constraints.map(|it| SpreadRule { key: &it.topology_key, is_strict: it.is_hard() && it.max_skew <= 1 }))
         .chain(terms.map(|(term, is_strict)| SpreadRule { key: &term.topology_key, is_strict }))
+}
+
+/// The hard constraints that count a cordoned or tainted node as a place to fill.
+pub fn rigid_constraints(workload: &Workload) -> impl Iterator<Item = &SpreadConstraint> {
+    constraints(workload).filter(|it| it.is_hard() && it.node_taints_policy != "Honor" && counts_own_pods(it, workload))
 }
 
 fn constraints(workload: &Workload) -> impl Iterator<Item = &SpreadConstraint> {
@@ -109,18 +114,17 @@ pub static BLOCKS_DRAIN: Rule = Rule {
 
 fn blocks_drain(app: &App<'_>, facts: &AuditFacts<'_>) -> Option<Finding> {
     let (workload, index) = (app.workload, facts.index);
-    let is_rigid =
-        |it: &&SpreadConstraint| it.is_hard() && it.node_taints_policy != "Honor" && counts_own_pods(it, workload);
-    let rigid: Vec<_> = constraints(workload).filter(is_rigid).collect();
+    let rigid: Vec<_> = rigid_constraints(workload).collect();
     if rigid.is_empty() || workload.replicas() < 2 {
         return None;
     }
-    // It fits once the node is gone, so the cordoned node's being counted is what strands it.
+    // Once the node is gone it fits, or is kept out by the counting of another tainted node, as of the control plane's.
     let stranding_node = |pod: &PodId| {
         let node = index.node_of[*pod]?;
         let loss = &facts.node_losses[node];
-        let is_stranded = loss.drained.iter().any(|(id, why)| id == pod && why.has(SchedulingObstacle::Spread));
-        (is_stranded && loss.removed.iter().all(|(id, _)| id != pod)).then(|| index.node(node).name())
+        let by_spread = |(_, why): &(PodId, NoRoom)| why.has(SchedulingObstacle::Spread);
+        let [drained, removed] = [&loss.drained, &loss.removed].map(|all| all.iter().find(|(id, _)| id == pod));
+        (drained.is_some_and(by_spread) && removed.is_none_or(by_spread)).then(|| index.node(node).name())
     };
     let nodes: BTreeSet<_> = app.pods.iter().filter_map(stranding_node).collect();
     let (severity, effect) = if nodes.is_empty() {

@@ -1,6 +1,7 @@
 //! What the watches have shown so far. Only changes are recorded.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 
 use super::states;
 use crate::audit::drift::{DriftTracker, ServiceView};
@@ -9,6 +10,7 @@ use crate::k8s::client::watch::{Seen, Store};
 use crate::k8s::objects::{
     AUTOSCALER_STATUS, EndpointSlice, Endpoints, Event, Metadata, Pod, WatchedNode, Workload, merge_slices,
 };
+use crate::k8s::sim::catalog::Catalog;
 use crate::k8s::sim::target_service::{TargetService, watched};
 use crate::model::{Finding, Time};
 use crate::recorder::Recorder;
@@ -16,6 +18,7 @@ use crate::recorder::Recorder;
 /// The watched objects, and what was last recorded of each.
 pub struct WatchCache {
     recorder: Recorder,
+    catalog: Arc<Catalog>,
     nodes: WatchedStore<WatchedNode>,
     services: Vec<TargetCache>,
     /// As last recorded: nodes by name, and pods by UID.
@@ -66,7 +69,7 @@ impl<T: Metadata> WatchedStore<T> {
 }
 
 impl WatchCache {
-    pub fn new(services: &[Option<TargetService>], recorder: Recorder) -> Self {
+    pub fn new(services: &[Option<TargetService>], catalog: Arc<Catalog>, recorder: Recorder) -> Self {
         let services = watched(services).map(|(target, found)| TargetCache {
             target,
             found: found.clone(),
@@ -81,6 +84,7 @@ impl WatchCache {
         });
         Self {
             recorder,
+            catalog,
             nodes: WatchedStore::new(),
             services: services.collect(),
             node_states: HashMap::new(),
@@ -124,7 +128,7 @@ impl WatchCache {
         let (changed, gone) = self.services[place].pods.apply(seen);
         for pod in changed.iter().filter_map(|uid| self.services[place].pods.store.0.get(uid)) {
             let targets = self.services.iter().filter(|service| service.found.service.selects(pod));
-            let state = states::pod(pod, targets.map(|service| service.target).collect());
+            let state = states::pod(pod, &self.catalog.owners, targets.map(|service| service.target).collect());
             if self.pod_states.insert(state.uid.clone(), state.clone()).as_ref() != Some(&state) {
                 self.recorder.record(Record::Pod(state));
             }
@@ -183,20 +187,19 @@ impl WatchCache {
     pub fn see_event(&mut self, seen: Seen<Event>) {
         let Seen::Changed(event) = seen else { return };
         let about = &event.involved_object;
+        let workload = (about.kind != "Pod").then(|| self.catalog.owners.workload_named(about));
         let matters = if about.kind == "Pod" {
             let tells = ["Pulling", "Pulled", "TriggeredScaleUp", "NotTriggerScaleUp"].contains(&event.reason.as_str());
             self.pod_states.contains_key(&about.uid) && (tells || event.is_warning())
         } else {
-            // A ReplicaSet's name begins with its Deployment's.
-            let is_behind = |service: &TargetCache| {
-                let mut owners =
-                    service.found.workloads.iter().map(|it| &it.metadata).chain([&service.found.service.metadata]);
-                owners.any(|meta| meta.namespace == about.namespace && about.name.starts_with(&meta.name))
+            let is_behind = |TargetCache { found, .. }: &TargetCache| {
+                let service = format!("Service {}", found.service.metadata.key());
+                found.workloads.iter().map(Workload::object).chain([service]).any(|it| Some(it) == workload)
             };
             event.is_warning() && (about.name == AUTOSCALER_STATUS || self.services.iter().any(is_behind))
         };
         if matters {
-            self.recorder.record(Record::Event(states::event(&event)));
+            self.recorder.record(Record::Event(states::event(&event, workload)));
             if event.reason == "Unhealthy" {
                 self.failed_probes.insert(about.uid.clone(), event);
             }

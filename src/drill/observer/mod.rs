@@ -1,8 +1,9 @@
-//! Watches the targets' endpoints and pods, the nodes, workloads, budgets and events, and records them as they arrive.
+//! Watches the targets' endpoints and pods, the nodes, workloads, budgets and events, and records what they show.
 
 mod cache;
 mod edits;
 mod states;
+mod workloads;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -12,22 +13,31 @@ use chrono::Utc;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use tokio::task::JoinSet;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use self::cache::WatchCache;
 use self::edits::EditTracker;
-use crate::journal::Record;
+use self::workloads::WorkloadTracker;
+use super::preflight::Groundwork;
+use super::workload_settings::SettingsReader;
+use crate::audit;
+use crate::journal::{FaultStart, Record};
 use crate::k8s::client::nodes::{self, Heartbeat};
 use crate::k8s::client::watch::{Seen, Start, watch};
-use crate::k8s::client::{Cluster, Collection, workloads};
-use crate::k8s::objects::{AUTOSCALER_STATUS, Meta, Resource, SERVICE_NAME_LABEL};
+use crate::k8s::client::workloads::resource_of;
+use crate::k8s::client::{Cluster, Collection};
+use crate::k8s::objects::{AUTOSCALER_STATUS, Meta, Resource, SERVICE_NAME_LABEL, Snapshot};
 use crate::k8s::permissions::Need;
+use crate::k8s::sim::index::Index;
 use crate::k8s::sim::target_service::{TargetService, watched};
+use crate::model::WorkloadLoss;
 use crate::recorder::{Recorder, StopSwitch};
 
 const TICK: Duration = Duration::from_millis(200);
 /// After a longer pause of this process, events were stamped late.
 const STALL: Duration = Duration::from_secs(1);
+/// How long a fault waits for the first listing of every pod. It goes ahead without, and the report says so.
+const LISTING_PATIENCE: Duration = Duration::from_secs(30);
 
 /// A run's watches.
 pub struct Observer {
@@ -35,26 +45,47 @@ pub struct Observer {
     recorder: Recorder,
     switch: StopSwitch,
     cache: Arc<Mutex<WatchCache>>,
+    workloads: Arc<Mutex<WorkloadTracker>>,
+    /// It may watch every pod in the cluster.
+    sees_all_pods: bool,
     watches: Mutex<JoinSet<()>>,
+    /// The nodes whose heartbeats are watched, and the namespaces whose Jobs are.
     heartbeats: Mutex<BTreeSet<String>>,
+    jobs: Mutex<BTreeSet<String>>,
 }
 
 impl Observer {
     pub fn start(
         cluster: &Cluster,
         services: &[Option<TargetService>],
+        groundwork: Groundwork,
         allowed: &[Need],
         recorder: &Recorder,
         switch: &StopSwitch,
     ) -> Self {
+        let catalog = Arc::new(groundwork.catalog);
+        let may_watch =
+            |resource| allowed.iter().any(|it| (it.verb, it.resource, &it.namespace) == ("watch", resource, &None));
         let observer = Self {
             cluster: cluster.clone(),
             recorder: recorder.clone(),
             switch: switch.clone(),
-            cache: Arc::new(Mutex::new(WatchCache::new(services, recorder.clone()))),
+            cache: Arc::new(Mutex::new(WatchCache::new(services, catalog.clone(), recorder.clone()))),
+            workloads: Arc::new(Mutex::new(WorkloadTracker::new(catalog, recorder.clone()))),
+            sees_all_pods: may_watch("pods"),
             watches: Mutex::default(),
             heartbeats: Mutex::default(),
+            jobs: Mutex::default(),
         };
+        groundwork.profiles.into_iter().for_each(|profile| observer.workloads.lock().follow(profile));
+        groundwork.configs.into_iter().for_each(|config| recorder.record(Record::WorkloadConfig(config)));
+        if observer.sees_all_pods {
+            observer.track(Collection::new(Resource::Pods), Start::WithListing, WorkloadTracker::see_pods);
+        }
+        if may_watch("events") {
+            let warnings = Collection::new(Resource::Events).with_fields("type=Warning");
+            observer.track(warnings, Start::FromNow, |tracker, seen| tracker.see_warning(seen));
+        }
         observer.follow(nodes::all(), Start::WithListing, WatchCache::see_nodes);
         for resource in [Resource::Deployments, Resource::StatefulSets, Resource::Budgets] {
             observer.follow_edits(resource, services, allowed);
@@ -93,7 +124,8 @@ impl Observer {
             return;
         }
         for (which, workload) in found.workloads.iter().enumerate() {
-            let watched = all(workloads::resource_of(workload)).named(&workload.metadata.name);
+            let Some(resource) = resource_of(workload) else { continue };
+            let watched = all(resource).named(&workload.metadata.name);
             self.follow(watched, Start::WithListing, move |cache, seen| cache.see_workload(place, which, seen));
         }
     }
@@ -115,6 +147,41 @@ impl Observer {
                 }
             });
         }
+    }
+
+    /// Follows the workloads that a fault is about to take pods of. Their configuration is read beside the fault.
+    pub fn follow_displaced(&self, snapshot: &Snapshot, losses: &[WorkloadLoss]) {
+        let is_new = |name: &&str| !self.workloads.lock().is_profiled(name);
+        let new: BTreeSet<_> = losses.iter().map(|loss| loss.object.as_str()).filter(is_new).collect();
+        if new.is_empty() {
+            return;
+        }
+        let profiles = audit::profile::of_chosen(&Index::new(snapshot), |name| new.contains(name));
+        profiles.into_iter().for_each(|profile| self.workloads.lock().follow(profile));
+
+        let mut readers = Vec::new();
+        for workload in snapshot.workloads.iter().filter(|workload| new.contains(workload.object().as_str())) {
+            let namespace = &workload.metadata.namespace;
+            if workload.has_replicas() {
+                readers.push(SettingsReader::new(workload, snapshot));
+            } else if workload.kind == "Job" && self.jobs.lock().insert(namespace.clone()) {
+                let jobs = Collection::new(Resource::Jobs).in_namespace(namespace);
+                self.track(jobs, Start::WithListing, WorkloadTracker::see_jobs);
+            }
+        }
+        let reading = record_configs(readers, self.cluster.clone(), self.recorder.clone());
+        self.watches.lock().spawn(self.switch.on_panic("the reading of configuration", reading));
+    }
+
+    /// Records the pods that a fault is aimed at, once the cluster's pods are in sight or have had their time.
+    pub async fn record_taken(&self, start: &FaultStart) {
+        let listing = async {
+            while self.sees_all_pods && !self.workloads.lock().is_listed() {
+                sleep(TICK).await;
+            }
+        };
+        let _ = timeout(LISTING_PATIENCE, listing).await;
+        self.workloads.lock().record_taken(start);
     }
 
     /// Records a node's heartbeats from now on.
@@ -151,9 +218,30 @@ impl Observer {
         start: Start,
         see: impl Fn(&mut WatchCache, Seen<T>) + Send + Sync + 'static,
     ) {
-        let (cluster, cache, recorder) = (self.cluster.clone(), self.cache.clone(), self.recorder.clone());
+        let cache = self.cache.clone();
+        self.spawn_watch(collection, start, move |seen| see(&mut cache.lock(), seen));
+    }
+
+    /// As `follow`, under a lock of its own, so that a listing of every pod holds up no target's endpoints.
+    fn track<T: DeserializeOwned + Send>(
+        &self,
+        collection: Collection,
+        start: Start,
+        see: impl Fn(&mut WorkloadTracker, Seen<T>) + Send + 'static,
+    ) {
+        let tracker = self.workloads.clone();
+        self.spawn_watch(collection, start, move |seen| see(&mut tracker.lock(), seen));
+    }
+
+    fn spawn_watch<T: DeserializeOwned + Send>(
+        &self,
+        collection: Collection,
+        start: Start,
+        see: impl FnMut(Seen<T>) + Send + 'static,
+    ) {
+        let (cluster, recorder) = (self.cluster.clone(), self.recorder.clone());
         self.watches.lock().spawn(self.switch.on_panic("a watch", async move {
-            let error = watch(&cluster, &collection, start, |seen| see(&mut cache.lock(), seen)).await;
+            let error = watch(&cluster, &collection, start, see).await;
             // The plan has named any permission that is missing.
             if !error.is(403) {
                 recorder.note(format!("No longer watching: {error}"));
@@ -166,6 +254,15 @@ impl Observer {
         let mut watches = std::mem::take(&mut *self.watches.lock());
         watches.shutdown().await;
         self.cache.lock().record_drift();
+    }
+}
+
+/// A workload that cannot be read is left out, and `compare` then says that it knows nothing of it.
+async fn record_configs(readers: Vec<SettingsReader>, cluster: Cluster, recorder: Recorder) {
+    for reader in readers {
+        if let Ok(Some(reading)) = reader.read(&cluster).await {
+            recorder.record(Record::WorkloadConfig(reading.config));
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Kubernetes objects, cut down to what the journal keeps of them.
 
 use crate::journal::{ClusterEvent, EndpointState, NodeState, PodState};
-use crate::k8s::objects::{Backend, Event, Pod, WatchedNode};
+use crate::k8s::objects::{Backend, Condition, Event, Owners, Pod, WatchedNode};
 
 pub fn endpoint(backend: &Backend<'_>) -> EndpointState {
     EndpointState {
@@ -26,7 +26,8 @@ pub fn node(WatchedNode { node, cordoned_by }: &WatchedNode) -> NodeState {
     }
 }
 
-pub fn pod(pod: &Pod, targets: Vec<usize>) -> PodState {
+pub fn pod(pod: &Pod, owners: &Owners, targets: Vec<usize>) -> PodState {
+    let disruption = pod.condition("DisruptionTarget").filter(|it| it.is_true()).map(|it| it.reason.as_str());
     let containers = &pod.status.container_statuses;
     let all = |has: fn(&crate::k8s::objects::ContainerState) -> bool| {
         !containers.is_empty() && containers.iter().all(|it| has(&it.state))
@@ -42,11 +43,18 @@ pub fn pod(pod: &Pod, targets: Vec<usize>) -> PodState {
         exited: pod.is_finished() || (pod.is_terminating() && all(|state| state.terminated.is_some())),
         trouble: if pod.is_terminating() { None } else { trouble(pod) },
         lacks_room: lacks_room(pod),
-        pushed_out: pod
-            .condition("DisruptionTarget")
-            .is_some_and(|it| it.is_true() && it.reason != "EvictionByEvictionAPI"),
+        pushed_out: disruption.is_some_and(|reason| reason != "EvictionByEvictionAPI"),
         toleration_s: pod.unreachable_toleration_s(),
+        workload: Some(owners.workload_of(pod).to_string()),
+        preempted: matches!(disruption, Some("PreemptionByScheduler" | "PreemptionByKubeScheduler")),
+        nominated: Some(pod.status.nominated_node_name.clone()).filter(|node| !node.is_empty()),
+        gated: unmet_gate(pod).is_some(),
     }
+}
+
+/// The `Ready` condition of a pod that only a readiness gate keeps from being ready.
+fn unmet_gate(pod: &Pod) -> Option<&Condition> {
+    pod.condition("Ready").filter(|ready| !ready.is_true() && ready.reason == "ReadinessGatesNotReady")
 }
 
 /// The scheduler gives its reasons in words alone.
@@ -64,11 +72,13 @@ fn trouble(pod: &Pod) -> Option<String> {
         .find(|waiting| !matches!(waiting.reason.as_str(), "ContainerCreating" | "PodInitializing"))
         .map(|waiting| (&waiting.reason, &waiting.message));
     let rejected = (status.phase == "Failed" && !status.reason.is_empty()).then_some((&status.reason, &status.message));
-    let (reason, message) = unscheduled.or(waiting).or(rejected)?;
+    let gated = unmet_gate(pod).map(|it| (&it.reason, &it.message));
+    let (reason, message) = unscheduled.or(waiting).or(rejected).or(gated)?;
     Some(if message.is_empty() { reason.clone() } else { format!("{reason}: {message}") })
 }
 
-pub fn event(event: &Event) -> ClusterEvent {
+/// `workload` is the one that its object is, or is part of.
+pub fn event(event: &Event, workload: Option<String>) -> ClusterEvent {
     let about = &event.involved_object;
     ClusterEvent {
         object: format!("{} {}/{}", about.kind, about.namespace, about.name),
@@ -77,6 +87,7 @@ pub fn event(event: &Event) -> ClusterEvent {
         reason: event.reason.clone(),
         message: event.message.clone(),
         warning: event.is_warning(),
+        workload,
     }
 }
 
@@ -88,7 +99,7 @@ mod tests {
     fn an_event_is_recorded_with_no_uid_but_a_pods() {
         let recorded = |kind| {
             let about = serde_json::json!({"involvedObject": {"kind": kind, "uid": "u1"}});
-            event(&serde_json::from_value(about).unwrap()).uid
+            event(&serde_json::from_value(about).unwrap(), None).uid
         };
         assert_eq!(["Pod", "Service", "Deployment"].map(recorded), ["u1", "", ""]);
     }

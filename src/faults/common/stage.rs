@@ -15,7 +15,7 @@ use crate::k8s::client::{ApiError, Cluster};
 use crate::k8s::objects::{Node, Snapshot};
 use crate::k8s::sim::forecast::{Fate, Loss, forecast};
 use crate::k8s::sim::target_service::{TargetService, watched, watched_services};
-use crate::model::{Change, Manner, Parameters, Refusal, StepKind};
+use crate::model::{Change, Manner, Parameters, Refusal, StepKind, WorkloadLoss};
 use crate::playbook::Playbook;
 use crate::recorder::{Recorder, StopSwitch, Stopped};
 
@@ -63,6 +63,12 @@ impl From<ChangeError> for StepError {
 pub trait Supervision: Sync {
     /// Records a node's heartbeats from now on.
     fn follow_heartbeat(&self, node: &str);
+
+    /// Follows the workloads that a fault is about to take pods of.
+    fn follow_displaced(&self, snapshot: &Snapshot, losses: &[WorkloadLoss]);
+
+    /// Records how the pods stand that a fault is aimed at.
+    fn record_taken<'a>(&'a self, start: &'a FaultStart) -> BoxFuture<'a, ()>;
 
     /// Waits until the targets have recovered, and been quiet since anything was last done to the cluster.
     fn await_recovery(&self, limit: Duration) -> BoxFuture<'_, Result<(), StepError>>;
@@ -137,6 +143,7 @@ impl Stage<'_> {
         if !forecast.refusals.is_empty() {
             return Err(StepError::Refused(forecast.refusals.join("; ")));
         }
+        self.supervision.follow_displaced(snapshot, &forecast.workloads);
         let staying: BTreeSet<_> =
             forecast.pods.iter().filter(|pod| pod.fate == Fate::Stays).map(|pod| &pod.pod).collect();
         let on_nodes = snapshot.pods.iter().filter(|pod| nodes.contains(&pod.spec.node_name));
@@ -145,6 +152,7 @@ impl Stage<'_> {
             nodes: nodes.to_vec(),
             displaced: forecast.displaced,
             services: forecast.losses.clone(),
+            workloads: Some(forecast.workloads.clone()),
             spared: on_nodes.filter(|pod| staying.contains(&pod.key())).map(|pod| pod.metadata.uid.clone()).collect(),
             predictions: predictions
                 .map(|((target, _), impact)| Prediction {
@@ -169,6 +177,7 @@ impl Stage<'_> {
             parameters: Parameters::new(),
             displaced: 0,
             services: None,
+            workloads: None,
             spared: Vec::new(),
             wanted: Vec::new(),
             predictions: Vec::new(),
@@ -183,6 +192,7 @@ impl Stage<'_> {
                 "the targets' EndpointSlices cannot be watched; check the API server".into(),
             ));
         }
+        self.switch.unless(self.supervision.record_taken(&start)).await?;
         self.lock.check()?;
         self.recorder.record(Record::FaultBegan(start));
         Ok(())

@@ -67,6 +67,9 @@ pub struct Batch {
     /// How many requests were sent again since the last batch, because they met the close of an idle connection.
     #[serde(skip_serializing_if = "is_zero")]
     pub resent: u64,
+    /// For each status that failed a request, those slots alone, spelled as `slots` is.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub statuses: Vec<(u16, String)>,
 }
 
 fn is_zero(count: &u64) -> bool {
@@ -94,11 +97,13 @@ pub struct Sample {
     /// From when it was due until it ended.
     pub latency: Duration,
     pub backend: Option<Arc<str>>,
+    /// The status that failed it.
+    pub status: Option<u16>,
 }
 
 impl Sample {
     pub fn new(slots: Range<u64>, outcome: Outcome) -> Self {
-        Self { slots, outcome, lateness: Duration::ZERO, latency: Duration::ZERO, backend: None }
+        Self { slots, outcome, lateness: Duration::ZERO, latency: Duration::ZERO, backend: None, status: None }
     }
 }
 
@@ -143,11 +148,13 @@ impl Batch {
         }
         forget_inner_delays(pace, &mut runs);
         let sent = samples.iter().filter(|sample| !matches!(sample.outcome, Outcome::Unmeasured(_)));
+        let first = runs.first().map_or(0, |run| run.start);
         Self {
             target,
             issued: runs.last().map_or(0, |run| run.end),
-            first: runs.first().map_or(0, |run| run.start),
-            slots: spell(&runs),
+            first,
+            slots: spell(first, &runs),
+            statuses: statuses(first, &samples),
             lateness: PackedHistogram::of(sent.map(|sample| coarse(sample.lateness))),
             served: served(pace, &samples),
             resent: 0,
@@ -156,9 +163,18 @@ impl Batch {
 
     /// The batch's runs in order, as far as its text makes sense.
     pub fn runs(&self) -> Vec<SlotRun> {
+        self.read(&self.slots)
+    }
+
+    /// The runs of slots that each status failed.
+    pub fn status_runs(&self) -> impl Iterator<Item = (u16, SlotRun)> {
+        self.statuses.iter().flat_map(|(status, slots)| self.read(slots).into_iter().map(|run| (*status, run)))
+    }
+
+    fn read(&self, spelled: &str) -> Vec<SlotRun> {
         let mut runs = Vec::new();
         let (mut start, mut delay_ms, mut number) = (self.first, 0, None::<u64>);
-        for letter in self.slots.chars() {
+        for letter in spelled.chars() {
             if let Some(digit) = letter.to_digit(10) {
                 number = Some(number.unwrap_or(0).saturating_mul(10).saturating_add(digit.into()));
             } else if letter == '+' {
@@ -197,7 +213,18 @@ fn coarse(lateness: Duration) -> Duration {
     Duration::from_micros(micros.next_multiple_of((micros.next_power_of_two() / 16).max(64)))
 }
 
-fn spell(runs: &[SlotRun]) -> String {
+fn statuses(first: u64, samples: &[Sample]) -> Vec<(u16, String)> {
+    let mut runs: BTreeMap<u16, Vec<SlotRun>> = BTreeMap::new();
+    for Sample { slots, outcome, status, .. } in samples {
+        if let Some(status) = status {
+            let run = SlotRun { start: slots.start, end: slots.end, outcome: *outcome, delay_ms: 0 };
+            SlotRun::append(runs.entry(*status).or_default(), run);
+        }
+    }
+    runs.into_iter().map(|(status, runs)| (status, spell(first, &runs))).collect()
+}
+
+fn spell(first: u64, runs: &[SlotRun]) -> String {
     let mut text = String::new();
     let mut write = |delay_ms: u16, count: u64, letter: char| {
         if delay_ms > 0 {
@@ -208,7 +235,7 @@ fn spell(runs: &[SlotRun]) -> String {
         }
         text.push(letter);
     };
-    let mut next = runs.first().map_or(0, |run| run.start);
+    let mut next = first;
     for run in runs {
         if run.start > next {
             write(0, run.start - next, '_');

@@ -12,6 +12,7 @@ pub mod jobs;
 pub mod lease;
 pub mod manifests;
 pub mod nodes;
+pub mod owners;
 pub mod proxy;
 mod retry;
 pub mod routes;

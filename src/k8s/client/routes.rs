@@ -20,6 +20,51 @@ pub async fn gateway(cluster: &Cluster, namespace: &str, name: &str) -> Result<O
     Collection::custom(GATEWAY_API, "gateways").in_namespace(namespace).find(cluster, name).await
 }
 
+/// Requests for a host and a path, and the Service that gets them. An empty host stands for any.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Route {
+    pub host: String,
+    pub path: String,
+    /// `namespace/name`.
+    pub service: String,
+}
+
+/// The routes of every Ingress and HTTPRoute. A kind that cannot be read has none.
+pub async fn all(cluster: &Cluster) -> Vec<Route> {
+    let ingresses: Vec<Ingress> = Collection::of::<Ingress>().list(cluster).await.unwrap_or_default();
+    let http_routes: Vec<HttpRoute> =
+        Collection::custom(GATEWAY_API, "httproutes").list(cluster).await.unwrap_or_default();
+    ingresses.iter().flat_map(of_ingress).chain(http_routes.iter().flat_map(of_http_route)).collect()
+}
+
+fn of_ingress(ingress: &Ingress) -> Vec<Route> {
+    let namespace = ingress.metadata.namespace.as_deref().unwrap_or_default();
+    let mut routes = Vec::new();
+    for rule in ingress.spec.iter().flat_map(|spec| spec.rules.iter().flatten()) {
+        for path in rule.http.iter().flat_map(|http| &http.paths) {
+            routes.extend(path.backend.service.as_ref().map(|service| Route {
+                host: rule.host.clone().unwrap_or_default(),
+                path: path.path.clone().unwrap_or_default(),
+                service: format!("{namespace}/{}", service.name),
+            }));
+        }
+    }
+    routes
+}
+
+fn of_http_route(HttpRoute { metadata, spec }: &HttpRoute) -> Vec<Route> {
+    let or_any = |values: Vec<String>| if values.is_empty() { vec![String::new()] } else { values };
+    let mut routes = Vec::new();
+    for (rule, backend) in spec.rules.iter().flat_map(|rule| rule.backend_refs.iter().map(move |it| (rule, it))) {
+        let service = format!("{}/{}", backend.namespace.as_ref().unwrap_or(&metadata.namespace), backend.name);
+        for host in or_any(spec.hostnames.clone()) {
+            let paths = or_any(rule.matches.iter().map(|it| it.path.value.clone()).collect());
+            routes.extend(paths.into_iter().map(|path| Route { host: host.clone(), path, service: service.clone() }));
+        }
+    }
+    routes
+}
+
 /// An HTTPRoute, which sends some of the requests of a Gateway to Services.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

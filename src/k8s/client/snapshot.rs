@@ -10,7 +10,8 @@ use serde::de::DeserializeOwned;
 
 use super::{ApiError, Cluster, Collection, Query};
 use crate::k8s::objects::{
-    AUTOSCALER_STATUS, ConfigMap, Event, Resource, SERVICE_NAME_LABEL, Service, Snapshot, Workload,
+    AUTOSCALER_STATUS, ConfigMap, Event, Resource, SERVICE_NAME_LABEL, Service, Snapshot, WebhookConfiguration,
+    Workload,
 };
 
 const SERVICES_AT_ONCE: usize = 4;
@@ -31,7 +32,7 @@ pub async fn read(cluster: &Cluster, scope: SnapshotScope<'_>) -> Result<Snapsho
     let taken_at = Utc::now();
     // Alone at first, so that a cluster that does not answer gives one clear error.
     let nodes = reader.list(Resource::Nodes, None, &[]).await?;
-    let (pods, workloads, budgets, routing, hpas, claims, volumes, events, autoscaler_status) = tokio::try_join!(
+    let (pods, workloads, budgets, routing, hpas, claims, volumes, events, autoscaler_status, webhooks) = tokio::try_join!(
         reader.widely(Resource::Pods, &[]),
         reader.workloads(),
         reader.widely(Resource::Budgets, &[]),
@@ -41,8 +42,9 @@ pub async fn read(cluster: &Cluster, scope: SnapshotScope<'_>) -> Result<Snapsho
         reader.list(Resource::Volumes, None, &[]),
         reader.events(),
         reader.autoscaler_status(),
+        reader.webhooks(),
     )?;
-    Ok(Snapshot {
+    let mut snapshot = Snapshot {
         taken_at,
         nodes,
         pods,
@@ -56,8 +58,11 @@ pub async fn read(cluster: &Cluster, scope: SnapshotScope<'_>) -> Result<Snapsho
         volumes,
         events,
         autoscaler_status,
+        webhooks,
         ..reader.finish()
-    })
+    };
+    snapshot.resolve_owners();
+    Ok(snapshot)
 }
 
 /// Reads the nodes again, and the pods and endpoints of these Services alone.
@@ -139,6 +144,14 @@ impl<'a> SnapshotReader<'a> {
         }
         let sets: Vec<CurrentReplicaSet> = self.widely(Resource::ReplicaSets, &[]).await?;
         all.extend(sets.into_iter().filter_map(|set| Some(*set.0?)));
+        let jobs: Vec<RunningJob> = self.widely(Resource::Jobs, &[]).await?;
+        all.extend(jobs.into_iter().filter_map(|job| Some(*job.0?)));
+        Ok(all)
+    }
+
+    async fn webhooks(&self) -> Result<Vec<WebhookConfiguration>, ApiError> {
+        let mut all = self.list(Resource::ValidatingWebhooks, None, &[]).await?;
+        all.extend(self.list(Resource::MutatingWebhooks, None, &[]).await?);
         Ok(all)
     }
 
@@ -210,6 +223,17 @@ impl From<Workload> for CurrentReplicaSet {
     fn from(set: Workload) -> Self {
         let is_in_use = set.replicas() > 0 || set.status.replicas > 0;
         Self(is_in_use.then(|| Box::new(Workload { kind: Resource::ReplicaSets.kind().into(), ..set })))
+    }
+}
+
+/// The same goes for Jobs, most of which have ended.
+#[derive(Deserialize)]
+#[serde(from = "Workload")]
+struct RunningJob(Option<Box<Workload>>);
+
+impl From<Workload> for RunningJob {
+    fn from(job: Workload) -> Self {
+        Self((job.status.active > 0).then(|| Box::new(Workload { kind: Resource::Jobs.kind().into(), ..job })))
     }
 }
 

@@ -1,7 +1,8 @@
-//! Reads and scales Deployments and StatefulSets.
+//! Reads workloads and their ConfigMaps, and scales Deployments and StatefulSets.
 
 use http::Method;
 use k8s_openapi::api::autoscaling::v1::{Scale, ScaleSpec};
+use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 
@@ -9,13 +10,19 @@ use super::{ApiError, Cluster, Collection, path_with};
 use crate::k8s::objects::{Resource, Workload};
 use crate::model::ScaledWorkload;
 
-pub fn resource_of(workload: &Workload) -> Resource {
-    if workload.kind == "StatefulSet" { Resource::StatefulSets } else { Resource::Deployments }
+/// `None` for a workload of a kind that is not read.
+pub fn resource_of(workload: &Workload) -> Option<Resource> {
+    Resource::all().find(|resource| resource.kind() == workload.kind && !workload.is_inferred)
 }
 
 /// The whole object, where the slim one will not do.
 pub async fn manifest(cluster: &Cluster, resource: Resource, namespace: &str, name: &str) -> Result<Value, ApiError> {
     cluster.get(&Collection::new(resource).in_namespace(namespace).path_of(name)).await
+}
+
+/// `None` if there is no such ConfigMap.
+pub async fn config_map(cluster: &Cluster, namespace: &str, name: &str) -> Result<Option<ConfigMap>, ApiError> {
+    Collection::of::<ConfigMap>().in_namespace(namespace).find(cluster, name).await
 }
 
 /// A workload's `scale` as it was read. A write through it fails with a 409 if the workload has changed since.

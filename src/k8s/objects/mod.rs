@@ -19,6 +19,7 @@ mod endpoints;
 mod event;
 mod meta;
 mod node;
+mod owners;
 mod placement;
 mod pod;
 mod quantity;
@@ -28,12 +29,14 @@ mod service;
 mod shared;
 mod snapshot;
 mod storage;
+mod webhook;
 mod workload;
 
 pub use endpoints::*;
 pub use event::*;
 pub use meta::*;
 pub use node::*;
+pub use owners::*;
 pub use placement::*;
 pub use pod::*;
 pub use quantity::*;
@@ -43,6 +46,7 @@ pub use service::*;
 pub use shared::*;
 pub use snapshot::*;
 pub use storage::*;
+pub use webhook::*;
 pub use workload::*;
 
 fn null_as_default<'de, D, T>(deserializer: D) -> Result<T, D::Error>

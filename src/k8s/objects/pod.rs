@@ -57,7 +57,20 @@ mirror! {
     }
 
     pub struct Lifecycle {
-        pub pre_stop: Option<Present>,
+        pub pre_stop: Option<Box<Hook>>,
+    }
+
+    pub struct Hook {
+        pub sleep: Option<Sleep>,
+        pub exec: Option<Exec>,
+    }
+
+    pub struct Sleep {
+        pub seconds: i64,
+    }
+
+    pub struct Exec {
+        pub command: Vec<String>,
     }
 
     /// An object of which only the presence matters.
@@ -94,6 +107,8 @@ mirror! {
         pub message: String,
         #[serde(rename = "podIP")]
         pub pod_ip: String,
+        /// The node on which the scheduler is making room for it.
+        pub nominated_node_name: String,
         pub conditions: Box<[Condition]>,
         pub container_statuses: Box<[ContainerStatus]>,
         pub init_container_statuses: Box<[ContainerStatus]>,
@@ -206,6 +221,16 @@ impl PodSpec {
         self.containers.iter().any(|container| container.lifecycle.pre_stop.is_some())
     }
 
+    /// The preStop hook that sleeps longest.
+    pub fn pre_stop(&self) -> Option<&Hook> {
+        let hooks = self.containers.iter().filter_map(|container| container.lifecycle.pre_stop.as_deref());
+        hooks.max_by_key(|hook| hook.sleep_s())
+    }
+
+    pub fn runs_to_completion(&self) -> bool {
+        matches!(self.restart_policy.as_str(), "Never" | "OnFailure")
+    }
+
     /// The containers that run for the pod's whole life, sidecars included.
     pub fn lasting_containers(&self) -> impl Iterator<Item = &Container> {
         self.containers.iter().chain(self.init_containers.iter().filter(|container| container.is_sidecar()))
@@ -235,6 +260,18 @@ impl PodSpec {
         peak.replace_with(&self.resources.requests);
         peak.add(&self.overhead);
         peak
+    }
+}
+
+impl Hook {
+    /// How long it is known to sleep: by Kubernetes' own action, or by a `sleep N` in its command.
+    pub fn sleep_s(&self) -> Option<u64> {
+        if let Some(sleep) = &self.sleep {
+            return sleep.seconds.try_into().ok();
+        }
+        let words = self.exec.as_ref()?.command.iter().flat_map(|word| word.split([' ', ';', '&', '\n']));
+        let mut after = words.skip_while(|word| word.rsplit('/').next() != Some("sleep"));
+        after.nth(1)?.trim_end_matches('s').parse().ok()
     }
 }
 

@@ -3,8 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Budget, Claim, ConfigMap, EndpointSlice, Endpoints, Event, Hpa, Node, Pod, Service, Timestamp, Volume, Workload,
+    Budget, Claim, ConfigMap, EndpointSlice, Endpoints, Event, Hpa, Node, OwnerObject, Pod, Service, Timestamp, Volume,
+    WebhookConfiguration, Workload,
 };
+
+const ADMISSION: &str = "admissionregistration.k8s.io/v1";
 
 /// The objects that plans and audits are made from.
 #[derive(Debug, Clone, Default)]
@@ -12,8 +15,11 @@ pub struct Snapshot {
     pub taken_at: Timestamp,
     pub nodes: Vec<Node>,
     pub pods: Vec<Pod>,
-    /// Deployments, StatefulSets, ReplicaSets and DaemonSets, each with its `kind`.
+    /// The controllers of pods, each with its `kind`.
     pub workloads: Vec<Workload>,
+    /// The owners of other kinds that were read, each under the namespace of what it owns.
+    pub owners: Vec<OwnerObject>,
+    pub webhooks: Vec<WebhookConfiguration>,
     pub budgets: Vec<Budget>,
     pub services: Vec<Service>,
     pub slices: Vec<EndpointSlice>,
@@ -52,6 +58,7 @@ impl Snapshot {
         self.nodes.extend(more.nodes);
         self.pods.extend(more.pods);
         self.workloads.extend(more.workloads);
+        self.webhooks.extend(more.webhooks);
         self.budgets.extend(more.budgets);
         self.services.extend(more.services);
         self.slices.extend(more.slices);
@@ -86,11 +93,14 @@ pub enum Resource {
     Volumes,
     Events,
     AutoscalerStatus,
+    Jobs,
+    ValidatingWebhooks,
+    MutatingWebhooks,
 }
 
 impl Resource {
     /// Each with its API group and version, its name in paths and RBAC, and its kind.
-    const TABLE: [(Self, &str, &str, &str); 15] = [
+    const TABLE: [(Self, &str, &str, &str); 18] = [
         (Self::Nodes, "v1", "nodes", "Node"),
         (Self::Pods, "v1", "pods", "Pod"),
         (Self::Deployments, "apps/v1", "deployments", "Deployment"),
@@ -106,6 +116,9 @@ impl Resource {
         (Self::Volumes, "v1", "persistentvolumes", "PersistentVolume"),
         (Self::Events, "v1", "events", "Event"),
         (Self::AutoscalerStatus, "v1", "configmaps", "ConfigMap"),
+        (Self::Jobs, "batch/v1", "jobs", "Job"),
+        (Self::ValidatingWebhooks, ADMISSION, "validatingwebhookconfigurations", "ValidatingWebhookConfiguration"),
+        (Self::MutatingWebhooks, ADMISSION, "mutatingwebhookconfigurations", "MutatingWebhookConfiguration"),
     ];
 
     pub fn all() -> impl Iterator<Item = Self> {

@@ -1,15 +1,23 @@
 //! Workloads, and the budgets and autoscalers that apply to them.
 
-use super::{Condition, IntOrString, Meta, ObjectRef, Pod, PodSpec, Selector};
+use super::{Condition, IntOrString, Meta, ObjectName, ObjectRef, Pod, PodSpec, Selector};
+
+const DEFAULT_BACKOFF_LIMIT: u32 = 6;
 
 mirror! {
-    /// A Deployment, StatefulSet, ReplicaSet or DaemonSet.
+    /// A Deployment, StatefulSet, ReplicaSet, DaemonSet or Job, or any other controller as its pods show it.
     pub struct Workload {
         /// The API leaves it out of a list's items, so whoever lists them fills it in.
         pub kind: String,
         pub metadata: Meta,
         pub spec: WorkloadSpec,
         pub status: WorkloadStatus,
+        /// It is of a kind that is not read. Its template is one of its pods.
+        #[serde(skip)]
+        pub is_inferred: bool,
+        /// What stands at the top of its chain of owners.
+        #[serde(skip)]
+        pub managed_by: Option<String>,
     }
 
     pub struct WorkloadSpec {
@@ -18,6 +26,23 @@ mirror! {
         pub template: PodTemplate,
         pub paused: bool,
         pub update_strategy: UpdateStrategy,
+        pub strategy: DeploymentStrategy,
+        pub backoff_limit: Option<u32>,
+        pub pod_failure_policy: Option<Box<FailurePolicy>>,
+    }
+
+    pub struct DeploymentStrategy {
+        pub r#type: String,
+    }
+
+    /// A Job's.
+    pub struct FailurePolicy {
+        pub rules: Vec<FailureRule>,
+    }
+
+    pub struct FailureRule {
+        pub action: String,
+        pub on_pod_conditions: Vec<Condition>,
     }
 
     /// A StatefulSet's.
@@ -39,6 +64,19 @@ mirror! {
         pub observed_generation: i64,
         pub replicas: u32,
         pub updated_replicas: u32,
+        /// A Job's pods.
+        pub active: u32,
+        pub failed: u32,
+    }
+
+    /// As much of a Job as tells how it ended.
+    pub struct JobState {
+        pub metadata: Meta,
+        pub status: JobStatus,
+    }
+
+    pub struct JobStatus {
+        pub conditions: Vec<Condition>,
     }
 
     /// A PodDisruptionBudget.
@@ -71,6 +109,7 @@ mirror! {
 
     pub struct HpaSpec {
         pub scale_target_ref: ObjectRef,
+        pub min_replicas: Option<u32>,
         pub max_replicas: u32,
     }
 }
@@ -79,6 +118,43 @@ impl Workload {
     /// `Deployment shop/checkout`.
     pub fn object(&self) -> String {
         format!("{} {}", self.kind, self.metadata.key())
+    }
+
+    pub fn name(&self) -> ObjectName<'_> {
+        ObjectName::new(&self.kind, &self.metadata)
+    }
+
+    /// Whether it keeps a number of lasting pods, on whichever nodes.
+    pub fn has_replicas(&self) -> bool {
+        match self.kind.as_str() {
+            "DaemonSet" => false,
+            _ if self.is_inferred => !self.spec.template.spec.runs_to_completion(),
+            "ReplicaSet" => self.metadata.controller().is_none(),
+            kind => matches!(kind, "Deployment" | "StatefulSet"),
+        }
+    }
+
+    /// Whether something other than a person writes it, and would undo a patch.
+    pub fn is_operators(&self) -> bool {
+        self.is_inferred || self.managed_by.is_some()
+    }
+
+    /// Whether a second replica could split its data, or do the same work twice.
+    pub fn is_stateful(&self) -> bool {
+        let mut volumes = self.spec.template.spec.volumes.iter();
+        self.kind == "StatefulSet"
+            || self.spec.strategy.r#type == "Recreate"
+            || volumes.any(|volume| volume.persistent_volume_claim.is_some() || volume.host_path.is_some())
+    }
+
+    /// Whether a Job fails for good if this many of its pods are evicted or lost.
+    pub fn fails_by_losing(&self, pods: u32) -> bool {
+        let mut rules = self.spec.pod_failure_policy.iter().flat_map(|policy| &policy.rules);
+        match rules.find(|rule| rule.on_pod_conditions.iter().any(|it| it.r#type == "DisruptionTarget")) {
+            Some(rule) if rule.action == "Ignore" => false,
+            Some(rule) if rule.action == "FailJob" => true,
+            _ => self.status.failed.saturating_add(pods) > self.spec.backoff_limit.unwrap_or(DEFAULT_BACKOFF_LIMIT),
+        }
     }
 
     pub fn replicas(&self) -> u32 {

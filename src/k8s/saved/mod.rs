@@ -65,6 +65,7 @@ impl Saved {
             bail!("it holds no node, pod, workload or other object that an audit reads");
         }
         drop_repeats(&mut snapshot);
+        snapshot.resolve_owners();
         for resource in Resource::all().filter(|resource| !present.contains(resource)) {
             if !present.contains(&Resource::Pods) || may_be_left_out(resource, &snapshot.pods) {
                 let what = if resource == Resource::AutoscalerStatus { AUTOSCALER_STATUS } else { resource.plural() };
@@ -83,8 +84,15 @@ impl Saved {
         match resource {
             Resource::Nodes => snapshot.nodes.push(Deserialize::deserialize(object)?),
             Resource::Pods => snapshot.pods.push(Deserialize::deserialize(object)?),
-            Resource::Deployments | Resource::StatefulSets | Resource::ReplicaSets | Resource::DaemonSets => {
+            Resource::Deployments
+            | Resource::StatefulSets
+            | Resource::ReplicaSets
+            | Resource::DaemonSets
+            | Resource::Jobs => {
                 snapshot.workloads.push(Workload { kind: resource.kind().into(), ..Deserialize::deserialize(object)? });
+            }
+            Resource::ValidatingWebhooks | Resource::MutatingWebhooks => {
+                snapshot.webhooks.push(Deserialize::deserialize(object)?);
             }
             Resource::Budgets => snapshot.budgets.push(Deserialize::deserialize(object)?),
             Resource::Services => snapshot.services.push(Deserialize::deserialize(object)?),
@@ -131,7 +139,7 @@ fn may_be_left_out(resource: Resource, pods: &[Pod]) -> bool {
     let controls = |kind| pods.iter().any(|pod| pod.metadata.controller().is_some_and(|owner| owner.kind == kind));
     match resource {
         Resource::Deployments | Resource::ReplicaSets => controls("ReplicaSet"),
-        Resource::StatefulSets | Resource::DaemonSets => controls(resource.kind()),
+        Resource::StatefulSets | Resource::DaemonSets | Resource::Jobs => controls(resource.kind()),
         Resource::Claims | Resource::Volumes => {
             pods.iter().flat_map(|pod| &pod.spec.volumes).any(|volume| volume.persistent_volume_claim.is_some())
         }

@@ -68,7 +68,7 @@ fn desired_replicas(pods: &[PodId], index: &Index<'_>) -> Option<usize> {
     let mut seen = HashSet::new();
     let mut total = 0;
     for pod in pods.iter().filter(|pod| index.pod(**pod).metadata.controller().is_some()) {
-        let owner = index.owner_of[*pod].filter(|owner| owner.kind != "DaemonSet")?;
+        let owner = index.owner_of[*pod].filter(|owner| owner.has_replicas() && !owner.is_inferred)?;
         if seen.insert((&owner.kind, &owner.metadata.name)) {
             total += owner.replicas() as usize;
         }

@@ -11,6 +11,8 @@ pub struct DrainOptions {
     pub delete_emptydir_data: bool,
     pub grace_period: Option<Duration>,
     pub pod_selector: Option<Selector>,
+    /// How long the pods are waited for.
+    pub timeout: Option<Duration>,
 }
 
 /// What a drain does with a pod.

@@ -1,9 +1,9 @@
 //! How a snapshot's objects relate, worked out once so that no rule has to search the whole cluster.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
-use super::target_service::deployment_name;
-use crate::k8s::objects::{Budget, Hpa, Meta, Node, Pod, Selector, Service, Snapshot, Workload};
+use super::catalog::Catalog;
+use crate::k8s::objects::{Budget, Hpa, Meta, Node, ObjectName, Pod, Selector, Service, Snapshot, Workload};
 
 /// Positions in the snapshot's lists.
 pub type PodId = usize;
@@ -13,7 +13,8 @@ pub type BudgetId = usize;
 /// A snapshot with its objects' relations worked out: which pods are on a node, under a budget or in a workload.
 pub struct Index<'a> {
     pub snapshot: &'a Snapshot,
-    /// Every Deployment and StatefulSet.
+    pub catalog: Catalog,
+    /// Every workload that has replicas.
     pub apps: Vec<App<'a>>,
     /// By node: the pods that have not finished.
     pub pods_on: Vec<Vec<PodId>>,
@@ -21,16 +22,13 @@ pub struct Index<'a> {
     pub node_of: Vec<Option<NodeId>>,
     /// By pod: the budgets that select it.
     pub budgets_of: Vec<Vec<BudgetId>>,
-    /// By pod: the workload at the top of its chain of controllers.
+    /// By pod: its workload, if the snapshot has that.
     pub owner_of: Vec<Option<&'a Workload>>,
+    workloads: HashMap<ObjectName<'a>, &'a Workload>,
     node_ids: HashMap<&'a str, NodeId>,
-    workloads: HashMap<WorkloadKey<'a>, &'a Workload>,
     by_namespace: HashMap<&'a str, Vec<PodId>>,
     by_label: HashMap<(&'a str, &'a str, &'a str), Vec<PodId>>,
 }
-
-/// Kind, namespace and name.
-type WorkloadKey<'a> = (&'a str, &'a str, &'a str);
 
 /// A workload and its pods.
 pub struct App<'a> {
@@ -45,16 +43,19 @@ impl<'a> Index<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
         let mut index = Self {
             snapshot,
+            catalog: Catalog::new(snapshot),
             apps: Vec::new(),
             pods_on: vec![Vec::new(); snapshot.nodes.len()],
             node_of: Vec::new(),
             budgets_of: vec![Vec::new(); snapshot.pods.len()],
             owner_of: Vec::new(),
+            workloads: snapshot.workloads.iter().map(|workload| (workload.name(), workload)).collect(),
             node_ids: snapshot.nodes.iter().enumerate().map(|(id, node)| (node.name(), id)).collect(),
-            workloads: snapshot.workloads.iter().map(|workload| (key(workload), workload)).collect(),
             by_namespace: HashMap::new(),
             by_label: HashMap::new(),
         };
+        let (owners, workloads) = (&index.catalog.owners, &index.workloads);
+        index.owner_of = snapshot.pods.iter().map(|pod| workloads.get(&owners.workload_of(pod)).copied()).collect();
         for (id, pod) in snapshot.pods.iter().enumerate() {
             index.add_pod(id, pod);
         }
@@ -70,7 +71,6 @@ impl<'a> Index<'a> {
     fn add_pod(&mut self, id: PodId, pod: &'a Pod) {
         let node = self.node_id(&pod.spec.node_name);
         self.node_of.push(node);
-        self.owner_of.push(self.top_owner(pod));
         if pod.is_finished() {
             return;
         }
@@ -84,23 +84,11 @@ impl<'a> Index<'a> {
         }
     }
 
-    fn top_owner(&self, pod: &'a Pod) -> Option<&'a Workload> {
-        let (owner, namespace) = (pod.metadata.controller()?, pod.metadata.namespace.as_str());
-        match self.workload(&owner.kind, namespace, &owner.name) {
-            Some(direct) => {
-                let above = direct.metadata.controller();
-                above.map_or(Some(direct), |above| self.workload(&above.kind, namespace, &above.name))
-            }
-            None => self.workload("Deployment", namespace, deployment_name(pod)?),
-        }
-    }
-
     fn gather_apps(&self) -> Vec<App<'a>> {
-        let is_app = |workload: &&Workload| matches!(workload.kind.as_str(), "Deployment" | "StatefulSet");
         let bare = |workload| App { workload, pods: Vec::new(), services: Vec::new(), hpa: None };
-        let mut apps: Vec<_> = self.snapshot.workloads.iter().filter(is_app).map(bare).collect();
-        let position: HashMap<_, _> = apps.iter().enumerate().map(|(at, app)| (key(app.workload), at)).collect();
-        let app_of: Vec<_> = self.owner_of.iter().map(|owner| position.get(&key((*owner)?)).copied()).collect();
+        let mut apps: Vec<_> = self.snapshot.workloads.iter().filter(|it| it.has_replicas()).map(bare).collect();
+        let position: HashMap<_, _> = apps.iter().enumerate().map(|(at, app)| (app.workload.name(), at)).collect();
+        let app_of: Vec<_> = self.owner_of.iter().map(|owner| position.get(&(*owner)?.name()).copied()).collect();
         for (pod, at) in app_of.iter().enumerate().filter(|(pod, _)| self.pod(*pod).is_active()) {
             if let Some(at) = at {
                 apps[*at].pods.push(pod);
@@ -115,7 +103,8 @@ impl<'a> Index<'a> {
         }
         for hpa in &self.snapshot.hpas {
             let target = &hpa.spec.scale_target_ref;
-            if let Some(at) = position.get(&(&*target.kind, &*hpa.metadata.namespace, &*target.name)) {
+            let scaled = ObjectName { kind: &target.kind, namespace: &hpa.metadata.namespace, name: &target.name };
+            if let Some(at) = position.get(&scaled) {
                 apps[*at].hpa = Some(hpa);
             }
         }
@@ -134,8 +123,9 @@ impl<'a> Index<'a> {
         self.node_ids.get(name).copied()
     }
 
-    pub fn workload(&self, kind: &'a str, namespace: &'a str, name: &'a str) -> Option<&'a Workload> {
-        self.workloads.get(&(kind, namespace, name)).copied()
+    /// Whether the workload itself was read, and not only inferred from its pods.
+    pub fn has_workload(&self, kind: &str, namespace: &str, name: &str) -> bool {
+        self.workloads.get(&ObjectName { kind, namespace, name }).is_some_and(|workload| !workload.is_inferred)
     }
 
     pub fn namespaces(&self) -> impl Iterator<Item = &'a str> {
@@ -168,6 +158,29 @@ impl<'a> Index<'a> {
         budgets
     }
 
+    /// The name of a pod's workload, whether or not the snapshot has that.
+    pub fn workload_name(&self, pod: PodId) -> ObjectName<'_> {
+        self.catalog.owners.workload_of(self.pod(pod))
+    }
+
+    /// The pods of each workload that are neither finished nor terminating.
+    pub fn pods_by_workload(&self) -> BTreeMap<ObjectName<'_>, Vec<PodId>> {
+        let mut pods: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for pod in (0..self.snapshot.pods.len()).filter(|pod| self.pod(*pod).is_active()) {
+            pods.entry(self.workload_name(pod)).or_default().push(pod);
+        }
+        pods
+    }
+
+    /// How many of these pods are ready on each node.
+    pub fn ready_by_node(&self, pods: &[PodId]) -> BTreeMap<String, usize> {
+        let mut counts = BTreeMap::new();
+        for node in pods.iter().map(|pod| self.pod(*pod)).filter(|pod| pod.is_ready()).filter_map(Pod::node) {
+            *counts.entry(node.to_owned()).or_default() += 1;
+        }
+        counts
+    }
+
     /// What a finding about this pod is filed under: its workload, or else the pod itself.
     pub fn subject(&self, pod: PodId) -> (String, &'a Meta) {
         match self.owner_of[pod] {
@@ -176,12 +189,13 @@ impl<'a> Index<'a> {
         }
     }
 
+    /// The 34 of 1.34, for the oldest kubelet.
+    pub fn minor_version(&self) -> Option<u32> {
+        self.snapshot.nodes.iter().filter_map(Node::minor_version).min()
+    }
+
     /// Whether something is there to add and remove nodes.
     pub fn has_autoscaler(&self) -> bool {
         self.snapshot.autoscaler_status.is_some() || self.snapshot.nodes.iter().any(Node::is_karpenters)
     }
-}
-
-fn key(workload: &Workload) -> WorkloadKey<'_> {
-    (&workload.kind, &workload.metadata.namespace, &workload.metadata.name)
 }

@@ -1,9 +1,11 @@
 //! A model of what Kubernetes would do with a snapshot: budgets, evictions and scheduling. It is pure.
 
 pub mod budget;
+pub mod catalog;
 pub mod eviction;
 pub mod forecast;
 pub mod index;
+pub mod mentions;
 pub mod roles;
 pub mod routing;
 pub mod scheduler;

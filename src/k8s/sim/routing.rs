@@ -21,7 +21,7 @@ enum Address {
 
 /// The path of requests to the ClusterIP of a target's Service.
 pub fn path_to_service(service: &Service, snapshot: &Snapshot) -> RequestPath {
-    RequestPath { entrance: Entrance::Own, confinements: confinements(service, Address::Internal, snapshot) }
+    entering(Entrance::Own, confinements(service, Address::Internal, snapshot))
 }
 
 /// The path of requests to a URL, which is `None` if it is not known here. `own` is the target's Service, and
@@ -29,14 +29,14 @@ pub fn path_to_service(service: &Service, snapshot: &Snapshot) -> RequestPath {
 pub fn path_to_url(url: Option<&Url>, own: Option<&Service>, namespace: &str, snapshot: &Snapshot) -> RequestPath {
     if let Some(own) = own.filter(|own| url.is_some_and(|url| is_one_pod(url, own, snapshot))) {
         let confinement = Confinement { service: own.metadata.key(), by: RoutingSetting::PodAddress };
-        return RequestPath { entrance: Entrance::Own, confinements: vec![confinement] };
+        return entering(Entrance::Own, vec![confinement]);
     }
     let Some((service, address)) = url.and_then(|url| find(url, namespace, snapshot)) else {
         // Whatever lies between, it may well end at the Service, and keep the client's address or use one of its own.
         let sticky = own.filter(|service| is_sticky(service));
         let confinements =
             sticky.map(|it| Confinement { service: it.metadata.key(), by: RoutingSetting::SessionAffinity });
-        return RequestPath { entrance: Entrance::Unknown, confinements: confinements.into_iter().collect() };
+        return entering(Entrance::Unknown, confinements.into_iter().collect());
     };
     let pods = || snapshot.pods.iter().filter(|pod| service.selects(pod));
     let key = service.metadata.key();
@@ -46,7 +46,12 @@ pub fn path_to_url(url: Option<&Url>, own: Option<&Service>, namespace: &str, sn
         _ if service.selector().is_none() || pods().any(is_ingress) => Entrance::Front(key),
         _ => Entrance::Other(key),
     };
-    RequestPath { entrance, confinements: confinements(service, address, snapshot) }
+    entering(entrance, confinements(service, address, snapshot))
+}
+
+/// A path whose hops are yet to be traced.
+fn entering(entrance: Entrance, confinements: Vec<Confinement>) -> RequestPath {
+    RequestPath { entrance, confinements, ..RequestPath::default() }
 }
 
 /// Whether a URL names one pod of a Service: by its address, or as `web-0.web.shop.svc` does.

@@ -1,7 +1,7 @@
 //! The Service behind a target.
 
 use super::WatchedService;
-use crate::k8s::objects::{IntOrString, Owner, Pod, Service, ServicePort, Snapshot, Workload, merge_slices};
+use crate::k8s::objects::{IntOrString, Pod, Service, ServicePort, Snapshot, Workload, merge_slices};
 
 /// A target's Service, as the cluster has it.
 #[derive(Debug, Clone)]
@@ -11,9 +11,9 @@ pub struct TargetService {
     pub port: Option<ServicePort>,
     /// False where Kubernetes keeps no endpoints, as for an ExternalName.
     pub watched: bool,
-    /// The Deployments and StatefulSets whose pods it selects.
+    /// The workloads whose pods it selects, or would if they had any.
     pub workloads: Vec<Workload>,
-    /// Those account for all of its pods, so their replicas say how many endpoints to expect.
+    /// Those are Deployments and StatefulSets that own all of its pods, so their replicas say how many endpoints to expect.
     pub accounted_for: bool,
 }
 
@@ -60,30 +60,6 @@ pub fn template_pod(workload: &Workload) -> Pod {
     let mut pod = Pod { metadata: workload.spec.template.metadata.clone(), ..Pod::default() };
     pod.metadata.namespace.clone_from(&workload.metadata.namespace);
     pod
-}
-
-/// Whether a workload is a pod's controller. Its selector is no proof, since it may match another controller's pods.
-pub fn owns(workload: &Workload, pod: &Pod, snapshot: &Snapshot) -> bool {
-    let Some(owner) = pod.metadata.controller().filter(|_| pod.metadata.namespace == workload.metadata.namespace)
-    else {
-        return false;
-    };
-    let is_workload = |owner: &Owner| owner.kind == workload.kind && owner.name == workload.metadata.name;
-    if owner.kind != "ReplicaSet" {
-        return is_workload(owner);
-    }
-    let is_owner = |set: &&Workload| {
-        set.metadata.name == owner.name && set.kind == owner.kind && set.metadata.namespace == pod.metadata.namespace
-    };
-    match snapshot.workloads.iter().find(is_owner) {
-        Some(set) => set.metadata.controller().is_some_and(is_workload),
-        None => workload.kind == "Deployment" && deployment_name(pod) == Some(&workload.metadata.name),
-    }
-}
-
-/// A Deployment's ReplicaSets are named after it, so they need not have been read.
-pub fn deployment_name(pod: &Pod) -> Option<&str> {
-    pod.metadata.controller()?.name.strip_suffix(pod.metadata.label("pod-template-hash")?)?.strip_suffix('-')
 }
 
 /// The targets whose endpoints are watched, each with its index.

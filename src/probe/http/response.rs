@@ -62,10 +62,11 @@ impl ResponseCheck {
         let found = search(response.into_body(), expect.body_contains.as_deref().unwrap_or_default()).await;
         if !accepts(expect, status) {
             let reason = status.canonical_reason().unwrap_or_default();
-            return Err(RequestError::failed(
-                Class::Status,
-                format!("the answer was {} {reason}", status.as_str()).trim_end(),
-            ));
+            let cause = format!("the answer was {} {reason}", status.as_str());
+            return Err(RequestError {
+                status: Some(status.as_u16()),
+                ..RequestError::failed(Class::Status, cause.trim_end())
+            });
         }
         if !found? {
             return Err(RequestError::failed(Class::Body, "the body lacks the expected text"));

@@ -1,5 +1,8 @@
 //! Maps figures to pixels, and picks round ones to label.
 
+/// So that one failed request shows, however long the run.
+pub const LEAST_MARK: f64 = 3.0;
+
 /// A linear map from `from..to` onto `start..end`, which clamps.
 #[derive(Clone, Copy)]
 pub struct Axis {
@@ -14,6 +17,12 @@ impl Axis {
         let fraction = (value - self.from) / (self.to - self.from);
         let fraction = if fraction.is_finite() { fraction.clamp(0.0, 1.0) } else { 0.0 };
         self.start + fraction * (self.end - self.start)
+    }
+
+    /// The edges of a stretch, wide enough to be seen.
+    pub fn mark(&self, from: f64, to: f64) -> (f64, f64) {
+        let left = self.at(from).min(self.end - LEAST_MARK);
+        (left, self.at(to).max(left + LEAST_MARK))
     }
 
     /// At most nine times that are round once `offset` is added.

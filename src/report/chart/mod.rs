@@ -3,8 +3,11 @@
 
 mod axis;
 mod canvas;
+mod frame;
+mod lanes;
 mod target;
 mod trend;
 
+pub use lanes::lanes;
 pub use target::{ChartScale, target};
 pub use trend::{TrendPoint, trend};

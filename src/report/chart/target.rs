@@ -1,21 +1,17 @@
 //! One target through a run: requests, ready endpoints and latency on one time axis.
 
-use super::axis::{Axis, ceiling};
+use super::axis::{Axis, LEAST_MARK, ceiling};
 use super::canvas::{
-    Anchor, Canvas, FAILED, FAINT, LEFT, LINE, Lane, MARGIN, OK, Paint, RIGHT, TEXT, across, rectangle, text_width,
-    upright,
+    Anchor, Canvas, FAILED, FAINT, LEFT, LINE, Lane, MARGIN, OK, Paint, RIGHT, TEXT, rectangle, text_width,
 };
+use super::frame::{self, PLOT_TOP};
 use crate::analysis::result::{Bucket, GapKind, Latency, RunResult, TargetResult};
 use crate::report::document::Chart;
-use crate::report::words::{self, clock, gap_length};
+use crate::report::words::gap_length;
 use crate::text::{clipped, count, seconds, thousands};
 
-const STEP_LANES: [f64; 2] = [68.0, 52.0];
-const PLOT_TOP: f64 = 76.0;
 /// Above each panel, for its name and legend.
 const CAPTION: f64 = 32.0;
-/// So that one failed request shows, however long the run.
-const LEAST_MARK: f64 = 3.0;
 
 /// The ranges that charts are drawn to.
 pub struct ChartScale {
@@ -68,8 +64,8 @@ pub fn target(
         drawing.endpoints();
     }
     drawing.latency();
-    drawing.steps();
-    drawing.time_axis();
+    frame::steps(&mut drawing.canvas, result, &time, &drawing.panels);
+    frame::time_axis(&mut drawing.canvas, result, &time, drawing.bottom, scale.aligned.then_some(origin));
     let gaps = if target.gaps.is_empty() { "no gap".into() } else { count(target.gaps.len(), "gap") };
     Some(drawing.canvas.finish(drawing.bottom + 50.0, format!("{title}: a chart over time, with {gaps}")))
 }
@@ -95,15 +91,10 @@ impl Drawing<'_> {
         self.panels.push((top, self.bottom));
         self.canvas.strong((MARGIN, top - 12.0), Anchor::Start, TEXT, name);
         self.canvas.legend(top - 12.0, legend);
-        let gaps = self.target.gaps.iter().map(|gap| self.mark(gap.start_s, gap.start_s + gap.duration_s));
+        let gaps = self.target.gaps.iter().map(|gap| self.time.mark(gap.start_s, gap.start_s + gap.duration_s));
         let shade: String = gaps.map(|span| rectangle(span, (top, self.bottom))).collect();
         self.canvas.shape(&shade, Paint::Wash(FAILED));
         Axis { from: 0.0, to: most, start: self.bottom, end: top }
-    }
-
-    fn mark(&self, start_s: f64, end_s: f64) -> (f64, f64) {
-        let left = self.time.at(start_s).min(RIGHT - LEAST_MARK);
-        (left, self.time.at(end_s).max(left + LEAST_MARK))
     }
 
     fn requests(&mut self) {
@@ -152,7 +143,7 @@ impl Drawing<'_> {
         gaps.sort_by(|a, b| b.duration_s.total_cmp(&a.duration_s));
         let (mut lane, mut brackets) = (Lane::default(), String::new());
         for gap in &gaps {
-            let (left, right) = self.mark(gap.start_s, gap.start_s + gap.duration_s);
+            let (left, right) = self.time.mark(gap.start_s, gap.start_s + gap.duration_s);
             brackets += &rectangle((left, right), (self.bottom + 3.0, self.bottom + 7.0));
             let label = format!("{} {}gap", gap_length(gap), if gap.kind == GapKind::Total { "" } else { "partial " });
             let half = text_width(&label) / 2.0;
@@ -203,58 +194,6 @@ impl Drawing<'_> {
             joined = bucket.latency_ms.is_some();
         }
         path
-    }
-
-    /// The start, end and name of each step, or of each turn of one that takes its nodes in turn.
-    fn step_marks(&self) -> Vec<(f64, f64, String)> {
-        let mut marks = Vec::new();
-        for (index, step) in self.result.steps.iter().enumerate() {
-            let label = |nodes| clipped(format!("{} {}", step.kind.name(), words::nodes(nodes)).trim_end(), 40);
-            let faults: Vec<_> = self.result.faults.iter().filter(|fault| fault.step == index).collect();
-            match faults[..] {
-                [] => marks.push((step.start_s, step.end_s, label(&step.nodes))),
-                [only] => marks.push((only.start_s, step.end_s, label(&only.nodes))),
-                _ => marks.extend(faults.iter().map(|turn| (turn.start_s, turn.start_s, label(&turn.nodes)))),
-            }
-        }
-        let undoings = self.result.faults.iter().filter_map(|fault| fault.undone_s);
-        marks.extend(undoings.map(|at_s| (at_s, at_s, "undo".into())));
-        marks
-    }
-
-    /// Each step is a bar for as long as it took, and a line down through the panels from its start.
-    fn steps(&mut self) {
-        let (mut lanes, mut bars, mut lines) = (<[Lane; 2]>::default(), String::new(), String::new());
-        for (start_s, end_s, label) in self.step_marks() {
-            let (left, right) = self.mark(start_s, end_s);
-            bars += &rectangle((left, right), (PLOT_TOP - 2.0, PLOT_TOP + 3.0));
-            lines.extend(self.panels.iter().map(|(top, bottom)| upright(left, top - 6.0, *bottom)));
-            let mut places = lanes.iter_mut().zip(STEP_LANES);
-            if let Some(at) = places.find_map(|(lane, y)| Some((lane.place(left, &label)?, y))) {
-                self.canvas.text(at, Anchor::Start, TEXT, &label);
-            }
-        }
-        self.canvas.shape(&bars, Paint::Solid(TEXT));
-        self.canvas.shape(&lines, Paint::Dashed(TEXT));
-    }
-
-    fn time_axis(&mut self) {
-        let origin = self.scale.origin(self.result);
-        let time_of_day = (self.result.started_at.timestamp_micros() as f64 / 1e6).rem_euclid(86_400.0);
-        let mut marks = across(LEFT, RIGHT, self.bottom);
-        for tick in self.time.time_ticks(if self.scale.aligned { -origin } else { time_of_day }) {
-            let label = match (tick - origin).round() {
-                _ if !self.scale.aligned => clock(self.result, tick + 0.001),
-                0.0 => "0".into(),
-                after => format!("{}{}", if after < 0.0 { "−" } else { "+" }, seconds(after.abs())),
-            };
-            let x = self.time.at(tick);
-            marks += &upright(x, self.bottom, self.bottom + 5.0);
-            self.canvas.text((x, self.bottom + 19.0), Anchor::Middle, FAINT, &label);
-        }
-        self.canvas.shape(&marks, Paint::Line(FAINT));
-        let unit = if self.scale.aligned { "time from the first fault" } else { "UTC" };
-        self.canvas.text(((LEFT + RIGHT) / 2.0, self.bottom + 38.0), Anchor::Middle, FAINT, unit);
     }
 }
 

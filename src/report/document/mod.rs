@@ -29,16 +29,13 @@ impl Document {
     }
 
     pub fn without_charts(mut self) -> Self {
-        self.blocks.retain(|block| !matches!(block, Block::Chart(_)));
+        self.blocks.retain(|block| block.charts().is_empty());
         self
     }
 
     /// The files that the Markdown refers to.
     pub fn charts(&self) -> impl Iterator<Item = &Chart> {
-        self.blocks.iter().filter_map(|block| match block {
-            Block::Chart(chart) => Some(chart),
-            _ => None,
-        })
+        self.blocks.iter().flat_map(Block::charts)
     }
 }
 
@@ -56,11 +53,29 @@ pub enum Block {
     /// A language and the code.
     Code(&'static str, String),
     Chart(Chart),
-    /// Hidden until its title is clicked. It holds no chart.
+    /// Hidden until its title is clicked. It holds charts alone, or none.
     Folded(String, Vec<Block>),
 }
 
 impl Block {
+    fn charts(&self) -> Vec<&Chart> {
+        match self {
+            Self::Chart(chart) => vec![chart],
+            Self::Folded(_, blocks) => blocks.iter().flat_map(Self::charts).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Some blocks, folded away if they would crowd the page.
+    pub fn folded_if(is_crowded: bool, title: &str, blocks: Vec<Self>) -> Vec<Self> {
+        if is_crowded && !blocks.is_empty() { vec![Self::Folded(title.into(), blocks)] } else { blocks }
+    }
+
+    /// The same, with the title as their heading where they are not folded.
+    pub fn subsection_or_fold(is_crowded: bool, title: &str, blocks: Vec<Self>) -> Vec<Self> {
+        if is_crowded { Self::folded_if(true, title, blocks) } else { Self::Subsection(title.into()).over(blocks) }
+    }
+
     /// This heading over some blocks, or nothing if there are none.
     pub fn over(self, blocks: Vec<Self>) -> Vec<Self> {
         if blocks.is_empty() { blocks } else { std::iter::once(self).chain(blocks).collect() }

@@ -1,6 +1,6 @@
 //! The names of a recovery's phases and milestones, and the advice that follows from them.
 
-use super::tuning;
+use super::{obstacles, tuning};
 use crate::analysis::breakdown::{MilestoneKind, PhaseKind, RecoveryPhases, TimedPhase, Toleration};
 use crate::analysis::result::{Breakdown, Milestone, Phase};
 use crate::text;
@@ -12,18 +12,20 @@ const HEARTBEAT_S: f64 = 10.0;
 /// A breakdown in words. `kubernetes` is the cluster's version, whose defaults a node's death is set against.
 pub fn result(recovery: &RecoveryPhases, kubernetes: &str) -> Option<Breakdown> {
     let longest = recovery.phases.iter().max_by(|a, b| a.seconds.total_cmp(&b.seconds))?;
-    let governing = tuning::of(&longest.kind);
+    // No toleration brings a named pod's replacement sooner.
+    let is_held = longest.kind == PhaseKind::Toleration && recovery.death.as_ref().is_some_and(|it| it.has_named_pods);
+    let advised = if is_held { &PhaseKind::HeldByDeadNode } else { &longest.kind };
     let about_longest = format!(
         "The longest phase was {} ({}), governed by {}. {}",
         phase_name(longest),
         text::seconds(longest.seconds),
-        governing.governed_by,
-        governing.advice
+        tuning::of(&longest.kind).governed_by,
+        tuning::of(advised).advice
     );
     let mut advice = vec![about_longest.trim_end().to_owned()];
     if let Some(death) = &recovery.death {
         advice.extend(death.detected_s.map(|after| against_defaults(after, death.last_heartbeat_s, kubernetes)));
-        advice.extend(death.toleration.map(about_toleration));
+        advice.extend(death.toleration.filter(|_| !death.has_named_pods).map(about_toleration));
         if longest.kind != PhaseKind::Detection {
             advice.push(tuning::of(&PhaseKind::Detection).advice.to_owned());
         }
@@ -32,6 +34,7 @@ pub fn result(recovery: &RecoveryPhases, kubernetes: &str) -> Option<Breakdown> 
         name: phase_name(phase),
         seconds: phase.seconds,
         governed_by: tuning::of(&phase.kind).governed_by.to_owned(),
+        said: obstacles::sentences(&phase.said),
     };
     let milestone = |&(kind, after_s)| Milestone { name: milestone_name(kind).to_owned(), after_s };
     Some(Breakdown {
@@ -54,6 +57,8 @@ fn phase_name(phase: &TimedPhase) -> String {
         PhaseKind::Eviction => "eviction",
         PhaseKind::ScaledIn => "until it was scaled in",
         PhaseKind::Termination => "termination",
+        PhaseKind::HeldByDeadNode => "held by the dead node",
+        PhaseKind::ReadinessGate => "readiness gate",
         PhaseKind::PodCreation => "pod creation",
         PhaseKind::Scheduling => "scheduling",
         PhaseKind::ImagePull => "image pull",

@@ -1,35 +1,68 @@
 //! The findings that a drill's own figures give, merged with those of the audit.
 
-use crate::analysis::causes::Cause;
-use crate::analysis::conclusion::Conclusion;
-use crate::analysis::result::Backends;
+use std::cmp::Reverse;
+
+use super::causes::{self, NO_GRACEFUL_SHUTDOWN};
+use super::fixes::{PRIORITY, SHUTDOWN, UNREADY};
+use crate::analysis::causes::connections::StaleRouting;
+use crate::analysis::causes::{Failure, Suspect};
+use crate::analysis::conclusion::{Conclusion, TargetConclusion};
+use crate::analysis::refuted::Refuted;
+use crate::analysis::result::{Backends, Fix};
 use crate::journal::{SourcePorts, TargetInfo};
-use crate::model::{Finding, Severity};
+use crate::model::{Finding, Severity, Time};
+use crate::report::words::sentence;
 use crate::text::{self, thousands};
 
-const NO_GRACEFUL_SHUTDOWN: &str = "no-graceful-shutdown";
 /// The audit's rule that suspects what `NO_GRACEFUL_SHUTDOWN` shows.
 const NO_PRESTOP_HOOK: &str = "no-prestop-hook";
 
-const PRE_STOP: &str = "\
-lifecycle:
-  preStop:
-    sleep: {seconds: 5}   # Kubernetes 1.30 or later; before that, exec a sleep
-";
+/// The rules about a workload that its one fix answers.
+const ANSWERED_BY_FIX: [&str; 9] = [
+    "single-replica",
+    "replicas-on-one-node",
+    "replicas-concentrated",
+    "no-spread-rule",
+    "spread-blocks-drain",
+    "no-pdb",
+    "no-readiness-probe",
+    NO_PRESTOP_HOOK,
+    NO_GRACEFUL_SHUTDOWN,
+];
 
-/// All of a run's findings, the gravest first, with each rule once for each object.
-pub fn of(conclusion: &Conclusion) -> Vec<Finding> {
+/// All of a run's findings, with each rule once for each object. They are ordered by the harm that their object did or
+/// suffered, and then by severity.
+pub fn of(conclusion: &Conclusion, fixes: &[Fix]) -> Vec<Finding> {
     let mut findings = conclusion.audit_findings.clone();
+    findings.retain(|finding| !is_refuted(finding, &conclusion.refuted));
     for (info, target) in conclusion.header.targets.iter().zip(&conclusion.targets) {
-        for cause in &target.causes {
-            add(&mut findings, of_cause(info, cause));
-        }
-        if let Some(backends) = target.backends.as_ref().filter(|backends| backends.even == Some(false)) {
-            add(&mut findings, imbalance(info, backends));
+        for finding in of_target(conclusion, info, target) {
+            add(&mut findings, finding);
         }
     }
-    findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+    for finding in findings.iter_mut().filter(|finding| ANSWERED_BY_FIX.contains(&finding.rule.as_str())) {
+        if let Some(fix) = fixes.iter().find(|fix| fix.object == finding.object && fix.is_whole) {
+            (finding.fix, finding.fix_yaml) = (fix.advice.clone(), fix.yaml.clone());
+        }
+    }
+    let implicated = conclusion.implicated.iter().map(|it| &it.profile.object);
+    let harmed = conclusion.impact.iter().filter(|row| row.down_s > 0.0).map(|row| &row.profile.object);
+    let by_harm: Vec<_> = implicated.chain(harmed).collect();
+    findings.sort_by_cached_key(|finding| {
+        (by_harm.iter().position(|object| **object == finding.object).unwrap_or(usize::MAX), Reverse(finding.severity))
+    });
     findings
+}
+
+/// Whether the drill did what a finding says cannot be done.
+fn is_refuted(finding: &Finding, refuted: &Refuted) -> bool {
+    let is_all = |nodes: &[String]| !finding.names.is_empty() && finding.names.iter().all(|name| nodes.contains(name));
+    match finding.rule.as_str() {
+        "pdb-blocks-drain" => is_all(&refuted.emptied),
+        "spread-blocks-drain" => is_all(&refuted.rehoused),
+        "no-room-to-reschedule" => refuted.rehoused.iter().any(|node| finding.object == format!("Node {node}")),
+        _ => false,
+    }
 }
 
 fn add(findings: &mut Vec<Finding>, mut new: Finding) {
@@ -45,27 +78,66 @@ fn add(findings: &mut Vec<Finding>, mut new: Finding) {
     }
 }
 
-fn of_cause(info: &TargetInfo, cause: &Cause) -> Finding {
-    let object = match info.workloads.as_slice() {
-        [workload] => workload.object.clone(),
-        _ => format!("Service {}", info.service.as_deref().unwrap_or(&info.name)),
-    };
-    let requests = |failed: u64| text::count(failed as usize, "request");
-    match *cause {
-        Cause::NoGracefulShutdown { ref pod, failed } => {
+fn of_target(conclusion: &Conclusion, info: &TargetInfo, target: &TargetConclusion) -> Vec<Finding> {
+    let blamed = target.traffic.gaps.iter().zip(&target.suspects);
+    let blamed: Vec<_> = blamed.flat_map(|(gap, all)| all.iter().map(|suspect| (suspect, gap.failed))).collect();
+    let mut findings = Vec::new();
+    for (suspect, _) in blamed.iter().filter(|(suspect, _)| suspect.by_fault && suspect.link.is_some()) {
+        let alike =
+            blamed.iter().filter(|(it, _)| it.object == suspect.object && causes::rule(it) == causes::rule(suspect));
+        findings.extend(of_suspect(conclusion, suspect, alike.map(|(_, failed)| failed).sum()));
+    }
+    findings.extend(target.stale_routing.iter().map(|stale| of_stale_routing(info, stale)));
+    findings.extend(target.backends.as_ref().filter(|it| it.even == Some(false)).map(|it| imbalance(info, it)));
+    findings
+}
+
+/// `None` where the audit has the finding, or the gap's cause says all that there is.
+fn of_suspect(conclusion: &Conclusion, suspect: &Suspect, failed: u64) -> Option<Finding> {
+    let told = || sentence(&causes::clause(suspect, Time::from_seconds(conclusion.duration_s)));
+    let (message, fix) = match &suspect.failure {
+        Failure::StoppedEarly { pod, .. } => {
             let message = format!(
                 "{} failed just as pod {pod} was stopped, although other endpoints were ready. The pod seems to stop \
                  serving before the routing has dropped it.",
                 requests(failed),
             );
-            let fix = "Keep serving for a few seconds after the pod is told to stop: add a preStop sleep to its \
-                       container, and on SIGTERM finish the requests in flight and close kept-alive connections.";
-            Finding {
-                fix_yaml: Some(PRE_STOP.to_owned()),
-                ..finding(NO_GRACEFUL_SHUTDOWN, Severity::High, object, message, fix)
-            }
+            let add_hook = "Keep serving for a few seconds after the pod is told to stop: add a preStop sleep to its \
+                container, and on SIGTERM finish the requests in flight and close kept-alive connections.";
+            (message, if has_pre_stop(conclusion, &suspect.object) { SHUTDOWN.text } else { add_hook })
         }
-        Cause::ConnectionsPinned { failed, late } => {
+        Failure::Preempted { .. } => (told(), PRIORITY.text),
+        Failure::RoutedUnready { .. } => (told(), UNREADY.text),
+        Failure::NoReadyPod { .. } | Failure::DeadNode { .. } | Failure::NotListening { .. } => return None,
+    };
+    Some(finding(causes::rule(suspect), Severity::High, suspect.object.clone(), message, fix))
+}
+
+/// An older journal has a workload's settings, and no profile.
+fn has_pre_stop(conclusion: &Conclusion, object: &str) -> bool {
+    match conclusion.implicated.iter().find(|it| it.profile.object == object) {
+        Some(implicated) => implicated.profile.pre_stop.is_some(),
+        None => {
+            let configs = conclusion.header.targets.iter().flat_map(|target| &target.workloads);
+            configs
+                .filter(|it| it.object == object)
+                .flat_map(|it| it.settings.keys())
+                .any(|key| key.contains(".preStop."))
+        }
+    }
+}
+
+fn requests(failed: u64) -> String {
+    text::count(failed as usize, "request")
+}
+
+fn of_stale_routing(info: &TargetInfo, stale: &StaleRouting) -> Finding {
+    let object = match info.workloads.as_slice() {
+        [workload] => workload.object.clone(),
+        _ => format!("Service {}", info.service.as_deref().unwrap_or(&info.name)),
+    };
+    match *stale {
+        StaleRouting::ConnectionsPinned { failed, late } => {
             let message = format!(
                 "{} failed on kept-alive connections while other endpoints were ready, {} of them after the routing \
                  had changed. A connection stays with its pod when the endpoint is withdrawn. Here each request gave \
@@ -78,7 +150,7 @@ fn of_cause(info: &TargetInfo, cause: &Cause) -> Finding {
                        on a new connection. Have the server answer with `Connection: close` while it shuts down.";
             finding("connections-pinned", Severity::Medium, object, message, fix)
         }
-        Cause::FailuresAfterWithdrawal { late, for_s } => {
+        StaleRouting::FailuresAfterWithdrawal { late, for_s } => {
             let suspect = match info.probe.source_ports {
                 SourcePorts::Kernel => {
                     "The kernel chose the source ports, and conntrack ties a port whose SYN was lost to the dead pod \

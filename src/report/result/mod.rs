@@ -1,9 +1,12 @@
 //! Puts an analysis into words: the sentences that `result.json` stores, and that every report quotes.
 
 mod breakdown;
+mod causes;
 mod changes;
 mod doubts;
 mod findings;
+mod fixes;
+mod impact;
 mod objectives;
 mod obstacles;
 pub(super) mod timeline;
@@ -16,6 +19,7 @@ use crate::analysis::obstacles::Obstacle;
 use crate::analysis::result::{Blind, ChartData, Convergence, Interference, RunResult, TargetResult};
 use crate::analysis::traffic::TrafficSummary;
 use crate::journal::{FORMAT, Header, TargetInfo};
+use crate::model::Time;
 use crate::report::words::blind_cause;
 
 /// A run's result.
@@ -27,11 +31,17 @@ pub fn result(conclusion: Conclusion) -> RunResult {
     let (doubt_details, accepted_doubts) = (details(false), details(true));
     let not_tested = conclusion.untested.iter().map(|untested| doubts::not_tested(&conclusion, untested)).collect();
     let interference = conclusion.interference.iter().map(|change| interference(change, &conclusion.header)).collect();
-    let objectives = conclusion.rulings.iter().map(|ruling| objectives::result(&conclusion, ruling)).collect();
-    let findings = findings::of(&conclusion);
+    let objectives = objectives::all(&conclusion);
+    let fixes = fixes::all(&conclusion);
+    let findings = findings::of(&conclusion, &fixes);
+    let impact = impact::rows(&conclusion, &fixes);
     let timeline = timeline::of(&conclusion);
-    let header = conclusion.header;
-    let (changes, irreversible) = changes::results(&conclusion.changes, &header.setting);
+    let (changes, mut irreversible) = changes::results(&conclusion.changes, &conclusion.header.setting);
+    irreversible.extend(impact::destroyed(&conclusion));
+    let (header, end) = (conclusion.header, Time::from_seconds(conclusion.duration_s));
+    let mut workloads = conclusion.workloads;
+    workloads
+        .retain(|it| !header.targets.iter().flat_map(|target| &target.workloads).any(|own| own.object == it.object));
     let targets = header.targets.into_iter().zip(conclusion.targets);
     RunResult {
         format: FORMAT,
@@ -48,7 +58,11 @@ pub fn result(conclusion: Conclusion) -> RunResult {
         accepted_doubts,
         not_tested,
         interference,
-        targets: targets.map(|(info, drawn)| target(info, drawn, &header.setting.kubernetes)).collect(),
+        impact,
+        impact_is_whole: !conclusion.were_workloads_unseen,
+        fixes,
+        workloads,
+        targets: targets.map(|(info, drawn)| target(info, drawn, &header.setting.kubernetes, end)).collect(),
         setting: header.setting,
         steps: conclusion.steps,
         faults: conclusion.faults,
@@ -100,12 +114,16 @@ fn interference(change: &OutsideChange, header: &Header) -> Interference {
     }
 }
 
-fn target(info: TargetInfo, drawn: TargetConclusion, kubernetes: &str) -> TargetResult {
+fn target(info: TargetInfo, mut drawn: TargetConclusion, kubernetes: &str, end: Time) -> TargetResult {
+    for (gap, suspects) in drawn.traffic.gaps.iter_mut().zip(&drawn.suspects) {
+        gap.cause = causes::of(gap, suspects, end);
+    }
     let mut result = TargetResult {
         name: info.name,
         service: info.service,
         probe: Some(info.probe),
         workloads: info.workloads,
+        hops: info.path.hops,
         convergence: drawn.convergence.into_iter().map(|typed| convergence(typed, kubernetes)).collect(),
         windows: drawn.windows,
         backends: drawn.backends,

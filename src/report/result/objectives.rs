@@ -1,13 +1,49 @@
 //! An objective's limit and what was observed, in words and as numbers.
 
 use crate::analysis::conclusion::Conclusion;
+use crate::analysis::impact::objective::BystanderRuling;
 use crate::analysis::objectives::{Observation, Ruling};
 use crate::analysis::result::ObjectiveResult;
 use crate::model::{Limit, Objective};
 use crate::report::words::share;
 use crate::text::{self, percent};
 
-pub fn result(conclusion: &Conclusion, ruling: &Ruling) -> ObjectiveResult {
+/// What stands for the target of `objectives.bystanders`.
+const BYSTANDERS: &str = "bystanders";
+
+/// In the order of the faults, with each fault's bystanders after its targets.
+pub fn all(conclusion: &Conclusion) -> Vec<ObjectiveResult> {
+    let mut all: Vec<_> = conclusion.rulings.iter().map(|ruling| result(conclusion, ruling)).collect();
+    let by_fault = conclusion.bystander_rulings.chunk_by(|a, b| a.fault == b.fault);
+    all.extend(by_fault.filter_map(|rulings| of_bystanders(conclusion, rulings)));
+    all.sort_by_key(|objective| objective.fault);
+    all
+}
+
+/// One result for all of a fault's bystanders, which names the worst.
+fn of_bystanders(conclusion: &Conclusion, rulings: &[BystanderRuling]) -> Option<ObjectiveResult> {
+    let worst = rulings.iter().find(|ruling| ruling.met == Some(false)).or(rulings.first())?;
+    let told = |ruling: &BystanderRuling| match (&ruling.object, ruling.met) {
+        (None, Some(_)) => "none was down".to_owned(),
+        (None, None) => "not seen: their pods were not watched".to_owned(),
+        (Some(object), _) if ruling.is_gone_for_good => format!("{object} is gone for good"),
+        (Some(object), _) => format!("{object} was down for {}", beside(ruling.down_s, Limit::Time(ruling.limit))),
+    };
+    Some(ObjectiveResult {
+        target: BYSTANDERS.to_owned(),
+        step: conclusion.faults[worst.fault.0].step,
+        fault: worst.fault.0,
+        objective: Objective::MaxDown,
+        limit: format!("at most {}", text::seconds(worst.limit.as_secs_f64())),
+        observed: text::some_of(rulings.iter().filter(|ruling| ruling.met == worst.met).map(told), 3),
+        limit_value: Some(worst.limit.as_secs_f64()),
+        observed_value: (worst.met.is_some() && !worst.is_gone_for_good).then_some(worst.down_s),
+        met: worst.met,
+        tested: true,
+    })
+}
+
+fn result(conclusion: &Conclusion, ruling: &Ruling) -> ObjectiveResult {
     ObjectiveResult {
         target: conclusion.header.targets[ruling.target.0].name.clone(),
         step: conclusion.faults[ruling.fault.0].step,

@@ -18,6 +18,9 @@ pub fn sentences(obstacles: &[Obstacle]) -> Vec<String> {
                 pods_by_trouble.entry(trouble).or_default().push(pod);
             }
             Obstacle::Warning(event) => others.push(format!("{}: {}: {}", event.object, event.reason, event.message)),
+            Obstacle::HoldsItsName { pod } => others.push(format!(
+                "{pod}: its node is dead and cannot confirm that it has stopped, and its replacement needs its name"
+            )),
             Obstacle::Tolerating { pod, toleration_s } => {
                 let time = toleration_s.map_or("ever".into(), |seconds| text::seconds(seconds as f64));
                 others.push(format!("{pod}: not evicted yet, since it tolerates an unreachable node for {time}"));

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use super::changes::description;
 use crate::analysis::conclusion::Conclusion;
+use crate::analysis::impact::ImpactRow;
+use crate::analysis::impact::harm::Reason;
 use crate::analysis::log::timeline::{Happening, NodeChange, PodStage};
 use crate::analysis::result::{Gap, GapKind, Moment};
 use crate::model::{StepOutcome, Time};
@@ -31,7 +33,30 @@ pub(super) fn of(conclusion: &Conclusion) -> Vec<Moment> {
         gaps.sort_by(|a, b| b.duration_s.total_cmp(&a.duration_s));
         moments.extend(gaps.into_iter().take(MOST_GAPS).flat_map(|gap| gap_edges(&info.name, gap)));
     }
+    let end_s = conclusion.duration_s;
+    let harmed = conclusion.impact.iter().filter(|row| row.target.is_none() || is_preempted(row));
+    moments.extend(harmed.take(MOST_GAPS).flat_map(|row| outage_edges(row, end_s)));
     moments.sort_by(|a, b| a.at_s.total_cmp(&b.at_s));
+    moments
+}
+
+fn is_preempted(row: &ImpactRow) -> bool {
+    matches!(row.reason, Some((Reason::Preempted { .. }, _)))
+}
+
+/// When a workload went down and came back.
+fn outage_edges(row: &ImpactRow, end_s: f64) -> Vec<Moment> {
+    let object = &row.profile.object;
+    let began = match &row.reason {
+        Some((Reason::Preempted { by }, _)) => format!("{object} is down, preempted by {by}"),
+        _ => format!("{object} is down"),
+    };
+    let mut moments = Vec::new();
+    for &(from_s, to_s) in row.lane.down.iter().take(MOST_GAPS) {
+        moments.push(Moment { at_s: from_s, text: began.clone() });
+        let text = format!("{object} is back, after {}", text::seconds(to_s - from_s));
+        moments.extend((to_s < end_s).then_some(Moment { at_s: to_s, text }));
+    }
     moments
 }
 

@@ -21,6 +21,8 @@ pub fn of(phase: &PhaseKind) -> Tuning {
         PhaseKind::ScaleDown | PhaseKind::PodCreation => CREATION,
         PhaseKind::ScaledIn => SCALE_IN,
         PhaseKind::Termination => TERMINATION,
+        PhaseKind::HeldByDeadNode => DEAD_NODE,
+        PhaseKind::ReadinessGate => GATE,
         PhaseKind::Scheduling => SCHEDULING,
         PhaseKind::ImagePull => PULL,
         PhaseKind::ContainerStart => CONTAINER_START,
@@ -69,6 +71,15 @@ const EVICTION: Tuning = Tuning {
 const TERMINATION: Tuning = Tuning {
     governed_by: "terminationGracePeriodSeconds, preStop and any finalizers",
     advice: "A quicker shutdown brings the replacement sooner, at the risk of cutting off requests in flight.",
+};
+const DEAD_NODE: Tuning = Tuning {
+    governed_by: "the node's return, its deletion, or the taint node.kubernetes.io/out-of-service",
+    advice: "A StatefulSet's pod is not replaced until it is known to have stopped, and a dead node cannot say so. Once \
+        the machine is certainly off, taint the Node or delete it; done to one that still runs, that starts the pod twice.",
+};
+const GATE: Tuning = Tuning {
+    governed_by: "the pod's readinessGates, and the controller that sets their conditions",
+    advice: "Its containers were ready. Look at that controller, which as a rule registers pods with a load balancer.",
 };
 const CREATION: Tuning = Tuning {
     governed_by: "the workload's controller, its rollout strategy, and quotas and admission",

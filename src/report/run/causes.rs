@@ -1,23 +1,31 @@
-//! What is inferred rather than observed: findings with their fixes, and advice on tuning.
+//! What is inferred rather than observed: the causes of the gaps, a fix for each workload, findings, and tuning.
 
-use crate::analysis::result::RunResult;
+use crate::analysis::result::{Fix, Gap, RunResult, TargetResult};
 use crate::model::{Finding, Manner, Severity, Verdict};
 use crate::report::document::{Block, Text};
-use crate::report::words::sentence;
+use crate::report::fixes::{FIXES, apply_command};
+use crate::report::words::{capitalised, fault_name, gap_length, sentence};
 use crate::text::{count, some_of};
 
+const MOST_CAUSES: usize = 4;
 const MOST_FINDINGS: usize = 6;
+/// The fixes that are shown in full. The table of the impact has the gist of the others.
+const MOST_FIXES: usize = 3;
+const MOST_FOLDED_FIXES: usize = 100;
 
 pub fn section(result: &RunResult) -> Vec<Block> {
-    let findings = by_severity(result);
+    let mut blocks = causes(result);
+    blocks.extend(fixes(result));
     // The audit rates slow failover low in general, but after a node's death it is the point.
     let killed = result.faults.iter().any(|fault| fault.manner() == Manner::Abrupt);
     let matters = |each: &&Finding| each.severity >= Severity::Medium || (killed && each.rule == "slow-node-failover");
-    let (mut main, mut lesser): (Vec<_>, Vec<_>) = findings.into_iter().partition(matters);
-    lesser.splice(0..0, main.split_off(main.len().min(MOST_FINDINGS)));
+    let unanswered = result.findings.iter().filter(|finding| !result.fixes.iter().any(|fix| answers(fix, finding)));
+    let (mut main, mut lesser): (Vec<_>, Vec<_>) = unanswered.partition(matters);
+    let room = MOST_FINDINGS.saturating_sub(2 * result.fixes.len());
+    lesser.splice(0..0, main.split_off(main.len().min(room)));
     let mut patches = Vec::new();
-    let mut blocks: Vec<_> = main.iter().flat_map(|each| finding(each, &mut patches)).collect();
-    blocks.extend(Block::Subsection("Tuning".into()).over(advice(result)));
+    blocks.extend(main.iter().flat_map(|each| finding(each, &mut patches)));
+    blocks.extend(Block::subsection_or_fold(result.targets.len() + result.fixes.len() > 2, "Tuning", advice(result)));
     if !lesser.is_empty() {
         let content = lesser.iter().flat_map(|each| finding(each, &mut patches)).collect();
         blocks.push(Block::Folded(count(lesser.len(), "other finding"), content));
@@ -27,16 +35,16 @@ pub fn section(result: &RunResult) -> Vec<Block> {
         blocks.push(Block::Folded(format!("Not checked: {}", count(result.not_checked.len(), "item")), vec![list]));
     }
     if !blocks.is_empty() {
-        let note = "This section is inference from the figures above and from the cluster's configuration, and not \
+        let note = "This section is inference from the figures and from the cluster's configuration, and not \
             every finding need have played a part. To prove a fix, apply it, run the drill again, and use `gameday compare`.";
         blocks.insert(0, Block::Note(Text::advice(note)));
     }
     Block::Section(title(result).into()).over(blocks)
 }
 
-/// The gravest findings, a line each.
+/// The first findings that are not minor, a line each.
 pub fn in_brief(result: &RunResult) -> Vec<Block> {
-    let grave = by_severity(result).into_iter().filter(|finding| finding.severity >= Severity::Medium).take(3);
+    let grave = result.findings.iter().filter(|finding| finding.severity >= Severity::Medium).take(3);
     let line = |finding: &Finding| Text::code(&finding.rule).and(format!(" {}: {}", finding.object, finding.message));
     let lines: Vec<_> = grave.map(line).collect();
     if lines.is_empty() { Vec::new() } else { vec![Block::Section(title(result).into()), Block::List(lines)] }
@@ -46,10 +54,64 @@ fn title(result: &RunResult) -> &'static str {
     if result.verdict == Verdict::Fail { "Likely causes and fixes" } else { "Risks and advice" }
 }
 
-fn by_severity(result: &RunResult) -> Vec<&Finding> {
-    let mut findings: Vec<_> = result.findings.iter().collect();
-    findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
-    findings
+/// The causes of the gaps in which most requests failed. Gaps with one cause are told of once.
+fn causes(result: &RunResult) -> Vec<Block> {
+    let gaps = result.targets.iter().flat_map(|target| target.gaps.iter().map(move |gap| (target, gap)));
+    let mut gaps: Vec<_> = gaps.filter(|(_, gap)| gap.fault.is_some() && !result.impact.is_empty()).collect();
+    gaps.sort_by_key(|(_, gap)| std::cmp::Reverse(gap.failed));
+    let (mut told, mut lines, mut evidence) = (Vec::new(), Vec::new(), Vec::new());
+    for (target, gap) in gaps {
+        let key = (&target.name, gap.cause.as_ref().map(|cause| (&cause.object, &cause.rule)));
+        if told.len() == MOST_CAUSES || told.contains(&key) {
+            continue;
+        }
+        told.push(key);
+        let message = gap.cause.as_ref().map_or("the evidence names no cause.", |cause| &cause.message);
+        lines.push(gap_name(result, target, gap).and(" ").and(Text::advice(&capitalised(message))));
+        if let Some(cause) = &gap.cause {
+            evidence.push(Block::Paragraph(gap_name(result, target, gap)));
+            evidence.push(Block::List(cause.evidence.iter().map(Text::from).collect()));
+        }
+    }
+    let list = (!lines.is_empty()).then_some(Block::List(lines));
+    list.into_iter().chain(Block::folded_if(true, "The evidence", evidence)).collect()
+}
+
+fn gap_name(result: &RunResult, target: &TargetResult, gap: &Gap) -> Text {
+    let fault = fault_name(result, gap.fault.unwrap_or_default());
+    Text::strong(&target.name).and(format!(", {} after {fault}:", gap_length(gap)))
+}
+
+fn fixes(result: &RunResult) -> Vec<Block> {
+    let (first, rest) = result.fixes.split_at(result.fixes.len().min(MOST_FIXES));
+    let is_crowded = result.fixes.len() > 1;
+    let mut blocks: Vec<_> = first.iter().flat_map(|each| fix(result, each, is_crowded)).collect();
+    let folded = rest.iter().take(MOST_FOLDED_FIXES).flat_map(|each| fix(result, each, false)).collect();
+    blocks.extend(Block::folded_if(true, &format!("Fixes for {}", count(rest.len(), "more workload")), folded));
+    if result.fixes.iter().any(|fix| fix.yaml.is_some()) {
+        let lead = Text::code(FIXES).and(", in the run's folder, has every patch. Read it, and apply it there with:");
+        blocks.extend([Block::Paragraph(lead), Block::Code("sh", apply_command(result))]);
+    }
+    blocks
+}
+
+/// A workload's fix, under the findings that it answers.
+fn fix(result: &RunResult, fix: &Fix, is_crowded: bool) -> Vec<Block> {
+    let answered = result.findings.iter().filter(|finding| answers(fix, finding));
+    let line =
+        |it: &Finding| Text::code(&it.rule).and(format!(" ({}): ", it.severity.name())).and(Text::advice(&it.message));
+    let lines: Vec<_> = answered.map(line).collect();
+    let mut blocks = vec![Block::Subsection(format!("{}: {}", fix.object, fix.summary))];
+    blocks.extend((!lines.is_empty()).then_some(Block::List(lines)));
+    blocks.push(Block::Paragraph(Text::strong("Fix:").and(" ").and(Text::advice(&fix.advice))));
+    let patch = fix.yaml.iter().map(|yaml| Block::Code("yaml", yaml.clone())).collect();
+    blocks.extend(Block::folded_if(is_crowded, "The patch", patch));
+    blocks
+}
+
+/// Whether a finding's own advice is all in a fix.
+fn answers(fix: &Fix, finding: &Finding) -> bool {
+    fix.object == finding.object && !finding.fix.is_empty() && fix.advice.contains(&finding.fix)
 }
 
 /// `shown` holds the findings whose YAML is on the page already.

@@ -7,7 +7,7 @@ use crate::analysis::result::{ChangeResult, RunResult, TargetResult};
 use crate::journal::{NodeState, Route, SourcePorts};
 use crate::model::Connections;
 use crate::report::document::{Block, Table, Text, row};
-use crate::report::words::{clock, date, fault_name, millis, span};
+use crate::report::words::{clock, date, fault_name, millis, path, span};
 use crate::text::{count, some_of};
 
 const MOST_NAMED: usize = 20;
@@ -32,10 +32,13 @@ pub fn section(result: &RunResult) -> Vec<Block> {
         row!["Versions", format!("Kubernetes {}, gameday {}", setting.kubernetes, setting.gameday)],
     ];
     rows.extend(setting.seed.map(|seed| row!["Random seed", seed.to_string()]));
+    let mut of_targets = Vec::new();
     for target in &result.targets {
+        let rows = if result.targets.len() > 1 { &mut of_targets } else { &mut rows };
         let of = |name: &str| if result.targets.len() > 1 { format!("{name}, {}", target.name) } else { name.into() };
         rows.extend(probe(target).map(|probe| row![of("Probe"), probe]));
         rows.extend(reach(target).map(|reach| row![of("Reach"), reach]));
+        rows.extend(path(&target.hops).map(|path| row![of("Path"), path]));
         rows.push(row![of("Resolution"), resolution(target)]);
         rows.push(row![of("Unmeasured"), unmeasured(result, target)]);
     }
@@ -54,6 +57,9 @@ pub fn section(result: &RunResult) -> Vec<Block> {
     }
     let mut blocks =
         vec![Block::Section("How it was measured".into()), Block::Table(Table::new(&["What", "How"], rows))];
+    if !of_targets.is_empty() {
+        blocks.push(Block::Folded("Each target".into(), vec![Block::Table(Table::new(&["What", "How"], of_targets))]));
+    }
     if !setting.command.is_empty() {
         blocks.extend([Block::Paragraph("To repeat it:".into()), Block::Code("sh", setting.command.clone())]);
     }
@@ -94,6 +100,7 @@ fn reach(target: &TargetResult) -> Option<String> {
         Reach::PodsAnswered => "the affected pods had been answering its requests",
         Reach::RoutedAfresh => "each request is routed afresh among all of the Service's endpoints",
         Reach::PoolCovers => "it has enough connections for some to lead to the affected pods",
+        Reach::ThroughHop => "the affected pods are of another workload on its path",
         Reach::Declared => "that its URL leads to the affected pods is the playbook's word, and was not checked",
     });
     let words: BTreeSet<_> = words.collect();

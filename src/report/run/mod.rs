@@ -1,6 +1,7 @@
-//! The report of one run. What was observed comes first, and apart from what is inferred.
+//! The report of one run: the verdict, who was harmed, why, and then the figures behind that.
 
 mod causes;
+pub(super) mod impact;
 mod method;
 mod observed;
 mod opening;
@@ -11,22 +12,21 @@ mod timeline;
 
 pub(super) use opening::tone;
 
-use super::chart::{self, ChartScale};
 use super::document::{Block, Document};
-use super::words::slug;
 use crate::analysis::result::RunResult;
 
 pub fn run(result: &RunResult) -> Document {
     let sections = [
         opening::verdict(result),
+        impact::table(result),
+        impact::charts(result),
         opening::objectives(result),
         observed::resolution(result),
-        charts(result),
+        causes::section(result),
         rounds::section(result),
         observed::section(result),
         recovery::section(result),
         others::section(result),
-        causes::section(result),
         timeline::section(result),
         method::section(result),
     ];
@@ -37,6 +37,7 @@ pub fn run(result: &RunResult) -> Document {
 pub fn summary(result: &RunResult) -> Document {
     let sections = [
         opening::verdict(result),
+        impact::table(result),
         opening::objectives(result),
         observed::resolution(result),
         rounds::spread(result),
@@ -47,13 +48,4 @@ pub fn summary(result: &RunResult) -> Document {
 
 fn document(result: &RunResult, sections: impl IntoIterator<Item = Vec<Block>>) -> Document {
     Document { title: format!("Game day: {}", result.playbook), blocks: sections.into_iter().flatten().collect() }
-}
-
-fn charts(result: &RunResult) -> Vec<Block> {
-    let charts = result.targets.iter().enumerate().filter_map(|(index, target)| {
-        let name = format!("chart-{}-{}", index + 1, slug(&target.name));
-        let title = format!("{}, at {} requests a second", target.name, target.rate);
-        chart::target(name, &title, result, target, &ChartScale::of(&[(result, target)]))
-    });
-    charts.map(Block::Chart).collect()
 }

@@ -3,19 +3,23 @@
 use std::collections::BTreeMap;
 
 use crate::analysis::result::{Backends, Gap, GapKind, RunResult, TargetResult};
-use crate::journal::requests::Class;
 use crate::report::document::{Block, Table, Text, row};
-use crate::report::words::{clock, exact_clock, fault_name, gap_length, millis, share, span};
+use crate::report::words::{clock, errors, exact_clock, fault_name, gap_length, millis, share, span};
 use crate::text::{count, percent, some_of, thousands};
 
+const MOST_NOTES: usize = 2;
 const MOST_GAPS: usize = 10;
 const MOST_FOLDED_GAPS: usize = 200;
 
 pub fn section(result: &RunResult) -> Vec<Block> {
     let mut blocks = gaps(result);
-    blocks.extend(totals(result));
+    blocks.extend(Block::folded_if(result.targets.len() > MOST_NOTES, "Totals of each target", totals(result)));
     let served = result.targets.iter().filter_map(|target| Some(backends(result, target, target.backends.as_ref()?)));
-    blocks.extend(Block::Subsection("Who got the traffic".into()).over(served.collect()));
+    blocks.extend(Block::subsection_or_fold(
+        result.targets.len() > MOST_NOTES,
+        "Who got the traffic",
+        served.collect(),
+    ));
     Block::Section("What the requests saw".into()).over(blocks)
 }
 
@@ -39,7 +43,11 @@ pub fn resolution(result: &RunResult) -> Vec<Block> {
         }
         Block::Note((note + ".").into())
     });
-    notes.collect()
+    let notes: Vec<_> = notes.collect();
+    if notes.len() <= MOST_NOTES {
+        return notes;
+    }
+    vec![Block::Folded(format!("No request failed for {} targets, but a short gap can be missed", notes.len()), notes)]
 }
 
 fn gaps(result: &RunResult) -> Vec<Block> {
@@ -73,12 +81,8 @@ fn gap_row(result: &RunResult, target: &TargetResult, gap: &Gap) -> Vec<Text> {
         exact_clock(result, gap.start_s),
         gap.fault.map_or("no fault yet".into(), |fault| fault_name(result, fault)),
         share(gap.failed, gap.sent),
-        errors(&gap.errors),
+        errors(gap),
     ]
-}
-
-fn errors(errors: &BTreeMap<Class, u64>) -> String {
-    some_of(most_first(errors).map(|(class, times)| format!("{} {}", thousands(times), class.name())), 8)
 }
 
 fn most_first<K>(counts: &BTreeMap<K, u64>) -> impl Iterator<Item = (&K, u64)> {

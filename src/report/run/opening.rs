@@ -1,6 +1,6 @@
 //! The first screen: the verdict, what needs attention now, and objectives against results.
 
-use crate::analysis::result::{ObjectiveResult, RunResult};
+use crate::analysis::result::{Impact, ObjectiveResult, RunResult};
 use crate::model::Verdict;
 use crate::report::document::{Block, Table, Text, Tone, row};
 use crate::report::headline;
@@ -8,7 +8,7 @@ use crate::report::terminal::{undo_script, verdict_label};
 use crate::report::words::{accepted, date, exact_clock, fault_name, not_tested, objective_name, sentence};
 use crate::text::seconds;
 
-const MOST_OBJECTIVES: usize = 12;
+const MOST_OBJECTIVES: usize = 8;
 const MOST_WARNINGS: usize = 4;
 
 pub fn tone(verdict: Verdict) -> Tone {
@@ -32,6 +32,7 @@ pub fn verdict(result: &RunResult) -> Vec<Block> {
         blocks.push(Block::Code("sh", undo_script(result).join("\n")));
     }
     blocks.extend(warning("Cannot be undone", &result.irreversible));
+    blocks.extend(super::impact::lasting_harm(result));
     // A miss that was seen is not in doubt, only its size.
     let limited = if result.verdict == Verdict::Fail { "It may have been worse" } else { "In doubt" };
     blocks.extend(warning(limited, &result.doubts));
@@ -67,7 +68,8 @@ fn byline(result: &RunResult) -> String {
             line += &format!(" {word} {value}");
         }
     }
-    let put_back = result.restored && result.irreversible.is_empty() && !result.changes.is_empty();
+    let is_as_found = result.irreversible.is_empty() && !result.impact.iter().any(Impact::is_lasting);
+    let put_back = result.restored && is_as_found && !result.changes.is_empty();
     line + if put_back { ". Every change was undone." } else { "." }
 }
 
@@ -87,7 +89,10 @@ pub fn objectives(result: &RunResult) -> Vec<Block> {
         untested => title += &format!(", {untested} not tested"),
     }
     let mut blocks = vec![Block::Section(title)];
-    blocks.extend(table.folded_after(MOST_OBJECTIVES, "objective"));
+    // A long table shows only its misses.
+    let missed = objectives.iter().filter(|objective| objective.met == Some(false)).count();
+    let shown = if objectives.len() > MOST_OBJECTIVES { missed.min(MOST_OBJECTIVES) } else { MOST_OBJECTIVES };
+    blocks.extend(table.folded_after(shown, "objective"));
     let window = match result.faults.as_slice() {
         [only] => format!("the {} from the fault's start", seconds(only.end_s - only.start_s)),
         _ => "the time from each fault's start".into(),

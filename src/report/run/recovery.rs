@@ -10,12 +10,16 @@ const MOST_ROWS: usize = 12;
 
 pub fn section(result: &RunResult) -> Vec<Block> {
     let subsection = |title: &str, blocks| Block::Subsection(title.into()).over(blocks);
+    // With several services in play, the target's own recovery is the lesser part of the story.
+    let is_crowded =
+        result.targets.len() > 1 || result.impact.iter().any(|row| row.target.is_none() && row.down_s > 0.0);
+    let detail = |title: &str, blocks| Block::subsection_or_fold(is_crowded, title, blocks);
     let parts = [
         convergence(result),
         subsection("Why it did not recover, in the cluster's words", obstacles(result)),
-        subsection("Where the time went", time_spent(result)),
-        subsection("Placement", placements(result)),
-        subsection("The plan's prediction", predictions(result)),
+        detail("Where the time went", time_spent(result)),
+        detail("Placement", placements(result)),
+        detail("The plan's prediction", predictions(result)),
     ];
     Block::Section("What the cluster did".into()).over(parts.into_iter().flatten().collect())
 }
@@ -60,7 +64,14 @@ fn obstacles(result: &RunResult) -> Vec<Block> {
     let blocks = stuck.flat_map(|(target, convergence)| {
         [label(result, target, convergence), Block::List(convergence.obstacles.iter().map(Text::from).collect())]
     });
-    blocks.collect()
+    let bystanders = result.impact.iter().filter(|row| row.target.is_none() && !row.obstacles.is_empty());
+    let of_bystanders = bystanders.take(MOST_ROWS).flat_map(|row| {
+        [
+            Block::Paragraph(Text::strong(&row.object).and(":")),
+            Block::List(row.obstacles.iter().map(Text::from).collect()),
+        ]
+    });
+    blocks.chain(of_bystanders).collect()
 }
 
 fn label(result: &RunResult, target: &TargetResult, convergence: &Convergence) -> Block {
@@ -108,6 +119,10 @@ fn phases(breakdown: &Breakdown) -> Vec<Block> {
     });
     let total = row!["In all", span(whole(breakdown)), "", ""];
     let mut blocks = vec![Block::Table(Table::new(&["Phase", "Duration", "", "Governed by"], rows.chain([total])))];
+    let quotes = breakdown.phases.iter().flat_map(|phase| {
+        phase.said.iter().map(|said| Text::from(format!("During {}, the cluster said: {said}", phase.name)))
+    });
+    blocks.extend(Some(Vec::from_iter(quotes)).filter(|quotes| !quotes.is_empty()).map(Block::List));
     let milestones = breakdown.milestones.iter().map(|milestone| {
         let sign = if milestone.after_s < 0.0 { "−" } else { "+" };
         row![capitalised(&milestone.name), format!("{sign}{}", span(milestone.after_s.abs()))]

@@ -18,7 +18,15 @@ pub fn section(result: &RunResult) -> Vec<Block> {
 
     let listed = MOST_MOMENTS + MOST_FOLDED_MOMENTS;
     let moments = result.timeline.iter().take(listed).map(|moment| moment_row(result, moment));
-    blocks.extend(Table::new(&["UTC", "From fault", "What happened"], moments).folded_after(MOST_MOMENTS, "line"));
+    let table = Table::new(&["UTC", "From fault", "What happened"], moments);
+    if result.timeline.len() > MOST_MOMENTS {
+        blocks.push(Block::Folded(
+            format!("What happened, in {}", count(table.rows.len(), "line")),
+            vec![Block::Table(table)],
+        ));
+    } else {
+        blocks.extend(table.folded_after(MOST_MOMENTS, "line"));
+    }
     if result.timeline.len() > listed {
         blocks.push(Block::Note(format!("result.json has all {}.", count(result.timeline.len(), "line")).into()));
     }

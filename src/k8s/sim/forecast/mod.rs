@@ -1,5 +1,7 @@
 //! What losing some nodes would do, before it is done.
 
+mod bystanders;
+mod holdups;
 mod simulation;
 #[cfg(test)]
 mod tests;
@@ -12,11 +14,10 @@ use self::simulation::{PodCourse, Simulation};
 use super::WatchedService;
 use super::budget::{Standing, terms};
 use super::index::{BudgetId, Index, NodeId, PodId};
-use super::roles::shared_role;
 use super::scheduler::tolerates_cordon;
 use crate::k8s::objects::{Pod, Resource, Service, Snapshot, merge_slices};
 use crate::k8s::sim::eviction::DrainOptions;
-use crate::model::{Expected, Manner, ServiceLoss};
+use crate::model::{Expected, Manner, ServiceLoss, WorkloadLoss};
 use crate::text::{count, some_of};
 
 /// How pods are taken away.
@@ -49,6 +50,8 @@ pub struct Forecast {
     pub services: Vec<ServiceImpact>,
     /// Harm to workloads that no target watches.
     pub bystanders: Vec<String>,
+    /// What will keep evicted pods from going.
+    pub holdups: Vec<String>,
     /// Why a drain may not start.
     pub refusals: Vec<String>,
     /// What could make the forecast wrong.
@@ -58,6 +61,9 @@ pub struct Forecast {
     /// Each Service that is to lose ready pods; `None` if the Services were not read.
     #[serde(skip)]
     pub losses: Option<Vec<ServiceLoss>>,
+    /// Each workload that is to lose pods.
+    #[serde(skip)]
+    pub workloads: Vec<WorkloadLoss>,
 }
 
 /// What is expected to become of one pod.
@@ -135,10 +141,14 @@ pub fn forecast(snapshot: &Snapshot, nodes: &[String], loss: Loss<'_>, services:
         .collect();
     let is_displaced =
         |(pod, path): &(&Pod, &PodCourse)| !matches!(path.fate, Fate::Stays | Fate::Ending) && !pod.belongs_to_node();
+    let watched = services.iter().flat_map(|target| summarizer.ready_pods(target).1).collect();
+    let displaced = bystanders::displaced(&index, &summarizer.simulation);
     Forecast {
         budgets: summarizer.budgets(),
         services: services.iter().map(|service| summarizer.impact(service)).collect(),
-        bystanders: summarizer.bystanders(services),
+        bystanders: displaced.iter().filter_map(|workload| workload.warning(&watched)).collect(),
+        holdups: holdups::of(&index, &summarizer.simulation, loss),
+        workloads: displaced.iter().map(bystanders::Displaced::loss).collect(),
         refusals: refusals(&pods),
         caveats: summarizer.caveats(&lost),
         displaced: paths().filter(is_displaced).count(),
@@ -266,36 +276,6 @@ impl Summarizer<'_> {
         }
     }
 
-    fn bystanders(&self, targets: &[WatchedService]) -> Vec<String> {
-        let watched: HashSet<_> = targets.iter().flat_map(|target| self.ready_pods(target).1).collect();
-        let mut harms = Vec::new();
-        for app in self.index.apps.iter().filter(|app| !app.pods.iter().any(|pod| watched.contains(pod))) {
-            let ready: Vec<_> = app.pods.iter().copied().filter(|pod| self.index.pod(*pod).is_ready()).collect();
-            let away = self.simulation.most_away(&ready);
-            let Some(sample) = ready.first().filter(|_| away > 0) else { continue };
-            let role = shared_role(self.index.pod(*sample));
-            let is_stranded = self.paths(&ready).iter().any(|path| matches!(path.fate, Fate::Stranded | Fate::Lost));
-            let loss = match ready.len() {
-                1 => "its only ready replica".into(),
-                all if away == all => format!("all {all} of its ready replicas"),
-                all if role.is_some() || is_stranded => format!("{away} of its {all} ready replicas"),
-                _ => continue,
-            };
-            let role = role.map_or(String::new(), |role| format!(" ({role})"));
-            let outlook = if is_stranded { ", with no replacement able to run" } else { "" };
-            harms.push(format!("{}{role} loses {loss}{outlook}", app.workload.object()));
-        }
-        for (id, _) in self.simulation.paths.iter().filter(|(_, path)| path.fate == Fate::Lost) {
-            let pod = self.index.pod(*id);
-            if pod.metadata.controller().is_none() && !pod.is_mirror() {
-                harms.push(format!("Pod {} has no controller, and is lost for good", pod.key()));
-            } else if let Some(role) = shared_role(pod).filter(|_| pod.daemon_set().is_some()) {
-                harms.push(format!("Pod {} ({role}) goes with its node", pod.key()));
-            }
-        }
-        harms
-    }
-
     fn caveats(&self, lost: &[NodeId]) -> Vec<String> {
         let snapshot = self.index.snapshot;
         let needed = [Resource::Nodes, Resource::Pods, Resource::Budgets, Resource::Deployments];
@@ -303,6 +283,12 @@ impl Summarizer<'_> {
         let mut caveats: Vec<_> = gaps.map(|reason| format!("the forecast is incomplete: {reason}")).collect();
         if !self.simulation.blind_spots.is_empty() {
             caveats.push(format!("not modelled: {}", some_of(&self.simulation.blind_spots, usize::MAX)));
+        }
+        let owners = self.simulation.paths.keys().filter_map(|pod| self.index.owner_of[*pod]);
+        let custom: BTreeSet<_> = owners.filter(|it| it.is_inferred).map(|it| it.object()).collect();
+        if !custom.is_empty() {
+            let custom = some_of(custom, 5);
+            caveats.push(format!("not modelled: how {custom} will replace pods, or switch over to free a budget"));
         }
         if self.index.has_autoscaler() && self.simulation.paths.values().any(|path| path.fate == Fate::Stranded) {
             caveats.push("the autoscaler may add a node for the stranded pods".into());

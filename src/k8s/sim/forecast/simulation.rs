@@ -5,9 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Fate, Loss};
 use crate::k8s::objects::{Pod, Resource};
 use crate::k8s::sim::budget::{Standing, terms};
+use crate::k8s::sim::catalog::nature;
 use crate::k8s::sim::eviction::{DrainOptions, Treatment, filter, filter_chosen};
 use crate::k8s::sim::index::{BudgetId, Index, NodeId, PodId};
 use crate::k8s::sim::scheduler::{Absence, Scheduler, tolerates_cordon};
+use crate::model::Nature;
 use crate::text::seconds;
 
 /// What becomes of each pod in one loss.
@@ -130,11 +132,20 @@ impl Simulator<'_, '_> {
         let (fate, detail) = match why_not_replaced(pod, self.loss) {
             _ if pod.is_terminating() => (Fate::Ending, "it is already terminating"),
             Some(reason) => (Fate::Lost, reason),
+            None if self.fails_its_job(id) => (Fate::Lost, "its Job allows no further try, and fails for good"),
             None => (Fate::Moves, ""),
         };
         self.paths
             .insert(id, PodCourse { fate, detail: detail.into(), leaves_in_wave: Some(wave), back_after_wave: None });
         fate == Fate::Moves
+    }
+
+    /// Whether a pod's loss, with those of its Job that have gone already, is more than the Job's `backoffLimit` allows.
+    fn fails_its_job(&self, pod: PodId) -> bool {
+        let Some(job) = self.index.owner_of[pod].filter(|it| it.kind == "Job" && !it.is_inferred) else { return false };
+        let gone = self.paths.iter().filter(|(_, path)| path.leaves_in_wave.is_some());
+        let siblings = gone.filter(|(other, _)| self.index.owner_of[**other].is_some_and(|it| std::ptr::eq(it, job)));
+        job.fails_by_losing(siblings.count() as u32 + 1)
     }
 
     fn replace(&mut self, pods: &[PodId], wave: usize) {
@@ -145,6 +156,9 @@ impl Simulator<'_, '_> {
             (path.fate, path.detail) = match (stranded.get(id), self.loss) {
                 _ if may_return => (Fate::Moves, "it tolerates the cordon, so it may come straight back".into()),
                 (Some(why), _) => (Fate::Stranded, format!("its replacement has nowhere to run: {why}")),
+                (None, _) if nature(pod) == Nature::Batch => {
+                    (Fate::Moves, "its work is cut short, and it may not be replaced".into())
+                }
                 (None, Loss::Kill) => {
                     let wait = seconds(pod.unreachable_toleration_s().unwrap_or(0) as f64);
                     (Fate::Moves, format!("replaced {wait} after the node is tainted"))

@@ -4,19 +4,22 @@
 //! written by `report`. Each is there for readers alone, and what it says is also there as typed values wherever a
 //! decision needs it.
 
+mod impact;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use chrono::{DateTime, SecondsFormat, Utc};
 use serde::{Deserialize, Serialize, Serializer};
 
+pub use self::impact::*;
 use super::evidence::{Bite, Reach};
 use crate::journal::migration::Stored;
 use crate::journal::requests::Class;
 use crate::journal::{CommandRun, NodeState, ProbeSettings, Setting, WorkloadConfig, migration, tolerant};
 use crate::model::{
-    DoubtId, Expected, Finding, InterferenceKind, Limit, Manner, Objective, Parameters, Rescale, ServiceLoss, StepKind,
-    StepOutcome, Stop, Verdict,
+    DoubtId, Expected, Finding, Hop, InterferenceKind, Limit, Link, Manner, Objective, Parameters, Rescale,
+    ServiceLoss, StepKind, StepOutcome, Stop, Verdict, WorkloadLoss,
 };
 
 /// All that is known of one run.
@@ -48,6 +51,18 @@ pub struct RunResult {
     /// What others changed, in order of time.
     #[serde(default)]
     pub interference: Vec<Interference>,
+    /// Every target, and every workload that a fault displaced or that came to harm, the worst first.
+    #[serde(default)]
+    pub impact: Vec<Impact>,
+    /// False if the other workloads' pods were not watched for all of the faults' time, so that rows may be missing.
+    #[serde(default)]
+    pub impact_is_whole: bool,
+    /// One for each workload that the evidence implicates, in the order of the harm that it did or suffered.
+    #[serde(default)]
+    pub fixes: Vec<Fix>,
+    /// The configuration of the displaced workloads and of those on a path, but for the targets' own.
+    #[serde(default)]
+    pub workloads: Vec<WorkloadConfig>,
     pub setting: Setting,
     pub steps: Vec<StepResult>,
     pub faults: Vec<FaultResult>,
@@ -68,6 +83,18 @@ pub struct RunResult {
 }
 
 impl RunResult {
+    /// The row of the impact that stands for a target.
+    pub fn impact_on(&self, target: &TargetResult) -> Option<&Impact> {
+        self.impact.iter().find(|row| row.target.as_ref() == Some(&target.name))
+    }
+
+    /// Whether an object is one of the workloads behind a target's Service, or stands for them.
+    pub fn is_own(&self, target: &TargetResult, object: &str) -> bool {
+        target.workloads.iter().any(|workload| workload.object == object)
+            || target.hops.iter().any(|hop| hop.link == Link::Own && hop.workload == object)
+            || self.impact_on(target).is_some_and(|row| row.object == object)
+    }
+
     /// Whether a gap that counts against a fault may be the work of someone else's change.
     pub fn has_interfered_gap(&self) -> bool {
         self.targets
@@ -158,6 +185,9 @@ pub struct FaultResult {
     /// Each Service that it took ready pods of; `None` where that is not known.
     #[serde(default)]
     pub services: Option<Vec<ServiceLoss>>,
+    /// Each workload that it took pods of; `None` where that is not known.
+    #[serde(default)]
+    pub workloads: Option<Vec<WorkloadLoss>>,
     /// What shows that it had its effect; `None` if nothing does.
     #[serde(default, deserialize_with = "tolerant::or_default")]
     pub bite: Option<Bite>,
@@ -234,6 +264,8 @@ pub struct TargetResult {
     /// Ready endpoints by node, when the run ended. Each convergence has its own from before.
     pub placement_after: EndpointsByNode,
     pub workloads: Vec<WorkloadConfig>,
+    /// The workloads that its requests are known to pass through, or to depend on.
+    pub hops: Vec<Hop>,
     /// For charts, rebuilt from the journal.
     #[serde(skip)]
     pub series: ChartData,
@@ -263,9 +295,15 @@ pub struct Gap {
     pub sent: u64,
     pub failed: u64,
     pub errors: BTreeMap<Class, u64>,
+    /// The failures of the class `status`, by their status.
+    #[serde(default)]
+    pub statuses: BTreeMap<u16, u64>,
     /// The changes of others that could have caused it, as indexes into `interference`.
     #[serde(default)]
     pub interference: Vec<usize>,
+    /// `None` if the evidence names none.
+    #[serde(default)]
+    pub cause: Option<GapCause>,
 }
 
 /// Whether nearly all of a gap's requests failed.
@@ -368,6 +406,9 @@ pub struct Phase {
     pub name: String,
     pub seconds: f64,
     pub governed_by: String,
+    /// What the cluster said about it at the time, if it was long or unfinished.
+    #[serde(default)]
+    pub said: Vec<String>,
 }
 
 /// One moment of a recovery.
@@ -427,7 +468,7 @@ impl ObjectiveResult {
         let exact = match self.objective {
             Objective::NoFailedRequest | Objective::EndpointsRestored => Some(Limit::Fixed),
             Objective::MinAvailability => self.limit_value.map(Limit::Share),
-            Objective::MaxGap | Objective::MaxP99 | Objective::MaxConvergence => {
+            Objective::MaxGap | Objective::MaxP99 | Objective::MaxConvergence | Objective::MaxDown => {
                 self.limit_value.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).map(Limit::Time)
             }
             Objective::Unknown => None,

@@ -1,0 +1,39 @@
+//! Whether a fault that takes none of a target's own pods tests it all the same, by way of another hop.
+
+use std::time::Duration;
+
+use super::Measured;
+use crate::analysis::impact::harm::{Harm, Reason};
+use crate::model::{Hop, Link, Sampling};
+
+/// Requests that all succeed while a hop is down for this long do not need that hop.
+const TELLING_OUTAGE: Duration = Duration::from_secs(1);
+
+/// Whether the fault took pods of a hop that the requests use, which then did without the fault's nodes.
+pub fn is_tested_through_one(measured: Measured) -> bool {
+    let Measured { on, blamed, .. } = measured;
+    let path = &on.target.info.path;
+    let is_blamed = |hop: &&Hop| hop.link != Link::Own && blamed.contains(&hop.workload.as_str());
+    // Kept-alive connections stay with the pods of the first hop that they came to.
+    let is_sampled =
+        |hop: &&Hop| hop.link != Link::Entrance || on.target.info.probe.sampling == Some(Sampling::EachRequest);
+    let harm = |hop: &Hop| Harm::named(on.log, &hop.workload).filter(|harm| did_without(measured, harm));
+    let is_unneeded = |harm: &Harm<'_>| {
+        harm.outages()
+            .iter()
+            .any(|outage| outage.fault == on.id && outage.stretch.1 - outage.stretch.0 >= TELLING_OUTAGE)
+    };
+    path.hops.iter().filter(is_blamed).any(|hop| harm(hop).is_some())
+        || path.exercised_hops().filter(is_sampled).filter_map(harm).any(|harm| !is_unneeded(&harm))
+}
+
+fn did_without(Measured { on, .. }: Measured, harm: &Harm<'_>) -> bool {
+    let (workload, began) = (harm.workload, on.fault.at);
+    let until = on.undone_at().map_or(on.span_end(), |undone| undone.min(on.span_end()));
+    let mut new = workload.pods.values().filter(|pod| pod.created >= began && pod.ready.is_some_and(|at| at <= until));
+    harm.withdrawals.iter().any(|withdrawal| withdrawal.fault == on.id && withdrawal.reason == Reason::Displaced)
+        && workload.ready_at(until) >= workload.ready_at(began)
+        && !new.any(|pod| pod.state.node.as_ref().is_some_and(|node| on.fault.start.nodes.contains(node)))
+        && !on.outside_until(until).any(|change| change.is_about(harm.object()))
+        && on.log.workloads.were_in_sight(began, until)
+}

@@ -1,0 +1,110 @@
+//! Reads a workload's profile out of a snapshot: all that a remedy for it is later made from.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::rules::lifecycle::{declared_port, stays_long_on_dead_node, tolerations};
+use super::rules::spreading::{rigid_constraints, spread_rules};
+use crate::k8s::objects::{Budget, HOSTNAME_LABEL, Node, Pod, Resource, Workload, ZONE_LABEL};
+use crate::k8s::sim::index::{App, Index, PodId};
+use crate::k8s::sim::scheduler::Scheduler;
+use crate::k8s::sim::target_service::template_pod;
+use crate::model::{AutoscalerSetup, BudgetSetup, Setup, WorkloadProfile};
+
+/// The profiles of those workloads with a pod that `is_wanted` picks by name.
+pub fn of_chosen(index: &Index<'_>, is_wanted: impl Fn(&str) -> bool) -> Vec<WorkloadProfile> {
+    let mut scheduler = Scheduler::new(index);
+    let apps: BTreeMap<_, _> = index.apps.iter().map(|app| (app.workload.name(), app)).collect();
+    let chosen = index.pods_by_workload().into_iter().filter(|(name, _)| is_wanted(&name.to_string()));
+    let profile = |(name, pods): (_, Vec<PodId>)| match apps.get(&name) {
+        Some(app) => of_app(index, app, Some(scheduler.open_to(pods[0]))),
+        None => index.catalog.describe(index.pod(pods[0])),
+    };
+    chosen.map(profile).collect()
+}
+
+/// `open_nodes` is the number of nodes that its selectors and tolerations allow, if that is known.
+pub(super) fn of_app(index: &Index<'_>, app: &App<'_>, open_nodes: Option<usize>) -> WorkloadProfile {
+    let workload = app.workload;
+    // Its template, and not a pod: what admission adds to pods is not its own to keep or change.
+    let template = Pod { spec: workload.spec.template.spec.clone(), ..template_pod(workload) };
+    let mut profile = index.catalog.describe(&template);
+    profile.object = workload.object();
+    profile.owner.clone_from(&workload.managed_by);
+    profile.nature = Default::default();
+    for of_pod in app.pods.iter().map(|pod| index.catalog.describe(index.pod(*pod))) {
+        profile.nature = of_pod.nature;
+        profile.role = profile.role.or(of_pod.role);
+        profile.services.extend(of_pod.services);
+    }
+    profile.services = BTreeSet::from_iter(profile.services).into_iter().collect();
+    WorkloadProfile { setup: Some(setup(index, app, &template, open_nodes)), ..profile }
+}
+
+fn setup(index: &Index<'_>, app: &App<'_>, template: &Pod, open_nodes: Option<usize>) -> Setup {
+    let (workload, snapshot) = (app.workload, index.snapshot);
+    let replicas = app.hpa.map_or(workload.replicas(), |hpa| hpa.spec.min_replicas.unwrap_or(1));
+    let neighbours = || snapshot.budgets.iter().filter(|it| it.metadata.namespace == workload.metadata.namespace);
+    let guards =
+        |budget: &&Budget| budget.selects(template) || app.pods.iter().any(|pod| budget.selects(index.pod(*pod)));
+    let budgets: Vec<_> = neighbours().filter(guards).collect();
+    let lacks_budget = budgets.is_empty() && (snapshot.has(Resource::Budgets) || snapshot.saved);
+    let zones: BTreeSet<_> = snapshot.nodes.iter().filter_map(Node::zone).collect();
+    let (container, port) = declared_port(app).unzip();
+    Setup {
+        kind: workload.kind.clone(),
+        namespace: workload.metadata.namespace.clone(),
+        name: workload.metadata.name.clone(),
+        replicas,
+        autoscaler: app
+            .hpa
+            .map(|it| AutoscalerSetup { name: it.metadata.name.clone(), max_replicas: it.spec.max_replicas }),
+        ready_by_node: index.ready_by_node(&app.pods),
+        is_operators: workload.is_operators()
+            || (replicas < 2 && app.hpa.is_some_and(|it| it.metadata.controller().is_some())),
+        is_stateful: workload.is_stateful(),
+        has_one_node: open_nodes.is_some_and(|open| open < 2),
+        labels: selecting_labels(workload),
+        spreads_over_nodes: spread_rules(app).any(|rule| rule.key == HOSTNAME_LABEL && rule.is_strict),
+        ignores_zones: zones.len() > 1 && !spread_rules(app).any(|rule| rule.key == ZONE_LABEL),
+        rigid_spreads: rigid_constraints(workload).map(|it| it.topology_key.clone()).collect(),
+        budget: match budgets[..] {
+            [only] => own_budget(only, index, app, replicas.max(2)),
+            _ => None,
+        },
+        new_budget: lacks_budget.then(|| free_budget_name(workload, &neighbours().collect::<Vec<_>>())),
+        container,
+        port: port.flatten(),
+        kubelet_minor: index.minor_version(),
+        grace_s: workload.spec.template.spec.termination_grace_s(),
+        slow_tolerations: stays_long_on_dead_node(app, index).then(|| tolerations(workload)),
+    }
+}
+
+/// The workload's own selector, or its template's labels if that has expressions.
+fn selecting_labels(workload: &Workload) -> BTreeMap<String, String> {
+    let requirements = workload.spec.selector.iter().flat_map(|selector| &selector.0);
+    let labels: Option<BTreeMap<_, _>> =
+        requirements.map(|it| Some((it.key.clone(), it.only_value()?.to_owned()))).collect();
+    labels.filter(|labels| !labels.is_empty()).unwrap_or_else(|| (*workload.spec.template.metadata.labels).clone())
+}
+
+/// A budget that may be changed for this workload's sake alone.
+fn own_budget(budget: &Budget, index: &Index<'_>, app: &App<'_>, replicas: u32) -> Option<BudgetSetup> {
+    let is_shared = index.guarded_by(budget).iter().any(|pod| index.workload_name(*pod) != app.workload.name());
+    let total = replicas as usize;
+    let (is_minimum, allows) = match (&budget.spec.max_unavailable, &budget.spec.min_available) {
+        _ if is_shared || budget.metadata.controller().is_some() => return None,
+        (Some(most), _) => (false, most.of(total)?),
+        (None, least) => (true, total.saturating_sub(least.as_ref()?.of(total)?)),
+    };
+    Some(BudgetSetup { name: budget.metadata.name.clone(), is_minimum, allows: allows.try_into().ok()? })
+}
+
+/// A name for a new budget that overwrites none of its `neighbours`.
+pub(super) fn free_budget_name(workload: &Workload, neighbours: &[&Budget]) -> String {
+    let mut name = workload.metadata.name.clone();
+    while neighbours.iter().any(|budget| budget.metadata.name == name) {
+        name += "-pdb";
+    }
+    name
+}

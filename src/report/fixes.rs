@@ -1,0 +1,48 @@
+//! `fixes.yaml`: each implicated workload's patch under its advice, as one file for `kubectl`.
+
+use super::words::slug;
+use crate::analysis::result::RunResult;
+use crate::audit;
+use crate::text::{self, printable};
+
+pub const FIXES: &str = "fixes.yaml";
+
+/// The file. With no patch in it, it is all comments.
+pub fn fixes(result: &RunResult) -> String {
+    let (patched, advised): (Vec<_>, Vec<_>) = result.fixes.iter().partition(|fix| fix.yaml.is_some());
+    let mut file = if patched.is_empty() {
+        comment("There is nothing to apply: the evidence implicates no workload that a patch can safely mend.")
+    } else {
+        format!("# {}\n", one_line(&apply_command(result)))
+            + &comment(
+                "These hold only the fields that change. Put them into your own manifests too, or the next deploy takes them out.",
+            )
+    };
+    for fix in advised {
+        file += &format!("#\n{}", comment(&format!("{}: {}", fix.object, fix.advice)));
+    }
+    for fix in patched {
+        file += &format!("---\n{}", comment(&format!("{}: {}", fix.object, fix.advice)));
+        file += fix.yaml.as_deref().unwrap_or_default();
+    }
+    file
+}
+
+/// The command that applies the file, from the run's folder.
+pub fn apply_command(result: &RunResult) -> String {
+    let mut words = audit::apply_command(&slug(&result.setting.run), FIXES);
+    if !result.setting.in_cluster && !result.setting.context.is_empty() {
+        words.push(format!("--context={}", result.setting.context));
+    }
+    text::shell(&words)
+}
+
+/// A line for each sentence.
+fn comment(text: &str) -> String {
+    one_line(text).split_inclusive(". ").map(|line| format!("# {}\n", line.trim_end())).collect()
+}
+
+/// YAML would end a comment at any of these, and read the rest as its own.
+fn one_line(text: &str) -> String {
+    printable(text).replace(['\n', '\u{85}', '\u{2028}', '\u{2029}'], " ")
+}

@@ -1,0 +1,139 @@
+//! The cause of a gap, in words.
+
+use crate::analysis::causes::{Failure, Suspect};
+use crate::analysis::result::{Gap, GapCause};
+use crate::model::{Link, Time};
+use crate::report::words::{self, errors, sentence, span};
+use crate::text::some_of;
+
+pub const NO_GRACEFUL_SHUTDOWN: &str = "no-graceful-shutdown";
+const MOST_TOLD: usize = 4;
+
+/// `None` if there is no suspect. `end` is that of the run.
+pub fn of(gap: &Gap, suspects: &[Suspect], end: Time) -> Option<GapCause> {
+    let first = suspects.first()?;
+    let objects: Vec<_> = suspects.iter().map(|suspect| suspect.object.clone()).collect();
+    let mut evidence: Vec<_> =
+        suspects.iter().flat_map(|suspect| [timing(gap, suspect, end), place(suspect)]).collect();
+    evidence.push(format!("The requests failed as {}.", errors(gap)));
+    Some(GapCause {
+        object: objects.join(", "),
+        rule: rule(first).to_owned(),
+        message: sentence(&message(suspects, end)),
+        evidence,
+        by_fault: suspects.iter().any(|suspect| suspect.by_fault),
+        objects,
+    })
+}
+
+pub fn rule(suspect: &Suspect) -> &'static str {
+    match &suspect.failure {
+        _ if suspect.link.is_none() => GapCause::COINCIDED,
+        Failure::NoReadyPod { taken: 1, ready: 1, .. } => "single-replica",
+        Failure::NoReadyPod { taken, ready, nodes } if taken >= ready && nodes.len() == 1 => "replicas-on-one-node",
+        Failure::NoReadyPod { .. } => "no-ready-pod",
+        Failure::Preempted { .. } => "preempted",
+        Failure::DeadNode { .. } => "dead-node",
+        Failure::StoppedEarly { .. } => NO_GRACEFUL_SHUTDOWN,
+        Failure::RoutedUnready { .. } => "publish-not-ready",
+        Failure::NotListening { .. } => "no-readiness-probe",
+    }
+}
+
+fn message(suspects: &[Suspect], end: Time) -> String {
+    let names = some_of(suspects.iter().map(|suspect| &suspect.object), MOST_TOLD);
+    match suspects {
+        [only] if only.link.is_some() => clause(only, end),
+        [only] => {
+            format!("{} had no ready pod for just that time, though nothing shows that it is on the path", only.object)
+        }
+        [first, ..] if first.link.is_none() => {
+            format!("{names} had no ready pod for just that time, and the evidence does not tell which is on the path")
+        }
+        _ => {
+            let each = suspects.iter().map(|it| format!("{} ({})", it.object, brief(&it.failure)));
+            format!("{} workloads on its path failed together: {}", suspects.len(), some_of(each, MOST_TOLD))
+        }
+    }
+}
+
+/// What one workload did.
+pub fn clause(suspect: &Suspect, end: Time) -> String {
+    let Suspect { object, service, .. } = suspect;
+    let length = format!(
+        "{}{}",
+        if suspect.to > end { "at least " } else { "" },
+        span((suspect.to.min(end) - suspect.from).as_secs_f64())
+    );
+    match &suspect.failure {
+        Failure::NoReadyPod { .. } if !suspect.by_fault => {
+            format!("{object} had no ready pod for {length}, through no step of the run")
+        }
+        Failure::NoReadyPod { taken: 0, .. } => format!("{object} had no ready pod for {length}"),
+        Failure::NoReadyPod { taken, ready, nodes } => {
+            format!("{object} had no ready pod for {length}, as {}", words::replicas_on(*taken, *ready, nodes))
+        }
+        Failure::Preempted { by, node } => {
+            format!("{object} had no ready pod for {length}, after the replacement of {by} preempted it on {node}")
+        }
+        Failure::DeadNode { taken, ready, nodes } => {
+            format!("{object} was sent requests on a dead node, as {}", words::replicas_on(*taken, *ready, nodes))
+        }
+        Failure::StoppedEarly { pod, .. } => {
+            format!("pod {pod} of {object} stopped serving while requests still came to it")
+        }
+        Failure::RoutedUnready { pod } => {
+            format!(
+                "Service {service} has `publishNotReadyAddresses`, so it sent requests to pod {pod} while that started"
+            )
+        }
+        Failure::NotListening { pod } => {
+            format!("{object} has no readiness probe, so pod {pod} got requests before it could serve them")
+        }
+    }
+}
+
+/// The same in a few words, for a table.
+pub fn brief(failure: &Failure) -> String {
+    match failure {
+        Failure::NoReadyPod { taken: 0, .. } => "no ready pod".into(),
+        Failure::NoReadyPod { taken, ready, nodes } => share_on(*taken, *ready, nodes),
+        Failure::Preempted { by, node } => format!("preempted on {node} by {}", words::short_name(by)),
+        Failure::DeadNode { taken, ready, nodes } => format!("{}, which died", share_on(*taken, *ready, nodes)),
+        Failure::StoppedEarly { .. } => "stopped while it still got requests".into(),
+        Failure::RoutedUnready { .. } => "publishNotReadyAddresses".into(),
+        Failure::NotListening { .. } => "no readiness probe".into(),
+    }
+}
+
+/// `2 of 2 pods on n1`.
+pub fn share_on(taken: usize, ready: usize, nodes: &[String]) -> String {
+    let pods = if (taken, ready) == (1, 1) { "only pod".to_owned() } else { format!("{taken} of {ready} pods") };
+    if nodes.is_empty() { pods } else { format!("{pods} on {}", words::nodes(nodes)) }
+}
+
+/// How a suspect's trouble lines up with the gap's two edges.
+fn timing(gap: &Gap, suspect: &Suspect, end: Time) -> String {
+    let beside = |at: Time, edge_s: f64| match at.seconds() - edge_s {
+        offset if offset < 0.0 => format!("{} before", span(-offset)),
+        offset => format!("{} after", span(offset)),
+    };
+    let (began, ended) = (beside(suspect.from, gap.start_s), beside(suspect.to.min(end), gap.start_s + gap.duration_s));
+    let (first, last) = match &suspect.failure {
+        Failure::NoReadyPod { .. } | Failure::Preempted { .. } => ("lost its last ready pod", Some("had one again")),
+        Failure::DeadNode { .. } => ("lost a node", Some("could be routed round it")),
+        Failure::StoppedEarly { .. } => ("had a pod signalled to stop", None),
+        Failure::RoutedUnready { .. } => ("had a new pod placed", Some("had it Ready")),
+        Failure::NotListening { .. } => ("had a new pod counted as ready", None),
+    };
+    let ending = last.filter(|_| suspect.to <= end && !gap.open).map(|last| format!(", and {last} {ended} it ended"));
+    format!("{} {first} {began} the gap began{}.", suspect.object, ending.unwrap_or_default())
+}
+
+/// What puts a suspect on the path.
+fn place(Suspect { object, service, link, .. }: &Suspect) -> String {
+    match link {
+        None | Some(Link::Unknown) => format!("Nothing that gameday can read puts {object} on the path."),
+        Some(link) => format!("{object} is on the path: {}.", words::link(link, service)),
+    }
+}

@@ -1,0 +1,149 @@
+//! One fix for each implicated workload: its remedy where that answers what happened, and advice where none does.
+
+use std::time::Duration;
+
+use crate::analysis::causes::Failure;
+use crate::analysis::conclusion::Conclusion;
+use crate::analysis::impact::harm::Reason;
+use crate::analysis::impact::implicated::{Charge, Implicated};
+use crate::analysis::result::Fix;
+use crate::audit::remedy::{Evidence, Remedy};
+use crate::model::{Connections, Nature, WorkloadProfile};
+use crate::report::words::sentence;
+
+/// Requests that fail for less than this as a pod stops were in flight, and no longer sleep would save them.
+const IN_FLIGHT: Duration = Duration::from_millis(250);
+
+/// What no patch can do: in a few words, and in full.
+pub struct Advice {
+    summary: &'static str,
+    pub text: &'static str,
+}
+
+pub const PRIORITY: Advice = Advice {
+    summary: "spare room, or a higher priority",
+    text: "Keep room for one node's pods on the others, or give it a `priorityClassName` as high as that of the pods \
+        that took its room. A budget does not stop preemption.",
+};
+pub const UNREADY: Advice = Advice {
+    summary: "drop publishNotReadyAddresses",
+    text: "Turn `publishNotReadyAddresses` off on the Service that clients use. There is no patch, since pods may find \
+        each other by it: give them a headless Service of their own for that.",
+};
+pub const SHUTDOWN: Advice = Advice {
+    summary: "finish requests on SIGTERM",
+    text: "It has a preStop hook already. Check that the hook outlasts the routing, and on SIGTERM finish the requests \
+        in flight and close kept-alive connections.",
+};
+const RETRIES: Advice = Advice {
+    summary: "retries in its clients",
+    text: "Kubernetes sends requests to a dead node's pods until it misses the node, whatever the workload sets. Give \
+        its clients a short timeout and a retry, or put a proxy with its own health checks in front.",
+};
+const ANOTHER_TRY: Advice = Advice {
+    summary: "allow another try",
+    text: "Give it a `podFailurePolicy` that ignores the condition `DisruptionTarget`, or a higher `backoffLimit`. \
+        There is no patch, since a Job cannot be changed once it runs.",
+};
+const CONTROLLER: Advice =
+    Advice { summary: "run it under a controller", text: "Run it from a Deployment or a Job, so that it is replaced." };
+const RESPREAD: Advice = Advice {
+    summary: "restart it to spread its pods",
+    text: "It has the replicas and the rules that it needs, but those act only as a pod is placed. Restart it while \
+        every node is schedulable.",
+};
+
+pub fn all(conclusion: &Conclusion) -> Vec<Fix> {
+    conclusion.implicated.iter().filter_map(|implicated| fix(conclusion, implicated)).collect()
+}
+
+/// `None` if there is nothing true to advise.
+fn fix(conclusion: &Conclusion, Implicated { profile, charges }: &Implicated) -> Option<Fix> {
+    let remedy = Remedy::new(profile, evidence(conclusion, profile, charges)).filter(|remedy| !remedy.is_empty());
+    let remedy = remedy.filter(|remedy| charges.iter().any(|charge| is_answered(charge, remedy)));
+    let mut advice: Vec<&Advice> = Vec::new();
+    for each in charges.iter().filter_map(|charge| advice_on(charge, profile, remedy.as_ref())) {
+        if !advice.iter().any(|known| known.summary == each.summary) {
+            advice.push(each);
+        }
+    }
+    let summaries: Vec<_> =
+        remedy.iter().map(Remedy::summary).chain(advice.iter().map(|it| it.summary.into())).collect();
+    let texts = remedy.iter().map(Remedy::advice).chain(advice.iter().map(|it| it.text.into()));
+    let sentences: Vec<_> = std::iter::once(sentence(&ground(charges.first()?))).chain(texts).collect();
+    (!summaries.is_empty()).then(|| Fix {
+        object: profile.object.clone(),
+        summary: summaries.join(", "),
+        advice: sentences.join(" "),
+        is_whole: remedy.is_some(),
+        yaml: remedy.and_then(|remedy| remedy.documents()),
+    })
+}
+
+fn evidence(conclusion: &Conclusion, profile: &WorkloadProfile, charges: &[Charge]) -> Evidence {
+    // A kept-alive connection reaches its pod for as long as that runs, however long it sleeps.
+    let is_routed = |name: &String| {
+        conclusion.header.targets.iter().any(|it| it.name == *name && it.probe.connections == Connections::Fresh)
+    };
+    let reaches = charges.iter().filter_map(|charge| match charge {
+        Charge::Caused { target, failure: Failure::StoppedEarly { reach, failing, .. } } => {
+            (is_routed(target) && (profile.pre_stop.is_none() || *failing >= IN_FLIGHT)).then_some(*reach)
+        }
+        _ => None,
+    });
+    let died_with_node = charges.iter().any(|charge| match charge {
+        Charge::Caused { failure: Failure::DeadNode { taken, ready, .. }, .. } => taken >= ready,
+        Charge::WentDown { died_with_node, .. } => *died_with_node,
+        _ => false,
+    });
+    Evidence { reach_s: reaches.max().map(|reach| reach.as_secs_f64()), died_with_node }
+}
+
+/// Whether a remedy would have spared the run this.
+fn is_answered(charge: &Charge, remedy: &Remedy<'_>) -> bool {
+    match charge {
+        Charge::Caused { failure, .. } => match failure {
+            Failure::NoReadyPod { taken, .. } => *taken > 0,
+            Failure::DeadNode { taken, ready, .. } => taken >= ready,
+            Failure::StoppedEarly { .. } => remedy.sets_pre_stop(),
+            Failure::NotListening { .. } => true,
+            Failure::Preempted { .. } | Failure::RoutedUnready { .. } => false,
+        },
+        Charge::WentDown { reason, .. } => *reason == Reason::Displaced,
+        Charge::BlockedDrain | Charge::Stranded | Charge::Undrilled { .. } => true,
+    }
+}
+
+fn advice_on(charge: &Charge, profile: &WorkloadProfile, remedy: Option<&Remedy<'_>>) -> Option<&'static Advice> {
+    let is_huddled = profile.setup.as_ref().is_some_and(|it| it.ready_by_node.len() == 1 && it.replicas > 1);
+    match charge {
+        Charge::Caused { failure: Failure::Preempted { .. }, .. }
+        | Charge::WentDown { reason: Reason::Preempted { .. }, .. } => Some(&PRIORITY),
+        Charge::Caused { failure: Failure::RoutedUnready { .. }, .. } => Some(&UNREADY),
+        Charge::Caused { failure: Failure::DeadNode { .. }, .. } => Some(&RETRIES),
+        _ if remedy.is_some_and(|remedy| is_answered(charge, remedy)) => None,
+        Charge::Caused { failure: Failure::StoppedEarly { .. }, .. } => profile.pre_stop.map(|_| &SHUTDOWN),
+        Charge::Caused { failure: Failure::NoReadyPod { taken: 1.., .. }, .. } | Charge::WentDown { .. } => {
+            match profile.nature {
+                Nature::Batch => Some(&ANOTHER_TRY),
+                Nature::Unmanaged => Some(&CONTROLLER),
+                Nature::Replicated | Nature::Named => is_huddled.then_some(&RESPREAD),
+                Nature::PerNode => None,
+            }
+        }
+        Charge::Caused { .. } | Charge::BlockedDrain | Charge::Stranded | Charge::Undrilled { .. } => None,
+    }
+}
+
+/// Why the workload is implicated.
+fn ground(charge: &Charge) -> String {
+    match charge {
+        Charge::Caused { target, .. } => format!("It made requests to {target} fail"),
+        Charge::WentDown { .. } => "It was left with no ready pod".into(),
+        Charge::BlockedDrain => "Its budget stopped the drain".into(),
+        Charge::Stranded => "Its replacement had nowhere to run".into(),
+        Charge::Undrilled { node } => {
+            format!("It is on a target's path, and would not stand the loss of {node}, which the run never came to")
+        }
+    }
+}

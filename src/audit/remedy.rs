@@ -23,13 +23,13 @@ pub struct Evidence {
 pub struct Remedy<'a> {
     profile: &'a WorkloadProfile,
     setup: &'a Setup,
-    steps: Vec<Step>,
+    parts: Vec<Part>,
     barrier: Option<Barrier>,
 }
 
 /// One part of a remedy. None sets what is set already.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Step {
+pub enum Part {
     SecondReplica,
     SpreadOverNodes,
     SpreadOverZones,
@@ -55,35 +55,35 @@ impl<'a> Remedy<'a> {
     /// `None` for a workload that has no replicas to set.
     pub fn new(profile: &'a WorkloadProfile, evidence: Evidence) -> Option<Self> {
         let setup = profile.setup.as_ref()?;
-        let mut steps = placement_steps(setup);
-        steps.extend(budget_step(setup));
+        let mut parts = placement_parts(setup);
+        parts.extend(budget_part(setup));
         if !profile.services.is_empty() && setup.container.is_some() {
-            steps.extend(pre_stop_step(profile, evidence.reach_s));
-            steps.extend(setup.port.filter(|_| profile.lacks_probe).map(|port| Step::Probe { port }));
+            parts.extend(pre_stop_part(profile, evidence.reach_s));
+            parts.extend(setup.port.filter(|_| profile.lacks_probe).map(|port| Part::Probe { port }));
         }
         if evidence.died_with_node && setup.slow_tolerations.is_some() && setup.kind != "StatefulSet" {
-            steps.push(Step::ShortTolerations);
+            parts.push(Part::ShortTolerations);
         }
-        Some(Self { profile, setup, steps, barrier: barrier(profile, setup) })
+        Some(Self { profile, setup, parts, barrier: barrier(profile, setup) })
     }
 
     /// Whether the workload has it all already.
     pub fn is_empty(&self) -> bool {
-        self.steps.is_empty()
+        self.parts.is_empty()
     }
 
     pub fn sets_pre_stop(&self) -> bool {
-        self.steps.iter().any(|step| matches!(step, Step::PreStop { .. }))
+        self.parts.iter().any(|part| matches!(part, Part::PreStop { .. }))
     }
 
     /// The objects to apply; `None` if there are none, or a patch could do harm.
     pub fn documents(&self) -> Option<String> {
-        (self.barrier.is_none() && !self.is_empty()).then(|| change::documents(self.setup, &self.steps))
+        (self.barrier.is_none() && !self.is_empty()).then(|| change::documents(self.setup, &self.parts))
     }
 
     /// A few words, for a table.
     pub fn summary(&self) -> String {
-        let mut names: Vec<_> = self.steps.iter().map(step_name).collect();
+        let mut names: Vec<_> = self.parts.iter().map(part_name).collect();
         names.dedup();
         match self.barrier {
             None => names.join(", "),
@@ -97,8 +97,8 @@ impl<'a> Remedy<'a> {
 
     /// What to do, in whole sentences.
     pub fn advice(&self) -> String {
-        let steps: Vec<_> = self.steps.iter().map(|step| self.step_words(step)).collect();
-        let needs = format!("It needs {}.", listed(&steps));
+        let parts: Vec<_> = self.parts.iter().map(|part| self.part_words(part)).collect();
+        let needs = format!("It needs {}.", listed(&parts));
         let owner = self.profile.owner.as_ref().unwrap_or(&self.profile.object);
         let mut advice = match self.barrier {
             None => needs,
@@ -123,15 +123,15 @@ impl<'a> Remedy<'a> {
         advice
     }
 
-    fn step_words(&self, step: &Step) -> String {
-        match step {
-            Step::SecondReplica => "a second replica".into(),
-            Step::SpreadOverNodes => "a rule that spreads it over nodes".into(),
-            Step::SpreadOverZones => "a preference for different zones".into(),
-            Step::HonourTaints { key } => format!("`nodeTaintsPolicy: Honor` on its spreading over {key}"),
-            Step::NewBudget { .. } => "a budget that lets one pod go at a time".into(),
-            Step::MendBudget { name, .. } => format!("its budget {name} to let one pod go at a time"),
-            Step::PreStop { seconds: sleep_s, reach_s, .. } => {
+    fn part_words(&self, part: &Part) -> String {
+        match part {
+            Part::SecondReplica => "a second replica".into(),
+            Part::SpreadOverNodes => "a rule that spreads it over nodes".into(),
+            Part::SpreadOverZones => "a preference for different zones".into(),
+            Part::HonourTaints { key } => format!("`nodeTaintsPolicy: Honor` on its spreading over {key}"),
+            Part::NewBudget { .. } => "a budget that lets one pod go at a time".into(),
+            Part::MendBudget { name, .. } => format!("its budget {name} to let one pod go at a time"),
+            Part::PreStop { seconds: sleep_s, reach_s, .. } => {
                 let basis = match reach_s {
                     Some(reach_s) => {
                         format!("requests still reached a pod {} after it was told to stop", seconds(*reach_s))
@@ -145,44 +145,44 @@ impl<'a> Remedy<'a> {
                 };
                 format!("a preStop sleep of {sleep_s} s ({basis}{program})")
             }
-            Step::Probe { port } => format!("a readiness probe, on port {port}"),
-            Step::ShortTolerations => format!("to tolerate a dead node for only {SUGGESTED_TOLERATION_S} s"),
+            Part::Probe { port } => format!("a readiness probe, on port {port}"),
+            Part::ShortTolerations => format!("to tolerate a dead node for only {SUGGESTED_TOLERATION_S} s"),
         }
     }
 }
 
-fn placement_steps(setup: &Setup) -> Vec<Step> {
-    let mut steps = Vec::from_iter((setup.replicas < 2).then_some(Step::SecondReplica));
+fn placement_parts(setup: &Setup) -> Vec<Part> {
+    let mut parts = Vec::from_iter((setup.replicas < 2).then_some(Part::SecondReplica));
     if !setup.spreads_over_nodes {
-        steps.push(Step::SpreadOverNodes);
-        steps.extend(setup.ignores_zones.then_some(Step::SpreadOverZones));
+        parts.push(Part::SpreadOverNodes);
+        parts.extend(setup.ignores_zones.then_some(Part::SpreadOverZones));
     }
     // A new hard rule over nodes takes the place of a loose one.
     let rigid = setup.rigid_spreads.iter().filter(|key| setup.spreads_over_nodes || *key != HOSTNAME_LABEL);
     if change::can_honour_taints(setup.kubelet_minor) {
-        steps.extend(rigid.map(|key| Step::HonourTaints { key: key.clone() }));
+        parts.extend(rigid.map(|key| Part::HonourTaints { key: key.clone() }));
     }
-    steps
+    parts
 }
 
-fn budget_step(setup: &Setup) -> Option<Step> {
+fn budget_part(setup: &Setup) -> Option<Part> {
     match &setup.budget {
         Some(budget) if budget.allows == 0 || budget.allows >= setup.replicas.max(2) => {
-            Some(Step::MendBudget { name: budget.name.clone(), is_minimum: budget.is_minimum })
+            Some(Part::MendBudget { name: budget.name.clone(), is_minimum: budget.is_minimum })
         }
         Some(_) => None,
-        None => setup.new_budget.clone().map(|name| Step::NewBudget { name }),
+        None => setup.new_budget.clone().map(|name| Part::NewBudget { name }),
     }
 }
 
 /// A hook that is there is lengthened only on evidence, and only if it is a plain sleep.
-fn pre_stop_step(profile: &WorkloadProfile, reach_s: Option<f64>) -> Option<Step> {
+fn pre_stop_part(profile: &WorkloadProfile, reach_s: Option<f64>) -> Option<Part> {
     let measured = reach_s.map(|reach_s| (reach_s + PRE_STOP_MARGIN_S).ceil() as u64);
     let (seconds, present_s) = match profile.pre_stop {
         None => (measured.unwrap_or(USUAL_PRE_STOP_S), 0),
         Some(hook) => (measured.filter(|_| hook.is_native)?, hook.sleep_s?),
     };
-    (seconds > present_s).then(|| Step::PreStop { seconds, longer_by: seconds - present_s, reach_s })
+    (seconds > present_s).then(|| Part::PreStop { seconds, longer_by: seconds - present_s, reach_s })
 }
 
 fn barrier(profile: &WorkloadProfile, setup: &Setup) -> Option<Barrier> {
@@ -197,14 +197,14 @@ fn barrier(profile: &WorkloadProfile, setup: &Setup) -> Option<Barrier> {
     }
 }
 
-fn step_name(step: &Step) -> String {
-    match step {
-        Step::SecondReplica => "2 replicas".into(),
-        Step::SpreadOverNodes | Step::SpreadOverZones | Step::HonourTaints { .. } => "spread rule".into(),
-        Step::NewBudget { .. } | Step::MendBudget { .. } => "budget".into(),
-        Step::PreStop { seconds, .. } => format!("preStop {seconds} s"),
-        Step::Probe { .. } => "readiness probe".into(),
-        Step::ShortTolerations => "shorter tolerations".into(),
+fn part_name(part: &Part) -> String {
+    match part {
+        Part::SecondReplica => "2 replicas".into(),
+        Part::SpreadOverNodes | Part::SpreadOverZones | Part::HonourTaints { .. } => "spread rule".into(),
+        Part::NewBudget { .. } | Part::MendBudget { .. } => "budget".into(),
+        Part::PreStop { seconds, .. } => format!("preStop {seconds} s"),
+        Part::Probe { .. } => "readiness probe".into(),
+        Part::ShortTolerations => "shorter tolerations".into(),
     }
 }
 

@@ -51,6 +51,9 @@ pub struct Plan {
     pub not_checked: Vec<String>,
     pub missing_permissions: Vec<Need>,
     pub refusals: Vec<Refusal>,
+    /// The targets' names.
+    #[serde(skip)]
+    pub targets: Vec<String>,
     /// One for each target; `None` if it has no Service.
     #[serde(skip)]
     pub services: Vec<Option<TargetService>>,
@@ -76,6 +79,7 @@ impl Plan {
             not_checked: Vec::new(),
             missing_permissions: facts.denied.clone(),
             refusals: guards::before_choosing(playbook, facts),
+            targets: playbook.targets.iter().map(|target| target.name.clone()).collect(),
             services: Vec::new(),
             paths: Vec::new(),
             doubts: Vec::new(),

@@ -101,7 +101,7 @@ fn why(result: &RunResult, target: &TargetResult, gap: &Gap, exposure: Option<St
         Some(cause) => Some(cause.message.trim_end_matches('.').replace('`', "")),
         // A result from before causes were looked for.
         None if result.impact.is_empty() => exposure,
-        None => Some("the evidence names no cause".into()),
+        None => Some(exposure.map(|it| it + ", but ").unwrap_or_default() + "the evidence names no cause"),
     }
 }
 

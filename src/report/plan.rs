@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::doubts;
+use super::{doubts, words};
 use crate::analysis::doubts::DoubtKind;
 use crate::analysis::result::DoubtDetail;
 use crate::model::Severity;
@@ -23,6 +23,9 @@ pub fn plan(plan: &Plan) -> String {
             cluster.uid.as_deref().unwrap_or("not readable")
         ),
     ];
+    for (target, path) in plan.targets.iter().zip(&plan.paths) {
+        lines.extend(words::path(&path.hops).map(|hops| format!("  Path     {target} needs {hops}")));
+    }
     for (index, step) in plan.steps.iter().enumerate() {
         let order = match (step.nodes.len(), step.parallel) {
             (0 | 1, _) => "",

@@ -4,6 +4,7 @@ mod aborts;
 mod api_trouble;
 mod cordons;
 mod drain;
+mod estate;
 mod evict;
 mod guards;
 mod harness;

@@ -36,13 +36,18 @@ metadata: {name: astray}
 spec: {minAvailable: 100%, selector: {matchLabels: {app: astray}}}
 ---
 apiVersion: apps/v1
-kind: StatefulSet
+kind: Deployment
 metadata: {name: lonely}
 spec:
   selector: {matchLabels: {app: lonely}}
   template:
     metadata: {labels: {app: lonely}}
-    spec: {containers: [{name: app, image: 'lab.invalid/app:1'}]}";
+    spec: {containers: [{name: app, image: 'lab.invalid/app:1', ports: [{containerPort: 8080}]}]}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: lonely}
+spec: {selector: {app: lonely}, ports: [{port: 8080}]}";
 
 fn quick(name: &str) -> String {
     workload(name).replace("\"5000\"", "\"500\"")
@@ -132,7 +137,7 @@ fn the_api_takes_every_kind_of_fix_and_each_ends_its_finding() {
     let lab = Lab::shared();
     lab.apply(&(quick("spread") + "---" + FAULTY));
     let settle = || {
-        for workload in ["deployment/checkout", "deployment/astray", "statefulset/lonely"] {
+        for workload in ["deployment/checkout", "deployment/astray", "deployment/lonely"] {
             await_quiet(&lab, workload);
         }
         audit(&lab, &[])

@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 use crate::harness::{Lab, lab_script, unix_time, wait_until, workload};
 use crate::playbooks::*;
 
-const TUNED: [(&str, &str); 3] = [("LAB_GRACE", "16s"), ("LAB_MONITOR_PERIOD", "2s"), ("LAB_LEASE_S", "16")];
+pub const TUNED: [(&str, &str); 3] = [("LAB_GRACE", "16s"), ("LAB_MONITOR_PERIOD", "2s"), ("LAB_LEASE_S", "16")];
 
 /// A `kill` step of n2, by two of the lab's commands.
-fn kill(down: &str, up: &str, more: &str) -> String {
+pub fn kill(down: &str, up: &str, more: &str) -> String {
     let lab = lab_script();
     format!(
         "steps: [kill: {{nodes: [n2], command: [{lab:?}, {down}, '{{node}}'], undo: [{lab:?}, {up}, '{{node}}'], {more}}}]"

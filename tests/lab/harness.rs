@@ -84,8 +84,18 @@ impl Lab {
         });
     }
 
+    /// Deploys `examples/estate`, and waits until it serves.
+    pub fn deploy_estate(&self) {
+        succeed(self.outside(Path::new(ROOT).join("examples/estate/estate")).arg("up"));
+    }
+
     fn script(&self) -> Command {
-        let mut command = Command::new(lab_script());
+        self.outside(lab_script())
+    }
+
+    /// A script that acts on this lab from outside it.
+    fn outside(&self, script: PathBuf) -> Command {
+        let mut command = Command::new(script);
         command.env("LAB_NAME", &self.name).current_dir(self.dir.path()).stdin(Stdio::null());
         for proxy in ["HTTPS_PROXY", "https_proxy"] {
             command.env_remove(proxy);
@@ -129,6 +139,11 @@ impl Lab {
 
     pub fn await_checkout(&self) {
         self.kubectl(&["rollout", "status", "deployment/checkout", "--timeout=120s"]);
+        self.await_answers();
+    }
+
+    /// Waits until the Service `checkout` answers.
+    pub fn await_answers(&self) {
         let service = self.get(&["service", "checkout"]);
         let url = format!("http://{}/", service["spec"]["clusterIP"].as_str().unwrap());
         // kube-proxy follows the endpoints by up to a second.

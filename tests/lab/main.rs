@@ -4,8 +4,10 @@ pub mod harness;
 
 mod aborts;
 mod audit;
+mod causes;
 mod death;
 mod drain;
+mod estate;
 mod evidence;
 mod hollow;
 mod in_cluster;

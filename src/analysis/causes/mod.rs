@@ -150,8 +150,9 @@ impl<'a> Inquiry<'a> {
             }));
         }
         if !suspects.iter().any(|suspect| suspect.from - WATCH_LAG <= case.start) {
+            let is_needed = |party: &&Party| party.outages().iter().all(|outage| self.was_needed(outage));
             let mut stopping: Vec<_> =
-                parties().filter_map(|party| party.shutdown_at((case.start, case.end))).collect();
+                parties().filter(is_needed).filter_map(|party| party.shutdown_at((case.start, case.end))).collect();
             // A pod can answer with an error as it stops, but a proxy's error points further in.
             if stopping.iter().any(|suspect| self.fits_errors(case, suspect)) || !case.has_answers() {
                 stopping.retain(|suspect| self.fits_errors(case, suspect));

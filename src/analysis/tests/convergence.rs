@@ -135,7 +135,7 @@ fn a_fault_that_names_pods_and_no_node_affects_its_victims_alone() {
     let taken = || Script::new().take_pods(10.0, &["a"]).flip(10.5, "a", "n1", false).flip(15.0, "d", "n2", true);
     let result = taken().requests(10.5, 10.7, Outcome::Failed(requests::Class::Refused)).end(20.0);
     let headline = crate::report::headline(&result);
-    assert!(headline.contains("1 pod of checkout at") && headline.ends_with("one of three replicas was chosen."));
+    assert!(headline.contains("1 pod of checkout at") && headline.contains("one of three replicas was chosen"));
     let compared = crate::analysis::compare::compare(&result, &result, &[]);
     assert_eq!((compared.exposure[0].before.affected, compared.exposure[0].before.ready), (1, Some(3)));
     let found = last(result);

@@ -3,7 +3,7 @@
 use super::fields::{Field, Fields};
 use super::parts;
 pub use super::parts::{can_honour_taints, has_native_sleep};
-use crate::audit::remedy::Step;
+use crate::audit::remedy::Part;
 use crate::k8s::objects::{HOSTNAME_LABEL, IntOrString, ZONE_LABEL};
 use crate::model::Setup;
 
@@ -14,13 +14,13 @@ pub fn command(manager: &str, file: &str) -> Vec<String> {
     ["kubectl", "apply", "--server-side", "--force-conflicts", &manager, "-f", file].map(str::to_owned).into()
 }
 
-/// The objects that take these steps, as YAML documents.
-pub fn documents(setup: &Setup, steps: &[Step]) -> String {
+/// The objects that make the `wanted` parts of a remedy, as YAML documents.
+pub fn documents(setup: &Setup, wanted: &[Part]) -> String {
     let minor = setup.kubelet_minor;
     let mut objects = Vec::new();
     let mut spec = Fields::default();
     match &setup.autoscaler {
-        _ if !steps.contains(&Step::SecondReplica) => {}
+        _ if !wanted.contains(&Part::SecondReplica) => {}
         Some(autoscaler) => {
             let limits = Fields::of("minReplicas", 2).and("maxReplicas", autoscaler.max_replicas.max(2));
             objects.push(parts::object(
@@ -33,61 +33,61 @@ pub fn documents(setup: &Setup, steps: &[Step]) -> String {
         }
         None => spec = spec.and("replicas", 2),
     }
-    let pod = pod_spec(setup, steps, minor);
+    let pod = pod_spec(setup, wanted, minor);
     if !pod.is_empty() {
         spec = spec.and("template", Fields::of("spec", pod));
     }
     if !spec.is_empty() {
         objects.insert(0, parts::object("apps/v1", &setup.kind, &setup.namespace, &setup.name, spec));
     }
-    objects.extend(steps.iter().filter_map(|step| budget(setup, step, minor)));
+    objects.extend(wanted.iter().filter_map(|part| budget(setup, part, minor)));
     objects.iter().map(Fields::yaml).collect::<Vec<_>>().join("---\n")
 }
 
-fn pod_spec(setup: &Setup, steps: &[Step], minor: Option<u32>) -> Fields {
+fn pod_spec(setup: &Setup, wanted: &[Part], minor: Option<u32>) -> Fields {
     let (mut pod, mut constraints) = (Fields::default(), Vec::new());
     let mut container = Fields::of("name", setup.container.as_deref().unwrap_or_default());
     let spread = |key, is_hard| Field::from(parts::spread(&setup.kind, key, is_hard, selector(setup), minor));
-    for step in steps {
-        match step {
-            Step::SpreadOverNodes => constraints.push(spread(HOSTNAME_LABEL, true)),
-            Step::SpreadOverZones => constraints.push(spread(ZONE_LABEL, false)),
-            Step::HonourTaints { key } => {
+    for part in wanted {
+        match part {
+            Part::SpreadOverNodes => constraints.push(spread(HOSTNAME_LABEL, true)),
+            Part::SpreadOverZones => constraints.push(spread(ZONE_LABEL, false)),
+            Part::HonourTaints { key } => {
                 let known = Fields::of("topologyKey", key.as_str()).and("whenUnsatisfiable", "DoNotSchedule");
                 constraints.push(known.and("nodeTaintsPolicy", "Honor").inline());
             }
-            Step::PreStop { seconds, longer_by, .. } => {
+            Part::PreStop { seconds, longer_by, .. } => {
                 // The sleep comes out of the grace period, and must not take the application's share.
                 pod = pod.and("terminationGracePeriodSeconds", setup.grace_s.saturating_add(*longer_by));
                 container = container.and("lifecycle", parts::pre_stop(*seconds, minor));
             }
-            Step::Probe { port } => {
+            Part::Probe { port } => {
                 container = container.and("readinessProbe", parts::probe(&IntOrString::Int((*port).into())))
             }
-            Step::ShortTolerations => {
+            Part::ShortTolerations => {
                 pod = pod.and(
                     "tolerations",
                     parts::short_tolerations(setup.slow_tolerations.as_deref().unwrap_or_default()),
                 );
             }
-            Step::SecondReplica | Step::NewBudget { .. } | Step::MendBudget { .. } => {}
+            Part::SecondReplica | Part::NewBudget { .. } | Part::MendBudget { .. } => {}
         }
     }
     if !constraints.is_empty() {
         pod = pod.and("topologySpreadConstraints", Field::list(constraints));
     }
-    if steps.iter().any(|step| matches!(step, Step::PreStop { .. } | Step::Probe { .. })) {
+    if wanted.iter().any(|part| matches!(part, Part::PreStop { .. } | Part::Probe { .. })) {
         pod = pod.and("containers", Field::list([container]));
     }
     pod
 }
 
-fn budget(setup: &Setup, step: &Step, minor: Option<u32>) -> Option<Fields> {
-    let (name, spec) = match step {
-        Step::NewBudget { name } => (name, parts::one_at_a_time(selector(setup), minor)),
+fn budget(setup: &Setup, part: &Part, minor: Option<u32>) -> Option<Fields> {
+    let (name, spec) = match part {
+        Part::NewBudget { name } => (name, parts::one_at_a_time(selector(setup), minor)),
         // An apply cannot remove the other key, so the budget keeps the one that it has.
-        Step::MendBudget { name, is_minimum: true } => (name, Fields::of("minAvailable", setup.replicas.max(2) - 1)),
-        Step::MendBudget { name, is_minimum: false } => (name, Fields::of("maxUnavailable", 1)),
+        Part::MendBudget { name, is_minimum: true } => (name, Fields::of("minAvailable", setup.replicas.max(2) - 1)),
+        Part::MendBudget { name, is_minimum: false } => (name, Fields::of("maxUnavailable", 1)),
         _ => return None,
     };
     Some(parts::budget(&setup.namespace, name, spec))

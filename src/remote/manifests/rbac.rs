@@ -14,7 +14,7 @@ use crate::k8s::permissions::{Need, Needs, Subject};
 
 const GROUP: &str = "rbac.authorization.k8s.io";
 
-/// What a runner needs besides its drill: to archive its run, which it can never read or change.
+/// What a runner needs besides its drill: to archive its run, which it can never list or change.
 pub fn to_archive(namespace: &str) -> Need {
     let namespace = Some(namespace.to_owned());
     Need { group: "", resource: "configmaps", verb: "create", namespace, name: None, optional: false }

@@ -27,11 +27,17 @@ pub struct Way {
     pub routing: Routing,
     /// New connections go round the pods, from this one on.
     pub first_turn: usize,
+    /// The Service of a proxy that requests enter by.
+    pub front: Option<&'static str>,
+    /// The Services that each request calls on. Behind the first hop, a failure comes back as a 502.
+    pub needs: &'static [&'static str],
 }
 
 pub struct Client {
     way: Way,
     turn: usize,
+    /// Chooses the pods of the other hops.
+    rng: fastrand::Rng,
     stuck_to: Option<Backend>,
     /// Its kept-alive connections, which it uses in turn.
     pool: VecDeque<Option<Backend>>,
@@ -39,7 +45,7 @@ pub struct Client {
 
 impl Default for Way {
     fn default() -> Self {
-        Self { service: "default/checkout", routing: Routing::Anywhere, first_turn: 0 }
+        Self { service: "default/checkout", routing: Routing::Anywhere, first_turn: 0, front: None, needs: &[] }
     }
 }
 
@@ -49,20 +55,38 @@ impl Client {
             Sampling::EachRequest => 0,
             Sampling::Connections(count) => count,
         };
-        Self { turn: way.first_turn, way, stuck_to: None, pool: vec![None; connections].into() }
+        Self {
+            turn: way.first_turn,
+            rng: fastrand::Rng::with_seed(1),
+            way,
+            stuck_to: None,
+            pool: vec![None; connections].into(),
+        }
     }
 
     pub fn send(&mut self, server: &ApiServer) -> Outcome {
+        let entered = self.way.front.map_or(Outcome::Ok, |front| self.call(server, front));
+        if entered != Outcome::Ok {
+            return entered;
+        }
+        match self.send_to_own(server) {
+            Outcome::Ok if self.way.needs.iter().all(|hop| self.call(server, hop) == Outcome::Ok) => Outcome::Ok,
+            failure @ Outcome::Failed(_) if self.way.front.is_none() => failure,
+            _ => Outcome::Failed(Class::Status),
+        }
+    }
+
+    fn call(&mut self, server: &ApiServer, service: &str) -> Outcome {
+        outcome(server, self.rng.choice(server.backends(service)).as_ref())
+    }
+
+    fn send_to_own(&mut self, server: &ApiServer) -> Outcome {
         let lane = self.pool.pop_front();
         let is_kept_alive = lane.is_some();
         // A pod that exits closes its connections, and a dead machine cannot.
         let kept = lane.flatten().filter(|backend| server.request(backend) != Traffic::Refused);
         let backend = kept.or_else(|| self.connect(server));
-        let outcome = match backend.as_ref().map(|backend| server.request(backend)) {
-            Some(Traffic::Served { .. }) => Outcome::Ok,
-            Some(Traffic::Dropped) => Outcome::Failed(Class::Timeout),
-            Some(Traffic::Refused) | None => Outcome::Failed(Class::Refused),
-        };
+        let outcome = outcome(server, backend.as_ref());
         if is_kept_alive {
             self.pool.push_back(backend.filter(|_| outcome == Outcome::Ok));
         }
@@ -85,5 +109,13 @@ impl Client {
         self.stuck_to = self.turn.checked_rem(backends.len()).map(|index| backends.swap_remove(index));
         self.turn += 1;
         self.stuck_to.clone()
+    }
+}
+
+fn outcome(server: &ApiServer, backend: Option<&Backend>) -> Outcome {
+    match backend.map(|backend| server.request(backend)) {
+        Some(Traffic::Served { .. }) => Outcome::Ok,
+        Some(Traffic::Dropped) => Outcome::Failed(Class::Timeout),
+        Some(Traffic::Refused) | None => Outcome::Failed(Class::Refused),
     }
 }

@@ -184,3 +184,8 @@ pub fn not_undone(result: &RunResult) -> Vec<&str> {
 pub fn is_eviction(call: &Call) -> bool {
     call.is("create", "pods/eviction")
 }
+
+#[track_caller]
+pub fn assert_says(text: &str, words: &str) {
+    assert!(text.contains(words), "`{words}` is not in: {text}");
+}

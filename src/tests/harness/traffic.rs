@@ -65,7 +65,8 @@ impl Source for ScriptedSource {
                         return;
                     }
                     let sample = Sample::new(slot..slot + 1, source.outcome(client.as_mut()));
-                    let sample = Sample { latency: Duration::from_millis(1), ..sample };
+                    let status = (sample.outcome == Outcome::Failed(Class::Status)).then_some(502);
+                    let sample = Sample { latency: Duration::from_millis(1), status, ..sample };
                     sink(Batch { issued: slot + 1, ..Batch::new(target, &pace, vec![sample]) });
                 }
             });

@@ -9,7 +9,7 @@ mod reach;
 use apiserver::{Timers, manifests};
 use serde_json::Value;
 
-use super::harness::{World, doubts};
+use super::harness::{World, assert_says, doubts};
 use crate::analysis::result::RunResult;
 use crate::model::{DoubtId, Verdict};
 use crate::report;
@@ -33,11 +33,6 @@ fn assert_doubts(result: &RunResult, ids: &[DoubtId]) {
     for (sentences, detail) in result.doubts.iter().zip(&result.doubt_details) {
         assert_eq!(*sentences, format!("{} {}", detail.message, detail.way_out));
     }
-}
-
-#[track_caller]
-fn assert_says(text: &str, words: &str) {
-    assert!(text.contains(words), "`{words}` is not in: {text}");
 }
 
 /// The run as each output for people gives it.

@@ -106,6 +106,9 @@ fn pods_unschedulable() {
     let says = "2 pods Pending, for up to 30 min. The scheduler's reasons: Insufficient cpu (250 nodes), Too many pods (6 nodes).";
     cluster.fires("pods-unschedulable", Medium, says);
     assert_eq!(cluster.audit().pending[0], PendingReason { reason: "Insufficient cpu".into(), pods: 2, nodes: 250 });
+    let unbound = "0/3 nodes are available: pod has unbound immediate PersistentVolumeClaims.";
+    let found = web("n1", "").pending("web-0", unbound).fires("pods-unschedulable", Medium, "Mend the claim");
+    assert!(!found.fix.contains("Add nodes"), "{}", found.fix);
     web("n1", "").edit("Pod", "web-0", "status: {phase: Pending, conditions: []}").spares("pods-unschedulable");
 }
 

@@ -60,7 +60,10 @@ fn single_replica() {
     web("n1", "").without("Service", "web").fires(rule, Low, "");
     let hpa = "{kind: HorizontalPodAutoscaler, metadata: {name: h, namespace: shop}, spec: {maxReplicas: 9, scaleTargetRef: {kind: Deployment, name: web}}}";
     let fix = web("n1", "").with(hpa).fires(rule, Medium, "").fix_yaml.unwrap();
-    assert!(fix.contains("patch hpa h ") && yaml(&fix) == yaml("spec: {minReplicas: 2, maxReplicas: 9}"), "{fix}");
+    assert!(fix.contains("{name: h, namespace: shop}\nspec:\n  minReplicas: 2\n  maxReplicas: 9\n"), "{fix}");
+    assert!(!fix.contains(" replicas:"), "{fix}");
+    let store = Cluster::of(3).workload("StatefulSet", "db", "n1", "");
+    assert_eq!(store.fires(rule, Medium, "keeps data").fix_yaml, None);
     web("n1 n2", "").spares(rule);
     web("", "").spares(rule);
     Cluster::of(1).workload("DaemonSet", "agent", "n1", "").spares(rule);
@@ -107,6 +110,10 @@ fn spread_blocks_drain() {
         web("n1 n2 n3", &spread("")).fires(rule, High, "leaves a replacement Pending").names,
         ["n1", "n2", "n3"]
     );
+    // The control plane's node is an empty domain too, so the pods would be stranded even with their node removed.
+    let control_plane = "spec: {taints: [{key: node-role.kubernetes.io/control-plane, effect: NoSchedule}]}";
+    let beside_one = Cluster::of(4).edit("Node", "n4", control_plane).app("web", "n1 n2 n3", &spread(""));
+    beside_one.fires(rule, High, "leaves a replacement Pending");
     web("n1 n2", &spread("")).fires(rule, Low, "none was found that would now");
     web("n1 n2 n3", &spread("nodeTaintsPolicy: Honor")).spares(rule);
     web("n1 n2 n3", &spread("whenUnsatisfiable: ScheduleAnyway")).spares(rule);
@@ -190,6 +197,8 @@ fn no_readiness_probe() {
         Low,
         "a rollout or a budget",
     );
+    let undeclared = web("n1", "containers: [{name: app}]").edit("Service", "web", "spec: {ports: [{port: 80}]}");
+    assert_eq!(undeclared.fires(rule, Medium, "declares no TCP port").fix_yaml, None);
     web("n1", &format!("containers: [{{name: logs}}, {{{server}, {probe}}}]")).spares(rule);
     web("n1", "containers: [{name: worker}]").without("Service", "web").spares(rule);
 }

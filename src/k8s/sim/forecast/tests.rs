@@ -110,3 +110,53 @@ fn nodes_lost_together_take_no_pod_from_each_other() {
     assert_eq!(forecast.pods.iter().filter(|pod| pod.fate == Fate::Stranded).count(), 1);
     assert_eq!(forecast.bystanders, ["Deployment shop/dns loses its only ready replica"]);
 }
+
+#[test]
+fn a_job_is_cut_short_or_fails_for_good() {
+    let warning = |tries: u32| {
+        let cluster = web("n2 n3", "").workload("Job", "batch", "n1", "restartPolicy: Never").edit(
+            "Job",
+            "batch",
+            &format!("spec: {{backoffLimit: {tries}}}"),
+        );
+        drain(&cluster).bystanders
+    };
+    assert_eq!(warning(0), ["Job shop/batch fails for good, since it allows no further try"]);
+    assert_eq!(warning(6), ["Job shop/batch is cut short: its work starts over, if its pod is replaced at all"]);
+}
+
+#[test]
+fn pods_that_the_cluster_depends_on_are_named_even_if_others_stay() {
+    let hook = |policy: &str| {
+        format!(
+            "{{kind: ValidatingWebhookConfiguration, metadata: {{name: policy}}, webhooks: [{{name: policy.test,
+              failurePolicy: {policy}, clientConfig: {{service: {{namespace: shop, name: policy}}}},
+              rules: [{{apiGroups: [''], operations: [CREATE], resources: [pods]}}]}}]}}"
+        )
+    };
+    let cluster = web("n2 n3", "").app("coredns", "n1 n2", "").app("plain", "n1 n2", "").app("policy", "n1", "");
+    let cluster = cluster.app("traefik", "n1 n2", "");
+    let warnings = drain(&cluster.clone().with(&hook("Fail"))).bystanders;
+    let wanted = [("coredns", "DNS"), ("policy", "the cluster stays stuck"), ("traefik", "ingress")];
+    assert_eq!(warnings.len(), wanted.len(), "{warnings:#?}");
+    for (warning, (name, words)) in warnings.iter().zip(wanted) {
+        assert!(warning.starts_with(&format!("Deployment shop/{name} ")) && warning.contains(words), "{warning}");
+    }
+    assert!(!drain(&cluster.with(&hook("Ignore"))).bystanders.concat().contains("stuck"));
+}
+
+#[test]
+fn a_long_pre_stop_and_a_finalizer_are_foreseen_to_hold_the_drain() {
+    let options = DrainOptions { timeout: Some(std::time::Duration::from_secs(8)), ..DrainOptions::default() };
+    let holdups = |cluster: Cluster| losing(&cluster, "n1", Loss::Drain(&options)).holdups;
+    let sleeping = |sleep_s: u32, grace_s: u32| {
+        let hook = format!("lifecycle: {{preStop: {{sleep: {{seconds: {sleep_s}}}}}}}");
+        web("n1 n2", &format!("{{terminationGracePeriodSeconds: {grace_s}, containers: [{{name: app, {hook}}}]}}"))
+    };
+    assert!(holdups(sleeping(3000, 3600))[0].starts_with("shop/web-0: its preStop sleep of 50 min outlasts"));
+    assert!(holdups(sleeping(5, 3600)).is_empty() && holdups(sleeping(3000, 5)).is_empty());
+    assert_eq!(
+        holdups(web("n1 n2", "").edit("Pod", "*", "metadata: {finalizers: [example.test/hold]}")),
+        ["shop/web-0: it stays until a controller removes its finalizer example.test/hold"]
+    );
+}

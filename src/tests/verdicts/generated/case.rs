@@ -267,7 +267,7 @@ impl Case {
             Setting::SameNode => Routing::Near(std::slice::from_ref(node)),
         };
         let service = if self.setting == Setting::WrongService { "default/other" } else { "default/checkout" };
-        Way { service, routing, first_turn: self.place }
+        Way { service, routing, first_turn: self.place, ..Way::default() }
     }
 }
 

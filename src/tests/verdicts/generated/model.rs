@@ -10,7 +10,8 @@ use tokio::time::sleep;
 use super::case::{Case, OTHER_NODE, Objective, Outside, Setting};
 use crate::tests::harness::World;
 
-const TICK: Duration = Duration::from_millis(50);
+/// Less than the routing's lag, so that no failure falls between two.
+const TICK: Duration = Duration::from_millis(40);
 /// Harm that is over the limit by less can lie in the routing's lag, which no object shows.
 const UNKNOWABLE: Duration = Duration::from_millis(500);
 

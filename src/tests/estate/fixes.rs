@@ -1,0 +1,100 @@
+//! One change for each implicated workload, and advice where a patch could do harm.
+
+use serde::Deserialize;
+
+use super::*;
+use crate::report;
+use crate::tests::harness::assert_says;
+
+/// The objects of `fixes.yaml`.
+fn documents(result: &RunResult) -> Vec<Value> {
+    let file = report::fixes(result);
+    let documents = serde_yaml::Deserializer::from_str(&file).map(|document| Value::deserialize(document).unwrap());
+    documents.filter(|document| !document.is_null()).collect()
+}
+
+/// Its pods exit at once, and requests follow the endpoints this much later.
+fn slow_routing(routing: Duration) -> Estate {
+    let mut estate = Estate::new().with(probed(deployment("backend", 3))).with(probed(stacked("redis", 1, "n2")));
+    (estate.timers.termination, estate.timers.routing) = (Duration::ZERO, routing);
+    estate.needs = &[];
+    estate.edit("backend", |it| with_pod_spec(it, json!({"nodeSelector": {"kubernetes.io/hostname": "n2"}})))
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_workload_gets_one_change_with_all_that_it_lacks() {
+    let result = Estate::new().drain("n1").await;
+    let documents = documents(&result);
+    let names: Vec<_> =
+        documents.iter().map(|it| format!("{} {}", it["kind"], it["metadata"]["name"]).replace('"', "")).collect();
+    assert_eq!(
+        names,
+        ["Deployment backend", "PodDisruptionBudget backend", "Deployment redis", "PodDisruptionBudget redis"]
+    );
+    let (backend, redis) = (&documents[0]["spec"], &documents[2]["spec"]);
+    assert_eq!((&backend["replicas"], &redis["replicas"]), (&Value::Null, &json!(2)));
+    assert_eq!(backend["template"]["spec"]["topologySpreadConstraints"][0]["whenUnsatisfiable"], "DoNotSchedule");
+    assert_eq!(backend["template"]["spec"]["containers"][0]["name"], "app");
+    assert!(report::fixes(&result).starts_with("# kubectl apply --server-side"));
+
+    // No finding has a patch of its own that would undo a part of it.
+    let about_backend = result.findings.iter().filter(|it| it.object == BACKEND && it.rule != "slow-node-failover");
+    assert!(about_backend.clone().count() > 0);
+    about_backend.for_each(|finding| assert_eq!(finding.fix_yaml, fix(&result, BACKEND).yaml, "{}", finding.rule));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_workload_that_keeps_data_or_has_an_operator_gets_advice_and_no_patch() {
+    let claim = json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]});
+    let owner =
+        json!([{"apiVersion": "cache.test/v1", "kind": "Cache", "name": "main", "uid": "c", "controller": true}]);
+    let stateful = Estate::new().edit("redis", |it| with_pod_spec(it, claim));
+    let operated = Estate::new().edit("redis", |it| patched(it, json!({"metadata": {"ownerReferences": owner}})));
+    for (estate, words) in [(stateful, "keeps data"), (operated, "make the change in Cache main")] {
+        let result = estate.drain("n1").await;
+        assert_eq!(fix(&result, REDIS).yaml, None);
+        assert_says(&report::fixes(&result), words);
+        assert!(documents(&result).iter().all(|it| it["metadata"]["name"] == "backend"));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pre_stop_is_as_long_as_requests_were_seen_to_reach_the_pod_and_a_margin() {
+    for (routing_ms, sleep_s) in [(700, 4), (6_700, 10)] {
+        let estate = slow_routing(Duration::from_millis(routing_ms));
+        let result = estate.edit("frontend", |it| with_container(it, json!({"lifecycle": null}))).drain("n1").await;
+        let pod = &documents(&result)[0]["spec"]["template"]["spec"];
+        assert_eq!(pod["containers"][0]["lifecycle"], pre_stop(sleep_s));
+        assert_eq!(pod["terminationGracePeriodSeconds"], 30 + sleep_s);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pre_stop_that_is_there_is_never_advised() {
+    let result = slow_routing(Duration::from_millis(400)).drain("n1").await;
+    assert_eq!(cause(&result).rule, "no-graceful-shutdown");
+    assert_says(&fix(&result, FRONTEND).advice, "has a preStop hook already");
+    assert!(documents(&result).is_empty() && !report::run(&result).markdown().contains("add a preStop"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_old_kubelet_gets_no_field_that_it_lacks() {
+    let old = patched(node("n2"), json!({"status": {"nodeInfo": {"kubeletVersion": "v1.26.9"}}}));
+    let result = Estate::new().with(old).drain("n1").await;
+    let yaml = fix(&result, BACKEND).yaml.as_ref().unwrap();
+    assert_says(yaml, "exec");
+    assert!(
+        !yaml.contains("seconds: ") && !yaml.contains("matchLabelKeys") && !yaml.contains("unhealthyPod"),
+        "{yaml}"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_name_can_break_out_of_a_comment() {
+    let mut result = Estate::new().drain("n1").await;
+    let expected = documents(&result);
+    let hostile = "x\n---\nkind: Secret\r---\u{2028}kind: Secret\u{85}a: b";
+    result.setting.context = hostile.into();
+    result.fixes.iter_mut().for_each(|fix| fix.advice = hostile.into());
+    assert_eq!(documents(&result), expected);
+}

@@ -1,0 +1,130 @@
+//! Every workload that a fault harms is reported, target or not.
+
+use apiserver::manifests::{namespaced, pod};
+
+use super::*;
+use crate::analysis::result::{ImpactState, MeasuredBy};
+use crate::model::{DoubtId, Objective, Verdict};
+use crate::report;
+use crate::tests::harness::{assert_says, doubts, seconds};
+
+const JOB: &str = "Job default/migrate";
+
+/// A drain of n1 fails no request.
+fn sound() -> Estate {
+    Estate::new().with(probed(deployment("backend", 3)))
+}
+
+fn limiting(max_down: &str) -> String {
+    format!("{}, objectives: {{bystanders: {{max_down: {max_down}}}}}", drain("n1"))
+}
+
+/// Drains n1 under a Job, which ends with this condition once its pod is evicted.
+async fn with_job_that_ends(condition: &str, changes: &str) -> RunResult {
+    let owner = json!([{"apiVersion": "batch/v1", "kind": "Job", "name": "migrate", "uid": "j", "controller": true}]);
+    let once = json!({"metadata": {"ownerReferences": owner}, "spec": {"restartPolicy": "Never"}});
+    let job = patched(namespaced("Job", "migrate", json!({"backoffLimit": 0})), json!({"status": {"active": 1}}));
+    let world = sound().with(job).with(patched(pod("migrate-a", "n1"), once)).world();
+    let runner = world.start(changes);
+    runner.fault_has_lasted(seconds(1)).await;
+    let ended =
+        json!({"type": condition, "status": "True", "reason": "BackoffLimitExceeded", "message": "No more tries"});
+    world.server.patch("jobs", "default/migrate", json!({"status": {"conditions": [ended]}}));
+    runner.result().await
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_impact_has_every_displaced_workload_with_the_worst_first() {
+    let result = Estate::new().drain("n1").await;
+    let mut rows: Vec<_> =
+        result.impact.iter().map(|it| (&*it.object, it.state, it.measured_by, it.recovered)).collect();
+    rows.sort_by_key(|row| row.0);
+    let down = |object, measured_by| (object, ImpactState::Down, measured_by, Some(true));
+    assert_eq!(
+        rows,
+        [down(BACKEND, MeasuredBy::Pods), down(FRONTEND, MeasuredBy::Requests), down(REDIS, MeasuredBy::Pods)]
+    );
+    assert!(
+        result.impact.iter().all(|row| (4.8..5.3).contains(&row.down_s) && row.nodes == ["n1"]),
+        "{:#?}",
+        result.impact
+    );
+    assert_eq!(row(&result, FRONTEND).cause.as_deref(), Some("default/backend: 2 of 2 pods on n1"));
+
+    let report = report::run(&result).markdown();
+    let places = ["FAIL", "## Impact", "(chart-impact.svg)", "## Likely causes"].map(|part| report.find(part).unwrap());
+    assert!(places.is_sorted(), "{report}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bystanders_outage_is_told_and_fails_the_run_only_under_its_objective() {
+    let result = sound().drain("n1").await;
+    assert_eq!(result.verdict, Verdict::Pass);
+    assert_says(&report::headline(&result), &format!("{REDIS} was down meanwhile"));
+    assert_eq!(row(&result, BACKEND).state, ImpactState::Degraded);
+
+    assert_eq!(sound().world().drill(&limiting("10s")).await.verdict, Verdict::Pass);
+    let result = sound().world().drill(&limiting("2s")).await;
+    let missed: Vec<_> = result.objectives.iter().filter(|it| it.met == Some(false)).map(|it| it.objective).collect();
+    assert_eq!((result.verdict, missed), (Verdict::Fail, vec![Objective::MaxDown]));
+    assert_says(&report::junit(&result), &format!("{REDIS} was down for 5"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bystander_that_only_the_undo_brings_back_does_not_meet_the_objective() {
+    let pinned =
+        || sound().edit("redis", |it| with_pod_spec(it, json!({"nodeSelector": {"kubernetes.io/hostname": "n1"}})));
+    assert_eq!(pinned().world().drill(&limiting("10s")).await.verdict, Verdict::Fail);
+    let result = pinned().world().drill(&limiting("5m")).await;
+    assert_eq!(result.verdict, Verdict::Inconclusive);
+    assert_says(&row(&result, REDIS).obstacles[0], "no nodes are available");
+}
+
+#[tokio::test(start_paused = true)]
+async fn bystanders_that_cannot_be_watched_are_said_to_be_so_and_meet_no_objective() {
+    let is_of_all = |call: &apiserver::Call| call.path == "/api/v1/pods" && !call.query.contains_key("fieldSelector");
+    let blind = |changes: String| async move {
+        let world = sound().world();
+        world.spoil(move |call| call.is("watch", "pods") && is_of_all(call), apiserver::Fate::Fail(500));
+        world.drill(&changes).await
+    };
+    let result = blind(drain("n1")).await;
+    assert_eq!((result.verdict, result.impact_is_whole), (Verdict::Pass, false));
+    assert_says(&report::run(&result).markdown(), "were not watched throughout");
+    let result = blind(limiting("1m")).await;
+    assert!(result.verdict == Verdict::Inconclusive && doubts(&result).contains(&DoubtId::WatchLost));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_job_that_the_drain_destroys_is_in_the_headline_and_nothing_says_that_all_was_undone() {
+    let result = with_job_that_ends("Failed", &drain("n1")).await;
+    assert_eq!((result.verdict, row(&result, JOB).state), (Verdict::Pass, ImpactState::Lost));
+    assert_says(&report::headline(&result), &format!("{JOB} is gone for good"));
+    assert_says(&result.irreversible[0], "BackoffLimitExceeded");
+    assert!(!report::run(&result).markdown().contains("Every change was undone"));
+    assert_says(&fix(&result, JOB).advice, "podFailurePolicy");
+    assert_eq!(with_job_that_ends("Failed", &limiting("1h")).await.verdict, Verdict::Fail);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_job_that_finishes_is_not_lost() {
+    let result = with_job_that_ends("Complete", &limiting("1m")).await;
+    assert!(result.verdict == Verdict::Pass && !row(&result, JOB).is_lasting() && result.irreversible.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_summary_fits_a_screen_however_many_come_to_harm() {
+    let mut estate = Estate::new();
+    let mut targets = vec![TARGET.trim_start_matches("targets: [").trim_end_matches(']').to_owned()];
+    for index in 0..40 {
+        let name = format!("team-{index}");
+        estate =
+            estate.with(probed(stacked(&name, 1, ["n1", "n2"][index % 2]))).with(service_at(&name, 10 + index as u8));
+        targets.extend((index < 12).then(|| format!("{{service: {name}, rate: 2}}")));
+    }
+    let result = estate.world().drill(&format!("targets: [{}]", targets.join(", "))).await;
+    let summary = report::terminal(&result);
+    assert!(result.impact.iter().filter(|row| row.is_harmed()).count() > 20);
+    assert!(summary.lines().map(|line| line.len().div_ceil(100).max(1)).sum::<usize>() <= 21, "{summary}");
+    assert_says(&summary, "more in the report");
+}

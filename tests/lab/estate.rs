@@ -1,0 +1,80 @@
+//! Drills of `examples/estate`: an ingress, a frontend, its backend, the cluster's DNS, and other teams' services.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use serde_json::Value;
+
+use crate::harness::{Lab, ROOT, wait_until};
+use crate::playbooks::{list, seconds};
+
+fn example(name: &str) -> String {
+    fs::read_to_string(format!("{ROOT}/examples/estate/{name}.yaml")).unwrap()
+}
+
+/// Waits until every pod is ready, and none is leaving or being rolled out.
+fn await_quiet(lab: &Lab) {
+    wait_until("the estate to settle", 240, || {
+        let is_whole = |workload: &Value| {
+            let (wanted, status) = (&workload["spec"]["replicas"], &workload["status"]);
+            status["observedGeneration"] == workload["metadata"]["generation"]
+                && ["replicas", "updatedReplicas", "readyReplicas"].iter().all(|count| status[count] == *wanted)
+        };
+        list(&lab.get(&["deployments,statefulsets", "-A"])["items"]).iter().all(is_whole)
+            && !lab.kubectl(&["get", "pods", "-A"]).contains("Terminating")
+    });
+}
+
+/// The rule and object of each of the audit's findings.
+fn findings(lab: &Lab) -> BTreeSet<String> {
+    let audit = lab.gameday(&["audit", "-A", "--json"]).expect(0).json();
+    list(&audit["findings"]).iter().map(|finding| format!("{} {}", finding["rule"], finding["object"])).collect()
+}
+
+#[test]
+fn the_cause_is_the_hop_that_the_node_held() {
+    let lab = Lab::own(&[]);
+    lab.deploy_estate();
+    // Ledger's budget would hold up the drain of n3.
+    lab.kubectl(&["delete", "pdb", "ledger", "-n", "payments"]);
+    for (node, namespace, hop, bystander) in [
+        ("n1", "shop", "backend", "StatefulSet shop/redis"),
+        ("n2", "kube-system", "coredns", "Deployment search/search"),
+        ("n3", "ingress", "traefik", "Deployment payments/ledger"),
+    ] {
+        let result = lab.drill(&example("shop").replace("[n1]", &format!("[{node}]")), node, 1);
+        let (gaps, object) = (list(&result["targets"][0]["gaps"]), format!("Deployment {namespace}/{hop}"));
+        assert!(gaps.iter().all(|gap| gap["cause"]["object"] == *object), "{}", lab.read(&format!("{node}/report.md")));
+        assert!(gaps.iter().any(|gap| seconds(&gap["duration_s"]) > 1.0), "{gaps:?}");
+        assert!(result["headline"].as_str().unwrap().contains(&object), "{}", result["headline"]);
+        assert_eq!(result["fixes"][0]["object"], *object);
+        let row = list(&result["impact"]).iter().find(|row| row["object"] == bystander).unwrap();
+        assert!(row["state"] == "down" && row["recovered"] == true, "{row}");
+
+        // The hop goes back to the node that it prefers, so that the next node holds only its own.
+        lab.kubectl(&["rollout", "restart", "deployment", hop, "-n", namespace]);
+        await_quiet(&lab);
+    }
+}
+
+#[test]
+fn applying_the_fixes_once_makes_the_upgrade_pass_and_adds_no_finding() {
+    let lab = Lab::own(&[]);
+    lab.deploy_estate();
+    let found = findings(&lab);
+    lab.drill(&example("upgrade"), "before", 1);
+
+    let fixes = lab.read("before/fixes.yaml");
+    assert!(!fixes.contains("kind: StatefulSet"), "{fixes}");
+    lab.write("fixes.yaml", &fixes);
+    let command = fixes.lines().next().unwrap().strip_prefix("# kubectl ").unwrap();
+    lab.kubectl(&command.split(' ').collect::<Vec<_>>());
+    await_quiet(&lab);
+    let left = findings(&lab);
+    assert!(left.is_subset(&found) && left.len() < found.len(), "{:#?}", left.difference(&found));
+
+    let after = lab.drill(&example("upgrade"), "after", 0);
+    assert!(
+        list(&after["targets"]).iter().all(|target| target["failed"] == 0) && list(&after["not_tested"]).is_empty()
+    );
+}

@@ -17,7 +17,7 @@ use ipnet::IpNet;
 
 use self::drift::SnapshotDrift;
 use self::facts::AuditFacts;
-pub use self::patches::change::command as apply_command;
+pub use self::patches::change::commands as apply_commands;
 use self::result::Audit;
 pub use self::rules::{ACCEPT_ANNOTATION, rule_ids};
 use self::rules::{Findings, InDrills, RULES, pending, pod_range};

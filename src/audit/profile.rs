@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::rules::lifecycle::{declared_port, stays_long_on_dead_node, tolerations};
 use super::rules::spreading::{rigid_constraints, spread_rules};
-use crate::k8s::objects::{Budget, HOSTNAME_LABEL, Node, Pod, Resource, Workload, ZONE_LABEL};
+use crate::k8s::objects::{Budget, HOSTNAME_LABEL, Node, Pod, Resource, Selector, Workload, ZONE_LABEL};
 use crate::k8s::sim::index::{App, Index, PodId};
 use crate::k8s::sim::scheduler::Scheduler;
 use crate::k8s::sim::target_service::template_pod;
@@ -65,6 +65,11 @@ fn setup(index: &Index<'_>, app: &App<'_>, template: &Pod, open_nodes: Option<us
         has_one_node: open_nodes.is_some_and(|open| open < 2),
         labels: selecting_labels(workload),
         spreads_over_nodes: spread_rules(app).any(|rule| rule.key == HOSTNAME_LABEL && rule.is_strict),
+        has_node_constraint: template
+            .spec
+            .topology_spread_constraints
+            .iter()
+            .any(|it| it.topology_key == HOSTNAME_LABEL),
         ignores_zones: zones.len() > 1 && !spread_rules(app).any(|rule| rule.key == ZONE_LABEL),
         rigid_spreads: rigid_constraints(workload).map(|it| it.topology_key.clone()).collect(),
         budget: match budgets[..] {
@@ -82,22 +87,26 @@ fn setup(index: &Index<'_>, app: &App<'_>, template: &Pod, open_nodes: Option<us
 
 /// The workload's own selector, or its template's labels if that has expressions.
 fn selecting_labels(workload: &Workload) -> BTreeMap<String, String> {
-    let requirements = workload.spec.selector.iter().flat_map(|selector| &selector.0);
-    let labels: Option<BTreeMap<_, _>> =
-        requirements.map(|it| Some((it.key.clone(), it.only_value()?.to_owned()))).collect();
+    let labels = plain_labels(workload.spec.selector.as_ref());
     labels.filter(|labels| !labels.is_empty()).unwrap_or_else(|| (*workload.spec.template.metadata.labels).clone())
+}
+
+/// `None` if the selector cannot be written as labels.
+fn plain_labels(selector: Option<&Selector>) -> Option<BTreeMap<String, String>> {
+    selector?.0.iter().map(|it| Some((it.key.clone(), it.only_value()?.to_owned()))).collect()
 }
 
 /// A budget that may be changed for this workload's sake alone.
 fn own_budget(budget: &Budget, index: &Index<'_>, app: &App<'_>, replicas: u32) -> Option<BudgetSetup> {
     let is_shared = index.guarded_by(budget).iter().any(|pod| index.workload_name(*pod) != app.workload.name());
     let total = replicas as usize;
-    let (is_minimum, allows) = match (&budget.spec.max_unavailable, &budget.spec.min_available) {
+    let allows = match (&budget.spec.max_unavailable, &budget.spec.min_available) {
         _ if is_shared || budget.metadata.controller().is_some() => return None,
-        (Some(most), _) => (false, most.of(total)?),
-        (None, least) => (true, total.saturating_sub(least.as_ref()?.of(total)?)),
+        (Some(most), _) => most.of(total)?,
+        (None, least) => total.saturating_sub(least.as_ref()?.of(total)?),
     };
-    Some(BudgetSetup { name: budget.metadata.name.clone(), is_minimum, allows: allows.try_into().ok()? })
+    let labels = plain_labels(budget.spec.selector.as_ref()).unwrap_or_default();
+    Some(BudgetSetup { name: budget.metadata.name.clone(), labels, allows: allows.try_into().ok()? })
 }
 
 /// A name for a new budget that overwrites none of its `neighbours`.

@@ -1,5 +1,7 @@
 //! All that one workload lacks to stand the loss of a node, as one change. Any part alone only moves the weakness.
 
+use std::collections::BTreeMap;
+
 use super::patches::{SUGGESTED_TOLERATION_S, USUAL_PRE_STOP_S, change};
 use crate::k8s::objects::HOSTNAME_LABEL;
 use crate::model::{Setup, WorkloadProfile};
@@ -35,7 +37,7 @@ pub enum Part {
     SpreadOverZones,
     HonourTaints { key: String },
     NewBudget { name: String },
-    MendBudget { name: String, is_minimum: bool },
+    MendBudget { name: String, labels: BTreeMap<String, String> },
     PreStop { seconds: u64, longer_by: u64, reach_s: Option<f64> },
     Probe { port: u16 },
     ShortTolerations,
@@ -74,6 +76,14 @@ impl<'a> Remedy<'a> {
 
     pub fn sets_pre_stop(&self) -> bool {
         self.parts.iter().any(|part| matches!(part, Part::PreStop { .. }))
+    }
+
+    /// The budget that it changes, as a finding names it.
+    pub fn mended_budget(&self) -> Option<String> {
+        self.parts.iter().find_map(|part| match part {
+            Part::MendBudget { name, .. } => Some(format!("PodDisruptionBudget {}/{name}", self.setup.namespace)),
+            _ => None,
+        })
     }
 
     /// The objects to apply; `None` if there are none, or a patch could do harm.
@@ -168,7 +178,7 @@ fn placement_parts(setup: &Setup) -> Vec<Part> {
 fn budget_part(setup: &Setup) -> Option<Part> {
     match &setup.budget {
         Some(budget) if budget.allows == 0 || budget.allows >= setup.replicas.max(2) => {
-            Some(Part::MendBudget { name: budget.name.clone(), is_minimum: budget.is_minimum })
+            Some(Part::MendBudget { name: budget.name.clone(), labels: budget.labels.clone() })
         }
         Some(_) => None,
         None => setup.new_budget.clone().map(|name| Part::NewBudget { name }),

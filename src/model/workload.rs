@@ -99,6 +99,8 @@ pub struct Setup {
     /// The labels that select its pods.
     pub labels: BTreeMap<String, String>,
     pub spreads_over_nodes: bool,
+    /// Its template has a spread constraint over nodes, whether or not that works.
+    pub has_node_constraint: bool,
     /// The cluster has several zones, and it has no rule about them.
     pub ignores_zones: bool,
     /// The keys of its hard spread constraints that count a cordoned node as a place to fill.
@@ -130,8 +132,8 @@ pub struct AutoscalerSetup {
 #[serde(default)]
 pub struct BudgetSetup {
     pub name: String,
-    /// It sets `minAvailable`, and not `maxUnavailable`.
-    pub is_minimum: bool,
+    /// The labels that it selects by; empty if it has expressions.
+    pub labels: BTreeMap<String, String>,
     /// The evictions that it would allow of the workload's replicas, or of two if it has one.
     pub allows: u32,
 }

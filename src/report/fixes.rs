@@ -1,6 +1,5 @@
 //! `fixes.yaml`: each implicated workload's patch under its advice, as one file for `kubectl`.
 
-use super::words::slug;
 use crate::analysis::result::RunResult;
 use crate::audit;
 use crate::text::{self, printable};
@@ -13,9 +12,10 @@ pub fn fixes(result: &RunResult) -> String {
     let mut file = if patched.is_empty() {
         comment("There is nothing to apply: the evidence implicates no workload that a patch can safely mend.")
     } else {
-        format!("# {}\n", one_line(&apply_command(result)))
+        format!("# {}\n", one_line(&apply_commands(result).join("; ")))
             + &comment(
-                "These hold only the fields that change. Put them into your own manifests too, or the next deploy takes them out.",
+                "Apply the file with that line, and not with a plain `kubectl apply`: its patches hold only the fields that \
+                 change. Put them into your own manifests too, or the next deploy takes them out.",
             )
     };
     for fix in advised {
@@ -28,13 +28,14 @@ pub fn fixes(result: &RunResult) -> String {
     file
 }
 
-/// The command that applies the file, from the run's folder.
-pub fn apply_command(result: &RunResult) -> String {
-    let mut words = audit::apply_command(&slug(&result.setting.run), FIXES);
+/// The commands that apply the file, from the run's folder.
+pub fn apply_commands(result: &RunResult) -> Vec<String> {
+    let mut kubectl = vec!["kubectl".to_owned()];
     if !result.setting.in_cluster && !result.setting.context.is_empty() {
-        words.push(format!("--context={}", result.setting.context));
+        kubectl.push(format!("--context={}", result.setting.context));
     }
-    text::shell(&words)
+    let documents: Vec<_> = result.fixes.iter().filter_map(|fix| fix.yaml.as_deref()).collect();
+    audit::apply_commands(&text::shell(&kubectl), FIXES, &documents.join("---\n"))
 }
 
 /// A line for each sentence.

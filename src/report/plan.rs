@@ -102,7 +102,10 @@ fn describe(fault: &PlannedFault, titled: bool, lines: &mut Vec<String>) {
         lines.push(format!("  {}:", fault.nodes.join(", ")));
     }
     let mut say = |label: &str, text: &str| lines.push(format!("{indent}{label:<11}{text}"));
-    forecast.services.iter().for_each(|impact| say("Prediction", &impact.text));
+    // Of several targets, a node seldom holds more than a few.
+    let is_any_hit = forecast.services.iter().any(|impact| impact.removed > 0);
+    let predictions = forecast.services.iter().filter(|impact| impact.removed > 0 || !is_any_hit);
+    predictions.for_each(|impact| say("Prediction", &impact.text));
     forecast.budgets.iter().for_each(|budget| say("Budget", &budget.text));
     forecast.holdups.iter().for_each(|holdup| say("Holdup", holdup));
     forecast.bystanders.iter().for_each(|bystander| say("Bystander", bystander));

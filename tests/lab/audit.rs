@@ -63,12 +63,9 @@ fn grave(audit: &Value) -> BTreeSet<&str> {
     findings.filter(|it| it["severity"] != "info").map(|it| it["rule"].as_str().unwrap()).collect()
 }
 
-/// Applies each fix as a user would: with the command on its first line.
 fn apply_fixes(lab: &Lab, audit: &Value) {
     for yaml in audit["findings"].as_array().unwrap().iter().filter_map(|finding| finding["fix_yaml"].as_str()) {
-        lab.write("fix.yaml", yaml);
-        let command = yaml.lines().next().unwrap().strip_prefix("# kubectl ").unwrap();
-        lab.kubectl(&command.split(' ').collect::<Vec<_>>());
+        lab.apply_fix("fix.yaml", yaml);
     }
 }
 

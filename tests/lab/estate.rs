@@ -66,9 +66,15 @@ fn applying_the_fixes_once_makes_the_upgrade_pass_and_adds_no_finding() {
 
     let fixes = lab.read("before/fixes.yaml");
     assert!(!fixes.contains("kind: StatefulSet"), "{fixes}");
-    lab.write("fixes.yaml", &fixes);
-    let command = fixes.lines().next().unwrap().strip_prefix("# kubectl ").unwrap();
-    lab.kubectl(&command.split(' ').collect::<Vec<_>>());
+    let kept = || {
+        let (budget, backend) =
+            (lab.get(&["pdb", "ledger", "-n", "payments"]), lab.get(&["deploy", "backend", "-n", "shop"]));
+        let applied = &backend["metadata"]["annotations"]["kubectl.kubernetes.io/last-applied-configuration"];
+        [&budget["spec"]["selector"], applied, &backend["spec"]["template"]["spec"]["affinity"]].map(Value::clone)
+    };
+    let before = kept();
+    lab.apply_fix("fixes.yaml", &fixes);
+    assert!(kept() == before && !before.contains(&Value::Null), "{before:?}");
     await_quiet(&lab);
     let left = findings(&lab);
     assert!(left.is_subset(&found) && left.len() < found.len(), "{:#?}", left.difference(&found));

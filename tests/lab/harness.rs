@@ -123,6 +123,14 @@ impl Lab {
         succeed(self.exec("kubectl").args(args))
     }
 
+    /// Applies a fix as a user would: from a file of that name, with the commands on its first line.
+    pub fn apply_fix(&self, name: &str, yaml: &str) {
+        self.write(name, yaml);
+        let commands = yaml.lines().next().unwrap().strip_prefix("# ").unwrap();
+        let applied = Running::spawn(self.exec("sh").args(["-ec", commands])).finish().expect(0);
+        assert_eq!(applied.stderr, "", "{yaml}");
+    }
+
     pub fn get(&self, args: &[&str]) -> Value {
         serde_json::from_str(&self.kubectl(&[&["get", "-o", "json"], args].concat())).unwrap()
     }

@@ -1,9 +1,6 @@
 //! Whether what changed can account for better figures.
 
-use std::collections::BTreeSet;
-
 use super::{Caveat, ConfigChange, Figure, Measure, Movement, Pair};
-use crate::analysis::result::{RunResult, TargetResult};
 use crate::model::Manner;
 
 /// The settings that decide where a workload's pods are and how many can go, and so help only that workload.
@@ -17,18 +14,6 @@ const INERT: [&str; 5] = [
     "spread.affinity.nodeAffinity",
 ];
 const TOLERATIONS: &str = "template.tolerations";
-
-/// The workloads that a target's gaps were laid to.
-pub fn blamed(target: &TargetResult) -> BTreeSet<&str> {
-    let causes = target.gaps.iter().filter(|gap| gap.fault.is_some()).filter_map(|gap| gap.cause.as_ref());
-    causes.flat_map(|cause| &cause.objects).map(String::as_str).collect()
-}
-
-/// Whether a target had gaps, and every one was laid to other workloads than its own.
-pub fn suffered_from_others(result: &RunResult, target: &TargetResult) -> bool {
-    let blamed = blamed(target);
-    !blamed.is_empty() && !blamed.iter().any(|object| result.is_own(target, object))
-}
 
 /// The caveat on an improvement that no change accounts for. One in requests needs a change for each target; a quicker
 /// recovery alone, for any.
@@ -50,14 +35,14 @@ pub(super) fn caveat(pairs: &[Pair], figures: &[Figure], changes: &[ConfigChange
         [] => Caveat::NoKnownCause,
         _ => Caveat::ChangeCannotAccount {
             target: target.name.clone(),
-            blamed: blamed(target).into_iter().map(str::to_owned).collect(),
+            blamed: target.blamed().into_iter().map(str::to_owned).collect(),
         },
     })
 }
 
 fn can_account(change: &ConfigChange, [(before, target), _]: &Pair) -> bool {
     let is_under = |prefixes: &[&str]| prefixes.iter().any(|prefix| change.setting.starts_with(prefix));
-    let blamed = blamed(target);
+    let blamed = target.blamed();
     let is_at_fault = blamed.contains(change.object.as_str()) || blamed.is_empty();
     if change.target != target.name || is_under(&INERT) {
         false

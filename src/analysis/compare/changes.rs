@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::Pair;
-use super::accounts::blamed;
 use crate::analysis::result::{RunResult, TargetResult};
 use crate::journal::WorkloadConfig;
 
@@ -55,7 +54,7 @@ pub fn between(before: &RunResult, after: &RunResult, pairs: &[Pair]) -> Differe
         let Some(new) = all_configs(after).find(|new| new.object == old.object) else { continue };
         let is_own = |pair: &Pair| pair[0].1.workloads.iter().any(|own| own.object == old.object);
         let depends = |(_, target): &(&RunResult, &TargetResult)| {
-            target.hops.iter().any(|hop| hop.workload == old.object) || blamed(target).contains(old.object.as_str())
+            target.hops.iter().any(|hop| hop.workload == old.object) || target.blamed().contains(old.object.as_str())
         };
         let dependants = pairs.iter().filter(|pair| !is_own(pair) && pair.iter().any(depends));
         let mut names: Vec<_> = dependants.map(|pair| pair[0].1.name.as_str()).collect();

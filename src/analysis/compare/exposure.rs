@@ -8,7 +8,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::accounts::{blamed, suffered_from_others};
 use super::changes::all_configs;
 use super::{Caveat, ConfigChange, ExposureFlaw, Figure, Movement, Objection, Pair, Side};
 use crate::analysis::result::{EndpointsByNode, RunResult, TargetResult};
@@ -127,11 +126,11 @@ pub(super) fn objections(
     // A bystander to the fix, whose figures decide nothing.
     let is_bystander = !all_changes.is_empty() && own_changes.is_empty() && !moved;
     // Its own pods had no part in what its requests suffered.
-    let is_innocent = suffered_from_others(result, target);
+    let is_innocent = result.suffered_from_others(target);
 
     let own = of_targets.iter().filter(|exposure| exposure.target == target.name && !is_bystander && !is_innocent);
     let mut objections: Vec<_> = own.filter_map(|exposure| objection(exposure, &own_changes, all_changes)).collect();
-    let is_blamed = |object: &str| !is_own(object) && pair.iter().any(|(_, target)| blamed(target).contains(object));
+    let is_blamed = |object: &str| !is_own(object) && pair.iter().any(|(_, target)| target.blamed().contains(object));
     for exposure in of_workloads.iter().filter(|exposure| is_blamed(&exposure.target) && !is_bystander) {
         objections.extend(objection(exposure, &changes_of(&|object| object == exposure.target), all_changes));
     }

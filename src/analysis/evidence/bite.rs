@@ -10,7 +10,7 @@ use crate::analysis::fault_on_target::FaultOnTarget;
 use crate::analysis::log::cluster::NodeLog;
 use crate::analysis::log::endpoints::WATCH_LAG;
 use crate::analysis::log::{FaultId, RunLog, first_from};
-use crate::model::{Change, Entrance, InterferenceKind, Manner, ServiceLoss, Time};
+use crate::model::{Change, Entrance, InterferenceKind, Manner, ServiceLoss, StepOutcome, Time};
 
 /// Fewer failures than this can be strays, and so can any that are not this many times as frequent as before.
 const TELLING_FAILURES: u64 = 3;
@@ -71,6 +71,7 @@ pub fn of(log: &RunLog, id: FaultId) -> Found<Bite> {
 pub fn touch(on: FaultOnTarget) -> Result<(), DoubtKind> {
     let is_touched = match (on.manner(), on.before()) {
         (Manner::Cordoned, _) => on.target.traffic.last_failure_in(on.fault.at, on.span_end()).is_some(),
+        (Manner::Graceful, Some(_)) if is_blocked(on) => !withdrawn(on).is_empty(),
         (Manner::Graceful | Manner::Abrupt | Manner::Collected, Some(before)) => !before.hit.is_empty(),
         (Manner::Scaled, Some(before)) if before.scaled => before.wanted != before.ready,
         (Manner::Rolling | Manner::Scaled, Some(_)) => !withdrawn(on).is_empty(),
@@ -82,6 +83,11 @@ pub fn touch(on: FaultOnTarget) -> Result<(), DoubtKind> {
         Some(_) => Err(DoubtKind::NoEndpointAffected),
         None => Err(DoubtKind::NoPodDisplaced),
     }
+}
+
+/// Whether a budget stopped the fault's step, which may have taken other pods and none of the target's.
+fn is_blocked(on: FaultOnTarget) -> bool {
+    on.log.runner.steps.get(on.fault.step).is_some_and(|step| step.outcome == StepOutcome::Blocked)
 }
 
 /// That the target's recovery does not rest on the nodes that the fault took.

@@ -30,8 +30,8 @@ pub struct ImpactRow {
     pub measured_by: MeasuredBy,
     /// Why it lost pods, and the first fault that that has to do with. `None` if it lost none that is known of.
     pub reason: Option<(Reason, FaultId)>,
-    /// The most that one fault took of it.
-    pub loss: Option<WorkloadLoss>,
+    /// The fault that took the most of it, and what that was.
+    pub loss: Option<(FaultId, WorkloadLoss)>,
     /// The cluster's words, if it is a Job that failed.
     pub job_failure: Option<String>,
     pub obstacles: Vec<Obstacle>,
@@ -174,7 +174,7 @@ fn of_bystander(harm: &Harm<'_>) -> Option<ImpactRow> {
         ImpactState::Down
     } else if !lane.degraded.is_empty() {
         ImpactState::Degraded
-    } else if !was_seen || (harm.withdrawals.is_empty() && loss.as_ref().is_some_and(|loss| loss.taken > 0)) {
+    } else if !was_seen || (harm.withdrawals.is_empty() && loss.as_ref().is_some_and(|(_, loss)| loss.taken > 0)) {
         ImpactState::NotTested
     } else {
         ImpactState::Unharmed
@@ -213,8 +213,9 @@ fn bystander_obstacles(harm: &Harm<'_>, is_back: bool) -> Vec<Obstacle> {
     found
 }
 
-fn worst_loss(log: &RunLog, object: &str) -> Option<WorkloadLoss> {
+fn worst_loss(log: &RunLog, object: &str) -> Option<(FaultId, WorkloadLoss)> {
     let share = |loss: &WorkloadLoss| loss.taken as f64 / loss.ready.max(1) as f64;
-    let losses = log.runner.faults.iter().rev().filter_map(|fault| fault.loss_of_workload(object));
-    losses.max_by(|a, b| share(a).total_cmp(&share(b))).cloned()
+    let faults = log.runner.faults.iter().enumerate().rev();
+    let losses = faults.filter_map(|(index, fault)| Some((FaultId(index), fault.loss_of_workload(object)?.clone())));
+    losses.max_by(|(_, a), (_, b)| share(a).total_cmp(&share(b)))
 }

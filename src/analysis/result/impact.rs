@@ -89,6 +89,14 @@ pub struct Fix {
     pub yaml: Option<String>,
     /// It covers all that the workload lacks of replicas, spread, budget, preStop and probe.
     pub is_whole: bool,
+    /// The workload's PodDisruptionBudget, if it changes that too.
+    pub budget: Option<String>,
+}
+
+impl Fix {
+    pub fn is_about(&self, object: &str) -> bool {
+        self.object == object || self.budget.as_deref() == Some(object)
+    }
 }
 
 /// What the evidence says made a gap.

@@ -6,7 +6,7 @@
 
 mod impact;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use chrono::{DateTime, SecondsFormat, Utc};
@@ -93,6 +93,12 @@ impl RunResult {
         target.workloads.iter().any(|workload| workload.object == object)
             || target.hops.iter().any(|hop| hop.link == Link::Own && hop.workload == object)
             || self.impact_on(target).is_some_and(|row| row.object == object)
+    }
+
+    /// Whether a target had gaps, and every one was laid to other workloads than its own.
+    pub fn suffered_from_others(&self, target: &TargetResult) -> bool {
+        let blamed = target.blamed();
+        !blamed.is_empty() && !blamed.iter().any(|object| self.is_own(target, object))
     }
 
     /// Whether a gap that counts against a fault may be the work of someone else's change.
@@ -269,6 +275,14 @@ pub struct TargetResult {
     /// For charts, rebuilt from the journal.
     #[serde(skip)]
     pub series: ChartData,
+}
+
+impl TargetResult {
+    /// The workloads that its gaps were laid to.
+    pub fn blamed(&self) -> BTreeSet<&str> {
+        let causes = self.gaps.iter().filter(|gap| gap.fault.is_some()).filter_map(|gap| gap.cause.as_ref());
+        causes.flat_map(|cause| &cause.objects).map(String::as_str).collect()
+    }
 }
 
 /// How many of a target's ready endpoints each node has.

@@ -1,4 +1,6 @@
-//! A whole remedy as objects for a server-side apply. They hold only the fields that change, and so no secret.
+//! A whole remedy as patches and new objects. They hold only the fields that change, and so no secret.
+
+use std::collections::BTreeMap;
 
 use super::fields::{Field, Fields};
 use super::parts;
@@ -7,11 +9,29 @@ use crate::audit::remedy::Part;
 use crate::k8s::objects::{HOSTNAME_LABEL, IntOrString, ZONE_LABEL};
 use crate::model::Setup;
 
-/// The words of the command that applies such a file. An apply removes what its manager set before and now leaves out,
-/// so each fix needs a `manager` of its own.
-pub fn command(manager: &str, file: &str) -> Vec<String> {
-    let manager = format!("--field-manager=gameday-{manager}");
-    ["kubectl", "apply", "--server-side", "--force-conflicts", &manager, "-f", file].map(str::to_owned).into()
+/// The label that tells a whole new object from a patch.
+const NEW: (&str, &str) = ("created-by", "gameday");
+
+/// The shell commands that apply a `file` of `documents`. `kubectl` is that program with its flags, quoted.
+///
+/// No `kubectl apply` can stand in for the loop. On an object that was last applied from a manifest, even a server-side
+/// one takes over that manifest's fields, and then removes all that the patch leaves out.
+pub fn commands(kubectl: &str, file: &str, documents: &str) -> Vec<String> {
+    let (key, value) = NEW;
+    let mut commands = Vec::new();
+    let (new, patches): (Vec<_>, Vec<_>) =
+        documents.split("---\n").partition(|document| document.contains(&format!("labels: {{{key}: {value}}}")));
+    if !patches.is_empty() {
+        let each = r#"jsonpath='{.metadata.namespace} {.kind}/{.metadata.name} {@}{"\n"}'"#;
+        commands.push(format!(
+            "{kubectl} create --dry-run=client --validate=false -f {file} -l '{key}!={value}' -o {each} | \
+             while read -r ns object patch; do {kubectl} -n \"$ns\" patch \"$object\" -p \"$patch\"; done"
+        ));
+    }
+    if !new.is_empty() {
+        commands.push(format!("{kubectl} apply -f {file} -l {key}={value}"));
+    }
+    commands
 }
 
 /// The objects that make the `wanted` parts of a remedy, as YAML documents.
@@ -47,11 +67,17 @@ pub fn documents(setup: &Setup, wanted: &[Part]) -> String {
 fn pod_spec(setup: &Setup, wanted: &[Part], minor: Option<u32>) -> Fields {
     let (mut pod, mut constraints) = (Fields::default(), Vec::new());
     let mut container = Fields::of("name", setup.container.as_deref().unwrap_or_default());
-    let spread = |key, is_hard| Field::from(parts::spread(&setup.kind, key, is_hard, selector(setup), minor));
+    let spread = |key, is_hard, directives| {
+        Field::from(parts::spread(&setup.kind, key, is_hard, selector(directives, &setup.labels), minor))
+    };
     for part in wanted {
         match part {
-            Part::SpreadOverNodes => constraints.push(spread(HOSTNAME_LABEL, true)),
-            Part::SpreadOverZones => constraints.push(spread(ZONE_LABEL, false)),
+            // A patch would otherwise add to that constraint's labels, which may be the wrong ones.
+            Part::SpreadOverNodes if setup.has_node_constraint => {
+                constraints.push(spread(HOSTNAME_LABEL, true, Fields::of("$patch", "replace")));
+            }
+            Part::SpreadOverNodes => constraints.push(spread(HOSTNAME_LABEL, true, Fields::default())),
+            Part::SpreadOverZones => constraints.push(spread(ZONE_LABEL, false, Fields::default())),
             Part::HonourTaints { key } => {
                 let known = Fields::of("topologyKey", key.as_str()).and("whenUnsatisfiable", "DoNotSchedule");
                 constraints.push(known.and("nodeTaintsPolicy", "Honor").inline());
@@ -83,17 +109,28 @@ fn pod_spec(setup: &Setup, wanted: &[Part], minor: Option<u32>) -> Fields {
 }
 
 fn budget(setup: &Setup, part: &Part, minor: Option<u32>) -> Option<Fields> {
-    let (name, spec) = match part {
-        Part::NewBudget { name } => (name, parts::one_at_a_time(selector(setup), minor)),
-        // An apply cannot remove the other key, so the budget keeps the one that it has.
-        Part::MendBudget { name, is_minimum: true } => (name, Fields::of("minAvailable", setup.replicas.max(2) - 1)),
-        Part::MendBudget { name, is_minimum: false } => (name, Fields::of("maxUnavailable", 1)),
-        _ => return None,
-    };
-    Some(parts::budget(&setup.namespace, name, spec))
+    match part {
+        Part::NewBudget { name } => {
+            let metadata = Fields::of("name", name.as_str()).and("namespace", setup.namespace.as_str());
+            let metadata = metadata.and("labels", Fields::of(NEW.0, NEW.1));
+            let spec = parts::one_at_a_time(selector(Fields::default(), &setup.labels), minor);
+            let budget = Fields::of("apiVersion", "policy/v1").and("kind", "PodDisruptionBudget");
+            Some(budget.and("metadata", metadata.inline()).and("spec", spec))
+        }
+        Part::MendBudget { name, labels } => {
+            let mut spec = Fields::of("minAvailable", ()).and("maxUnavailable", 1);
+            // The selector is repeated, so that a plain `kubectl apply` of the file does not take it away.
+            if !labels.is_empty() {
+                spec = spec.and("selector", selector(Fields::default(), labels));
+            }
+            Some(parts::budget(&setup.namespace, name, spec))
+        }
+        _ => None,
+    }
 }
 
-fn selector(setup: &Setup) -> Field {
-    let labels = setup.labels.iter().fold(Fields::default(), |labels, (key, value)| labels.and(key, value.as_str()));
-    Fields::of("matchLabels", labels).inline()
+/// A selector, after any `directives` for the patch.
+fn selector(directives: Fields, labels: &BTreeMap<String, String>) -> Field {
+    let labels = labels.iter().fold(Fields::default(), |labels, (key, value)| labels.and(key, value.as_str()));
+    directives.and("matchLabels", labels).inline()
 }

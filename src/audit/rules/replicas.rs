@@ -30,10 +30,12 @@ fn single_replica(pods: &WorkloadPods<'_>, index: &Index<'_>) -> Option<Finding>
     let may_serve = !app.services.is_empty() || !index.snapshot.has(Resource::Services);
     let profile = profile::of_app(index, app, pods.open_nodes);
     let remedy = Remedy::new(&profile, Evidence::default())?;
-    let command = patches::change::command(SINGLE_REPLICA.id, "fix.yaml").join(" ");
+    let under_command = |documents: String| {
+        format!("# {}\n{documents}", patches::change::commands("kubectl", "fix.yaml", &documents).join("; "))
+    };
     let fix = Fix {
         words: format!("{} If it cannot run twice, accept this finding.", remedy.advice()),
-        yaml: remedy.documents().map(|documents| format!("# {command}\n{documents}")),
+        yaml: remedy.documents().map(under_command),
     };
     Some(SINGLE_REPLICA.finding(
         if may_serve { Severity::Medium } else { Severity::Low },

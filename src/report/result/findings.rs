@@ -18,13 +18,15 @@ use crate::text::{self, thousands};
 const NO_PRESTOP_HOOK: &str = "no-prestop-hook";
 
 /// The rules about a workload that its one fix answers.
-const ANSWERED_BY_FIX: [&str; 9] = [
+const ANSWERED_BY_FIX: [&str; 11] = [
     "single-replica",
     "replicas-on-one-node",
     "replicas-concentrated",
     "no-spread-rule",
     "spread-blocks-drain",
     "no-pdb",
+    "pdb-blocks-drain",
+    "pdb-allows-outage",
     "no-readiness-probe",
     NO_PRESTOP_HOOK,
     NO_GRACEFUL_SHUTDOWN,
@@ -41,7 +43,7 @@ pub fn of(conclusion: &Conclusion, fixes: &[Fix]) -> Vec<Finding> {
         }
     }
     for finding in findings.iter_mut().filter(|finding| ANSWERED_BY_FIX.contains(&finding.rule.as_str())) {
-        if let Some(fix) = fixes.iter().find(|fix| fix.object == finding.object && fix.is_whole) {
+        if let Some(fix) = fixes.iter().find(|fix| fix.is_about(&finding.object) && fix.is_whole) {
             (finding.fix, finding.fix_yaml) = (fix.advice.clone(), fix.yaml.clone());
         }
     }

@@ -76,6 +76,7 @@ fn fix(conclusion: &Conclusion, Implicated { profile, charges }: &Implicated) ->
         summary: summaries.join(", "),
         advice: sentences.join(" "),
         is_whole: remedy.is_some(),
+        budget: remedy.as_ref().and_then(Remedy::mended_budget),
         yaml: remedy.and_then(|remedy| remedy.documents()),
     })
 }

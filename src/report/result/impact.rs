@@ -1,15 +1,18 @@
 //! The rows of the impact, each with its cause and its fix in a few words.
 
+use std::cmp::Reverse;
+
 use super::causes::{brief, share_on};
 use super::obstacles;
 use crate::analysis::causes::Suspect;
 use crate::analysis::conclusion::{Conclusion, TargetConclusion};
 use crate::analysis::impact::ImpactRow;
 use crate::analysis::impact::harm::Reason;
+use crate::analysis::impact::implicated::Charge;
 use crate::analysis::result::{Fix, Impact, ImpactState};
 use crate::model::{Manner, Nature};
 use crate::report::words::short_name;
-use crate::text::some_of;
+use crate::text::{count, some_of};
 
 const MOST_NAMED: usize = 3;
 
@@ -35,22 +38,13 @@ fn is_others(row: &ImpactRow) -> bool {
 
 fn impact(conclusion: &Conclusion, row: &ImpactRow, fixes: &[Fix]) -> Impact {
     let object = &row.profile.object;
-    let suspects = row.target.and_then(|target| of_worst_gap(&conclusion.targets[target.0]));
-    // A row speaks of itself without its name.
-    let of = |whose: &str, words: &str| {
-        if whose == object { words.to_owned() } else { format!("{}: {words}", short_name(whose)) }
-    };
-    let cause = match suspects {
-        None => own_cause(conclusion, row),
-        Some([]) => None,
-        Some(all @ [Suspect { link: None, .. }, ..]) => {
-            Some(format!("perhaps {}", some_of(all.iter().map(|it| short_name(&it.object)), MOST_NAMED)))
-        }
-        Some(all) => joined(all.iter().map(|it| of(&it.object, &brief(&it.failure)))),
-    };
-    let is_apt = |fix: &&Fix| match suspects {
-        Some(all) => all.iter().any(|suspect| suspect.link.is_some() && suspect.object == fix.object),
-        None => fix.object == *object,
+    let gaps = row.target.map(|target| suspects_by_gap(&conclusion.targets[target.0])).unwrap_or_default();
+    let suspects = || gaps.iter().copied().flatten();
+    let (cause, fix) = if gaps.is_empty() {
+        let own = fixes.iter().find(|fix| fix.object == *object);
+        (own_cause(conclusion, row), own.map(|fix| fix.summary.clone()))
+    } else {
+        (cause_of_gaps(object, &gaps), fix_of_gaps(object, &gaps, fixes))
     };
     Impact {
         object: object.clone(),
@@ -64,32 +58,75 @@ fn impact(conclusion: &Conclusion, row: &ImpactRow, fixes: &[Fix]) -> Impact {
         recovered: row.recovered,
         gone_for_good: row.is_gone_for_good,
         measured_by: row.measured_by,
-        by_fault: match suspects {
-            Some(all) if !all.is_empty() => all.iter().any(|suspect| suspect.by_fault),
-            _ => !is_others(row),
+        by_fault: match suspects().next() {
+            Some(_) => suspects().any(|suspect| suspect.by_fault),
+            None => !is_others(row),
         },
         cause,
-        fix: joined(fixes.iter().filter(is_apt).map(|fix| of(&fix.object, &fix.summary))),
+        fix,
         obstacles: obstacles::sentences(&row.obstacles),
         lane: row.lane.clone(),
     }
 }
 
-/// The suspects of the gap in which most requests failed; `None` if no gap followed a fault.
-fn of_worst_gap(target: &TargetConclusion) -> Option<&[Suspect]> {
-    let gaps = target.traffic.gaps.iter().zip(&target.suspects).filter(|(gap, _)| gap.fault.is_some());
-    gaps.max_by_key(|(gap, _)| gap.failed).map(|(_, suspects)| suspects.as_slice())
+/// The suspects of each gap that followed a fault, the gap in which most requests failed first.
+fn suspects_by_gap(target: &TargetConclusion) -> Vec<&[Suspect]> {
+    let mut gaps: Vec<_> =
+        target.traffic.gaps.iter().zip(&target.suspects).filter(|(gap, _)| gap.fault.is_some()).collect();
+    gaps.sort_by_key(|(gap, _)| Reverse(gap.failed));
+    gaps.into_iter().map(|(_, suspects)| suspects.as_slice()).collect()
 }
 
-/// Why a workload lost pods, if that did it harm.
+/// A row's time is that of all its gaps, so it names each workload that made one.
+fn cause_of_gaps(object: &str, gaps: &[&[Suspect]]) -> Option<String> {
+    let mut suspects: Vec<&Suspect> = Vec::new();
+    for suspect in gaps.iter().copied().flatten() {
+        if !suspects.iter().any(|known| known.object == suspect.object) {
+            suspects.push(suspect);
+        }
+    }
+    let (on_path, coincided): (Vec<_>, Vec<_>) = suspects.into_iter().partition(|suspect| suspect.link.is_some());
+    let mut causes: Vec<_> = on_path.iter().map(|it| attributed(object, &it.object, &brief(&it.failure))).collect();
+    if !coincided.is_empty() {
+        causes.push(format!("perhaps {}", some_of(coincided.iter().map(|it| short_name(&it.object)), MOST_NAMED)));
+    }
+    let unexplained = gaps.iter().filter(|suspects| suspects.is_empty()).count();
+    let known = joined(causes)?;
+    Some(if unexplained == 0 { known } else { format!("{known}; not known for {}", count(unexplained, "gap")) })
+}
+
+fn fix_of_gaps(object: &str, gaps: &[&[Suspect]], fixes: &[Fix]) -> Option<String> {
+    let is_apt = |fix: &&Fix| gaps.iter().copied().flatten().any(|it| it.link.is_some() && it.object == fix.object);
+    match fixes.iter().filter(is_apt).collect::<Vec<_>>().as_slice() {
+        [] => None,
+        [only] => Some(attributed(object, &only.object, &only.summary)),
+        several => Some(format!("those of {}", some_of(several.iter().map(|fix| short_name(&fix.object)), MOST_NAMED))),
+    }
+}
+
+/// Words about `whose`, in the row of `object`. A row speaks of itself without its name.
+fn attributed(object: &str, whose: &str, words: &str) -> String {
+    if whose == object { words.to_owned() } else { format!("{}: {words}", short_name(whose)) }
+}
+
+/// Why a workload lost pods, if that did it harm, or why it was not put to the test.
 fn own_cause(conclusion: &Conclusion, row: &ImpactRow) -> Option<String> {
-    let (reason, fault) = row.reason.as_ref().filter(|_| row.state <= ImpactState::Degraded)?;
-    let is_dead = conclusion.faults[fault.0].manner() == Manner::Abrupt;
+    let own = conclusion.implicated.iter().filter(|it| it.profile.object == row.profile.object);
+    if row.state == ImpactState::NotTested
+        && own.flat_map(|it| &it.charges).any(|it| matches!(it, Charge::BlockedDrain))
+    {
+        return Some("its budget blocked the drain".into());
+    }
+    let (reason, _) = row.reason.as_ref().filter(|_| row.state <= ImpactState::Degraded)?;
     Some(match (reason, &row.loss) {
         _ if row.job_failure.is_some() => "the Job failed when it lost its pod".into(),
         (Reason::Displaced, _) if row.profile.nature == Nature::Unmanaged => "no controller replaces it".into(),
-        (Reason::Displaced, Some(loss)) if loss.taken > 0 => {
-            share_on(loss.taken, loss.ready, &row.nodes) + if is_dead { ", which died" } else { "" }
+        (Reason::Displaced, Some((worst, loss))) if loss.taken > 0 => {
+            let worst = &conclusion.faults[worst.0];
+            let is_taken = |node: &&String| worst.nodes.is_empty() || worst.nodes.contains(node);
+            let nodes: Vec<_> = row.nodes.iter().filter(is_taken).cloned().collect();
+            share_on(loss.taken, loss.ready, &nodes)
+                + if worst.manner() == Manner::Abrupt { ", which died" } else { "" }
         }
         (Reason::Displaced, _) => "the step replaced its pods".into(),
         (Reason::Preempted { by }, _) => format!("preempted by {}", short_name(by)),
@@ -98,8 +135,7 @@ fn own_cause(conclusion: &Conclusion, row: &ImpactRow) -> Option<String> {
     })
 }
 
-fn joined(items: impl Iterator<Item = String>) -> Option<String> {
-    let mut items: Vec<_> = items.collect();
+fn joined(mut items: Vec<String>) -> Option<String> {
     let more = items.split_off(items.len().min(MOST_NAMED)).len();
     items.extend((more > 0).then(|| format!("and {more} more")));
     (!items.is_empty()).then(|| items.join("; "))

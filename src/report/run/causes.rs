@@ -2,8 +2,8 @@
 
 use crate::analysis::result::{Fix, Gap, RunResult, TargetResult};
 use crate::model::{Finding, Manner, Severity, Verdict};
-use crate::report::document::{Block, Text};
-use crate::report::fixes::{FIXES, apply_command};
+use crate::report::document::{Block, Table, Text, row};
+use crate::report::fixes::{FIXES, apply_commands};
 use crate::report::words::{capitalised, fault_name, gap_length, sentence};
 use crate::text::{count, some_of};
 
@@ -27,7 +27,11 @@ pub fn section(result: &RunResult) -> Vec<Block> {
     blocks.extend(main.iter().flat_map(|each| finding(each, &mut patches)));
     blocks.extend(Block::subsection_or_fold(result.targets.len() + result.fixes.len() > 2, "Tuning", advice(result)));
     if !lesser.is_empty() {
-        let content = lesser.iter().flat_map(|each| finding(each, &mut patches)).collect();
+        let content = if result.fixes.len() > 1 {
+            in_a_table(&lesser)
+        } else {
+            lesser.iter().flat_map(|each| finding(each, &mut patches)).collect()
+        };
         blocks.push(Block::Folded(count(lesser.len(), "other finding"), content));
     }
     if !result.not_checked.is_empty() {
@@ -84,19 +88,25 @@ fn gap_name(result: &RunResult, target: &TargetResult, gap: &Gap) -> Text {
 
 fn fixes(result: &RunResult) -> Vec<Block> {
     let (first, rest) = result.fixes.split_at(result.fixes.len().min(MOST_FIXES));
-    let is_crowded = result.fixes.len() > 1;
-    let mut blocks: Vec<_> = first.iter().flat_map(|each| fix(result, each, is_crowded)).collect();
-    let folded = rest.iter().take(MOST_FOLDED_FIXES).flat_map(|each| fix(result, each, false)).collect();
+    let mut blocks: Vec<_> = first.iter().flat_map(|each| fix(result, each)).collect();
+    // Several patches would bury the rest, and the file has them.
+    if let [only] = result.fixes.as_slice() {
+        blocks.extend(only.yaml.iter().map(|yaml| Block::Code("yaml", yaml.clone())));
+    }
+    let folded = rest.iter().take(MOST_FOLDED_FIXES).flat_map(|each| fix(result, each)).collect();
     blocks.extend(Block::folded_if(true, &format!("Fixes for {}", count(rest.len(), "more workload")), folded));
     if result.fixes.iter().any(|fix| fix.yaml.is_some()) {
         let lead = Text::code(FIXES).and(", in the run's folder, has every patch. Read it, and apply it there with:");
-        blocks.extend([Block::Paragraph(lead), Block::Code("sh", apply_command(result))]);
+        blocks.extend([
+            Block::Paragraph(lead),
+            Block::Code("sh", apply_commands(result).join("\n").replace(" | ", " |\n  ")),
+        ]);
     }
     blocks
 }
 
 /// A workload's fix, under the findings that it answers.
-fn fix(result: &RunResult, fix: &Fix, is_crowded: bool) -> Vec<Block> {
+fn fix(result: &RunResult, fix: &Fix) -> Vec<Block> {
     let answered = result.findings.iter().filter(|finding| answers(fix, finding));
     let line =
         |it: &Finding| Text::code(&it.rule).and(format!(" ({}): ", it.severity.name())).and(Text::advice(&it.message));
@@ -104,14 +114,12 @@ fn fix(result: &RunResult, fix: &Fix, is_crowded: bool) -> Vec<Block> {
     let mut blocks = vec![Block::Subsection(format!("{}: {}", fix.object, fix.summary))];
     blocks.extend((!lines.is_empty()).then_some(Block::List(lines)));
     blocks.push(Block::Paragraph(Text::strong("Fix:").and(" ").and(Text::advice(&fix.advice))));
-    let patch = fix.yaml.iter().map(|yaml| Block::Code("yaml", yaml.clone())).collect();
-    blocks.extend(Block::folded_if(is_crowded, "The patch", patch));
     blocks
 }
 
 /// Whether a finding's own advice is all in a fix.
 fn answers(fix: &Fix, finding: &Finding) -> bool {
-    fix.object == finding.object && !finding.fix.is_empty() && fix.advice.contains(&finding.fix)
+    fix.is_about(&finding.object) && !finding.fix.is_empty() && fix.advice.contains(&finding.fix)
 }
 
 /// `shown` holds the findings whose YAML is on the page already.
@@ -141,10 +149,18 @@ fn finding<'a>(finding: &'a Finding, shown: &mut Vec<&'a Finding>) -> Vec<Block>
     blocks
 }
 
-/// From each target's slowest recovery, since the others would repeat it with other figures.
+fn in_a_table(findings: &[&Finding]) -> Vec<Block> {
+    let rows =
+        findings.iter().map(|it| row![&it.object, Text::code(&it.rule), it.severity.name(), Text::advice(&it.message)]);
+    let note = Text::advice("`findings` in result.json has a fix for each.");
+    vec![Block::Table(Table::new(&["Object", "Rule", "Severity", "Finding"], rows)), Block::Note(note)]
+}
+
+/// From each target's slowest recovery, since the others would repeat it with other figures. A quicker recovery is no
+/// help to a target whose gaps were the work of other workloads.
 fn advice(result: &RunResult) -> Vec<Block> {
     let (mut given, mut lines) = (Vec::new(), Vec::new());
-    for target in &result.targets {
+    for target in result.targets.iter().filter(|target| !result.suffered_from_others(target)) {
         let breakdowns = target.convergence.iter().filter_map(|convergence| convergence.breakdown.as_ref());
         let slowest = breakdowns.max_by(|a, b| super::recovery::whole(a).total_cmp(&super::recovery::whole(b)));
         let whose = if result.targets.len() > 1 { Text::strong(&target.name).and(": ") } else { Text::default() };

@@ -33,7 +33,10 @@ fn convergences(result: &RunResult) -> Vec<(&TargetResult, &Convergence)> {
 }
 
 fn convergence(result: &RunResult) -> Vec<Block> {
-    let rows = convergences(result).into_iter().map(|(target, convergence)| {
+    let is_dull = |it: &Convergence| it.reason == Some(Unconverged::NotAffected) && it.ready_min >= it.ready_before;
+    let is_large = result.targets.len() > 1 && result.faults.len() > 1;
+    let shown = convergences(result).into_iter().filter(|(_, convergence)| !(is_large && is_dull(convergence)));
+    let rows = shown.map(|(target, convergence)| {
         let Convergence { affected, ready_before, ready_min, wanted, .. } = *convergence;
         let [affected, before, fewest, wanted] =
             [affected, ready_before, ready_min, wanted].map(|n| thousands(n as u64));
@@ -78,7 +81,7 @@ fn label(result: &RunResult, target: &TargetResult, convergence: &Convergence) -
     Block::Paragraph(Text::strong(&target.name).and(format!(", after {}:", fault_name(result, convergence.fault))))
 }
 
-/// Each target's slowest recovery is shown, and its others are folded away.
+/// Each target's slowest recovery is shown, and a lone target's others are folded away.
 fn time_spent(result: &RunResult) -> Vec<Block> {
     let (mut blocks, mut folded, mut others) = (Vec::new(), Vec::new(), 0);
     for target in &result.targets {
@@ -86,6 +89,9 @@ fn time_spent(result: &RunResult) -> Vec<Block> {
             target.convergence.iter().filter_map(|each| Some((each, each.breakdown.as_ref()?))).collect();
         all.sort_by(|(_, a), (_, b)| whole(b).total_cmp(&whole(a)));
         for (rank, (convergence, breakdown)) in all.into_iter().enumerate() {
+            if rank > 0 && result.targets.len() > 1 {
+                break;
+            }
             let into = if rank == 0 { &mut blocks } else { &mut folded };
             into.push(label(result, target, convergence));
             into.extend(phases(breakdown));

@@ -35,7 +35,7 @@ async fn a_workload_gets_one_change_with_all_that_it_lacks() {
     assert_eq!((&backend["replicas"], &redis["replicas"]), (&Value::Null, &json!(2)));
     assert_eq!(backend["template"]["spec"]["topologySpreadConstraints"][0]["whenUnsatisfiable"], "DoNotSchedule");
     assert_eq!(backend["template"]["spec"]["containers"][0]["name"], "app");
-    assert!(report::fixes(&result).starts_with("# kubectl apply --server-side"));
+    assert!(report::fixes(&result).starts_with("# kubectl "));
 
     // No finding has a patch of its own that would undo a part of it.
     let about_backend = result.findings.iter().filter(|it| it.object == BACKEND && it.rule != "slow-node-failover");

@@ -61,8 +61,9 @@ fn the_cause_is_the_hop_that_the_node_held() {
 fn applying_the_fixes_once_makes_the_upgrade_pass_and_adds_no_finding() {
     let lab = Lab::own(&[]);
     lab.deploy_estate();
-    let found = findings(&lab);
     lab.drill(&example("upgrade"), "before", 1);
+    await_quiet(&lab);
+    let found = findings(&lab);
 
     let fixes = lab.read("before/fixes.yaml");
     assert!(!fixes.contains("kind: StatefulSet"), "{fixes}");

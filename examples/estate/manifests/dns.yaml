@@ -15,6 +15,10 @@ metadata: {name: coredns, namespace: kube-system}
 data:
   Corefile: |
     .:53 {
+      # It turns unready and goes on answering. nginx asks from one UDP socket, which stays with a pod until that is unready.
+      health {
+        lameduck 5s
+      }
       ready
       kubernetes cluster.local
     }
@@ -43,7 +47,8 @@ spec:
           image: lab.invalid/coredns:1
           command: [/bin/coredns, -conf, /conf/Corefile]
           ports: [{name: dns, containerPort: 53, protocol: UDP}]
-          readinessProbe: {httpGet: {path: /ready, port: 8181}, initialDelaySeconds: 4, periodSeconds: 1}
+          readinessProbe:
+            {httpGet: {path: /ready, port: 8181}, initialDelaySeconds: 4, periodSeconds: 1, timeoutSeconds: 5, failureThreshold: 1}
           volumeMounts: [{name: conf, mountPath: /conf}]
       volumes: [{name: conf, configMap: {name: coredns}}]
 ---

@@ -86,6 +86,12 @@ impl Suspect {
     }
 }
 
+/// Whether a gap's suspects are rivals, of which any one would do. A pod's stop is no sign of trouble in itself, as an
+/// outage is.
+pub fn are_rivals(suspects: &[Suspect]) -> bool {
+    suspects.len() > 1 && suspects.iter().all(|suspect| matches!(suspect.failure, Failure::StoppedEarly { .. }))
+}
+
 /// The causes of one fault's gaps.
 pub(super) struct Inquiry<'a> {
     on: FaultOnTarget<'a>,

@@ -2,7 +2,7 @@
 
 use super::harm::Reason;
 use super::{ImpactRow, own_workloads};
-use crate::analysis::causes::Failure;
+use crate::analysis::causes::{Failure, are_rivals};
 use crate::analysis::conclusion::Conclusion;
 use crate::analysis::log::RunLog;
 use crate::analysis::result::ImpactState;
@@ -22,6 +22,8 @@ pub struct Implicated {
 pub enum Charge {
     /// It made a gap of this target.
     Caused { target: String, failure: Failure },
+    /// Its pod stopped as a gap of this target began, and so did another hop's.
+    StoppedWithOthers { target: String },
     /// It is a bystander, and had no ready pod.
     WentDown { reason: Reason, died_with_node: bool },
     /// Its budget stopped a drain.
@@ -57,7 +59,12 @@ fn causes(log: &RunLog, conclusion: &Conclusion) -> Vec<(String, Charge)> {
     for (target, drawn) in log.targets.iter().zip(&conclusion.targets) {
         for (gap, suspects) in drawn.traffic.gaps.iter().zip(&drawn.suspects) {
             for suspect in suspects.iter().filter(|suspect| suspect.by_fault && suspect.link.is_some()) {
-                let charge = Charge::Caused { target: target.info.name.clone(), failure: suspect.failure.clone() };
+                let target = target.info.name.clone();
+                let charge = if are_rivals(suspects) {
+                    Charge::StoppedWithOthers { target }
+                } else {
+                    Charge::Caused { target, failure: suspect.failure.clone() }
+                };
                 charges.push((gap.failed, suspect.object.clone(), charge));
             }
         }

@@ -1,6 +1,6 @@
 //! The cause of a gap, in words.
 
-use crate::analysis::causes::{Failure, Suspect};
+use crate::analysis::causes::{Failure, Suspect, are_rivals};
 use crate::analysis::result::{Gap, GapCause};
 use crate::model::{Link, Time};
 use crate::report::words::{self, errors, sentence, span};
@@ -49,6 +49,9 @@ fn message(suspects: &[Suspect], end: Time) -> String {
         }
         [first, ..] if first.link.is_none() => {
             format!("{names} had no ready pod for just that time, and the evidence does not tell which is on the path")
+        }
+        _ if are_rivals(suspects) => {
+            format!("pods of {names} were stopped just then, and the evidence does not tell which still got requests")
         }
         _ => {
             let each = suspects.iter().map(|it| format!("{} ({})", it.object, brief(&it.failure)));

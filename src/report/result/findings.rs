@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 
 use super::causes::{self, NO_GRACEFUL_SHUTDOWN};
-use super::fixes::{PRIORITY, SHUTDOWN, UNREADY};
+use super::fixes::{PRIORITY, SHUTDOWN, UNREADY, beyond_pre_stop};
 use crate::analysis::causes::connections::StaleRouting;
-use crate::analysis::causes::{Failure, Suspect};
+use crate::analysis::causes::{Failure, Suspect, are_rivals};
 use crate::analysis::conclusion::{Conclusion, TargetConclusion};
 use crate::analysis::refuted::Refuted;
 use crate::analysis::result::{Backends, Fix};
@@ -81,7 +81,8 @@ fn add(findings: &mut Vec<Finding>, mut new: Finding) {
 }
 
 fn of_target(conclusion: &Conclusion, info: &TargetInfo, target: &TargetConclusion) -> Vec<Finding> {
-    let blamed = target.traffic.gaps.iter().zip(&target.suspects);
+    // A finding states a fact, which a rival's part is not.
+    let blamed = target.traffic.gaps.iter().zip(&target.suspects).filter(|(_, suspects)| !are_rivals(suspects));
     let blamed: Vec<_> = blamed.flat_map(|(gap, all)| all.iter().map(|suspect| (suspect, gap.failed))).collect();
     let mut findings = Vec::new();
     for (suspect, _) in blamed.iter().filter(|(suspect, _)| suspect.by_fault && suspect.link.is_some()) {
@@ -106,7 +107,9 @@ fn of_suspect(conclusion: &Conclusion, suspect: &Suspect, failed: u64) -> Option
             );
             let add_hook = "Keep serving for a few seconds after the pod is told to stop: add a preStop sleep to its \
                 container, and on SIGTERM finish the requests in flight and close kept-alive connections.";
-            (message, if has_pre_stop(conclusion, &suspect.object) { SHUTDOWN.text } else { add_hook })
+            let implicated = conclusion.implicated.iter().find(|it| it.profile.object == suspect.object);
+            let with_hook = implicated.map_or(&SHUTDOWN, |it| beyond_pre_stop(&it.profile));
+            (message, if has_pre_stop(conclusion, &suspect.object) { with_hook.text } else { add_hook })
         }
         Failure::Preempted { .. } => (told(), PRIORITY.text),
         Failure::RoutedUnready { .. } => (told(), UNREADY.text),

@@ -8,7 +8,7 @@ use crate::analysis::impact::harm::Reason;
 use crate::analysis::impact::implicated::{Charge, Implicated};
 use crate::analysis::result::Fix;
 use crate::audit::remedy::{Evidence, Remedy};
-use crate::model::{Connections, Nature, WorkloadProfile};
+use crate::model::{Connections, Nature, Role, WorkloadProfile};
 use crate::report::words::sentence;
 
 /// Requests that fail for less than this as a pod stops were in flight, and no longer sleep would save them.
@@ -34,6 +34,12 @@ pub const SHUTDOWN: Advice = Advice {
     summary: "finish requests on SIGTERM",
     text: "It has a preStop hook already. Check that the hook outlasts the routing, and on SIGTERM finish the requests \
         in flight and close kept-alive connections.",
+};
+const LAME_DUCK: Advice = Advice {
+    summary: "turn unready before it stops",
+    text: "A longer preStop sleep will not help. A client that asks from one UDP socket, as nginx does, stays with a pod \
+        for as long as that is Ready. Check that it goes on answering for longer than its readiness probe takes to \
+        fail: in CoreDNS, that is `lameduck`.",
 };
 const RETRIES: Advice = Advice {
     summary: "retries in its clients",
@@ -88,7 +94,8 @@ fn evidence(conclusion: &Conclusion, profile: &WorkloadProfile, charges: &[Charg
     };
     let reaches = charges.iter().filter_map(|charge| match charge {
         Charge::Caused { target, failure: Failure::StoppedEarly { reach, failing, .. } } => {
-            (is_routed(target) && (profile.pre_stop.is_none() || *failing >= IN_FLIGHT)).then_some(*reach)
+            let is_too_short = profile.pre_stop.is_none() || *failing >= IN_FLIGHT;
+            (is_routed(target) && is_too_short && profile.role != Some(Role::Dns)).then_some(*reach)
         }
         _ => None,
     });
@@ -110,6 +117,7 @@ fn is_answered(charge: &Charge, remedy: &Remedy<'_>) -> bool {
             Failure::NotListening { .. } => true,
             Failure::Preempted { .. } | Failure::RoutedUnready { .. } => false,
         },
+        Charge::StoppedWithOthers { .. } => remedy.sets_pre_stop(),
         Charge::WentDown { reason, .. } => *reason == Reason::Displaced,
         Charge::BlockedDrain | Charge::Stranded | Charge::Undrilled { .. } => true,
     }
@@ -123,7 +131,9 @@ fn advice_on(charge: &Charge, profile: &WorkloadProfile, remedy: Option<&Remedy<
         Charge::Caused { failure: Failure::RoutedUnready { .. }, .. } => Some(&UNREADY),
         Charge::Caused { failure: Failure::DeadNode { .. }, .. } => Some(&RETRIES),
         _ if remedy.is_some_and(|remedy| is_answered(charge, remedy)) => None,
-        Charge::Caused { failure: Failure::StoppedEarly { .. }, .. } => profile.pre_stop.map(|_| &SHUTDOWN),
+        Charge::Caused { failure: Failure::StoppedEarly { .. }, .. } | Charge::StoppedWithOthers { .. } => {
+            profile.pre_stop.map(|_| beyond_pre_stop(profile))
+        }
         Charge::Caused { failure: Failure::NoReadyPod { taken: 1.., .. }, .. } | Charge::WentDown { .. } => {
             match profile.nature {
                 Nature::Batch => Some(&ANOTHER_TRY),
@@ -136,10 +146,18 @@ fn advice_on(charge: &Charge, profile: &WorkloadProfile, remedy: Option<&Remedy<
     }
 }
 
+/// For a workload that drops requests as it stops, although it has a preStop hook.
+pub fn beyond_pre_stop(profile: &WorkloadProfile) -> &'static Advice {
+    if profile.role == Some(Role::Dns) { &LAME_DUCK } else { &SHUTDOWN }
+}
+
 /// Why the workload is implicated.
 fn ground(charge: &Charge) -> String {
     match charge {
         Charge::Caused { target, .. } => format!("It made requests to {target} fail"),
+        Charge::StoppedWithOthers { target } => {
+            format!("It may have made requests to {target} fail: its pod stopped just then, as did another hop's")
+        }
         Charge::WentDown { .. } => "It was left with no ready pod".into(),
         Charge::BlockedDrain => "Its budget stopped the drain".into(),
         Charge::Stranded => "Its replacement had nowhere to run".into(),

@@ -1,10 +1,11 @@
 //! The rows of the impact, each with its cause and its fix in a few words.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use super::causes::{brief, share_on};
 use super::obstacles;
-use crate::analysis::causes::Suspect;
+use crate::analysis::causes::{Suspect, are_rivals};
 use crate::analysis::conclusion::{Conclusion, TargetConclusion};
 use crate::analysis::impact::ImpactRow;
 use crate::analysis::impact::harm::Reason;
@@ -80,13 +81,18 @@ fn suspects_by_gap(target: &TargetConclusion) -> Vec<&[Suspect]> {
 /// A row's time is that of all its gaps, so it names each workload that made one.
 fn cause_of_gaps(object: &str, gaps: &[&[Suspect]]) -> Option<String> {
     let mut suspects: Vec<&Suspect> = Vec::new();
-    for suspect in gaps.iter().copied().flatten() {
+    let (rivalries, plain): (Vec<&[Suspect]>, Vec<_>) = gaps.iter().partition(|suspects| are_rivals(suspects));
+    for suspect in plain.into_iter().flatten() {
         if !suspects.iter().any(|known| known.object == suspect.object) {
             suspects.push(suspect);
         }
     }
     let (on_path, coincided): (Vec<_>, Vec<_>) = suspects.into_iter().partition(|suspect| suspect.link.is_some());
     let mut causes: Vec<_> = on_path.iter().map(|it| attributed(object, &it.object, &brief(&it.failure))).collect();
+    let rivals: BTreeSet<_> = rivalries.into_iter().flatten().map(|it| short_name(&it.object)).collect();
+    if !rivals.is_empty() {
+        causes.push(format!("a stopping pod of one of {}", some_of(rivals, MOST_NAMED)));
+    }
     if !coincided.is_empty() {
         causes.push(format!("perhaps {}", some_of(coincided.iter().map(|it| short_name(&it.object)), MOST_NAMED)));
     }

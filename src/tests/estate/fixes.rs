@@ -3,6 +3,7 @@
 use serde::Deserialize;
 
 use super::*;
+use crate::analysis::result::ImpactState;
 use crate::report;
 use crate::tests::harness::assert_says;
 
@@ -97,4 +98,40 @@ async fn no_name_can_break_out_of_a_comment() {
     result.setting.context = hostile.into();
     result.fixes.iter_mut().for_each(|fix| fix.advice = hostile.into());
     assert_eq!(documents(&result), expected);
+}
+
+#[tokio::test(start_paused = true)]
+async fn hops_that_stop_together_are_rivals_and_no_hook_is_lengthened_for_that() {
+    let hooked = |name| with_container(probed(deployment(name, 3)), json!({"lifecycle": pre_stop(1)}));
+    let dns = patched(hooked("coredns"), json!({"metadata": {"namespace": "kube-system"}}));
+    let mut estate = slow_routing(Duration::from_millis(6_700)).with(hooked("backend")).with(dns);
+    estate.needs = &["kube-system/coredns", "default/backend"];
+    let result = estate.drain("n1").await;
+    assert_says(&cause(&result).message, "the evidence does not tell which");
+    assert!(cause(&result).objects.iter().any(|object| object == DNS), "{:?}", cause(&result));
+    assert_says(result.impact[0].cause.as_ref().unwrap(), "one of");
+    assert!(result.findings.iter().all(|finding| finding.rule != "no-graceful-shutdown"));
+    assert_eq!(documents(&result), [] as [Value; 0]);
+    assert_says(&fix(&result, DNS).advice, "It may have made requests to shop fail");
+    assert_says(&fix(&result, DNS).advice, "`lameduck`");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_target_whose_budget_blocks_the_drain_is_not_tested_and_its_fix_mends_the_budget() {
+    let budget = json!({
+        "apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "tight", "namespace": "default"},
+        "spec": {"minAvailable": 2, "selector": {"matchLabels": {"app": "backend"}}},
+    });
+    let playbook = "targets: [{name: backend, service: backend, url: 'http://127.0.0.4:1/', rate: 20}], \
+        steps: [drain: {nodes: [n1], timeout: 20s}]";
+    let result = Estate::new().with(budget).world().drill(playbook).await;
+    let row = row(&result, BACKEND);
+    assert_eq!((row.state, row.cause.as_deref()), (ImpactState::NotTested, Some("its budget blocked the drain")));
+    assert!(result.objectives.iter().all(|objective| objective.met != Some(true)));
+
+    let mended = documents(&result).into_iter().find(|it| it["metadata"]["name"] == "tight").unwrap();
+    let selector = json!({"matchLabels": {"app": "backend"}});
+    assert_eq!(mended["spec"], json!({"minAvailable": null, "maxUnavailable": 1, "selector": selector}));
+    let finding = result.findings.iter().find(|finding| finding.rule == "pdb-blocks-drain").unwrap();
+    assert_eq!(finding.fix_yaml, fix(&result, BACKEND).yaml);
 }

@@ -128,3 +128,12 @@ async fn the_summary_fits_a_screen_however_many_come_to_harm() {
     assert!(summary.lines().map(|line| line.len().div_ceil(100).max(1)).sum::<usize>() <= 21, "{summary}");
     assert_says(&summary, "more in the report");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_row_with_several_gaps_names_the_cause_of_each() {
+    let result = Estate::new().world().drill(&drain("n1, n2")).await;
+    let cause = row(&result, FRONTEND).cause.as_ref().unwrap();
+    assert!(cause.contains("backend: 2 of 2 pods on n1") && cause.contains("coredns: only pod on n2"), "{cause}");
+    // Its one pod was moved twice.
+    assert_eq!(row(&result, REDIS).cause.as_deref(), Some("only pod on n1"));
+}

@@ -55,7 +55,7 @@ fn a_target_that_a_replacement_preempts_is_laid_to_that() {
 
     let result = lab.drill(&playbook(&format!("{DRAIN_N1}, safety: {{max_nodes: 2}}")), "run", 1);
     assert_eq!(causes(&result), [["preempted", CHECKOUT]]);
-    assert_says(&result["headline"], "the replacement of Deployment default/urgent preempted it on n2");
+    assert_says(&lab.headline("run"), "the replacement of Deployment default/urgent preempted it on n2");
     assert_eq!((rules(&result)[0], &result["targets"][0]["convergence"][0]["ready_min"]), ("preempted", &json!(0)));
     assert!(!lab.read("run/report.md").contains("not affected"));
     lab.kubectl(&["delete", "priorityclass", "urgent"]);
@@ -87,7 +87,7 @@ fn an_unmet_readiness_gate_is_named_and_a_faster_start_is_not_advised() {
     let convergence = &result["targets"][0]["convergence"][0];
     let [obstacle] = list(&convergence["obstacles"]) else { panic!("{convergence}") };
     assert_says(obstacle, "example.test/registered");
-    assert_eq!(list(&convergence["breakdown"]["phases"]).last().unwrap()["name"], "readiness gate");
+    assert_eq!(list(&convergence["breakdown"]["phases"]).last().unwrap()["name"], "readiness gate (unfinished)");
     assert!(!convergence["breakdown"]["advice"].to_string().contains("start"), "{convergence}");
 }
 
@@ -110,7 +110,7 @@ fn a_job_that_a_drain_destroys_is_foreseen_and_reported() {
         (&result["impact"][0]["object"], &result["impact"][0]["state"]),
         (&json!("Job default/batch"), &json!("lost"))
     );
-    assert_says(&result["headline"], "Job default/batch is gone for good");
+    assert_says(&lab.headline("run"), "Job default/batch is gone for good");
     assert!(!lab.read("run/report.md").contains("Every change was undone"));
 }
 

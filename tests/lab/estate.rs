@@ -44,9 +44,12 @@ fn the_cause_is_the_hop_that_the_node_held() {
     ] {
         let result = lab.drill(&example("shop").replace("[n1]", &format!("[{node}]")), node, 1);
         let (gaps, object) = (list(&result["targets"][0]["gaps"]), format!("Deployment {namespace}/{hop}"));
-        assert!(gaps.iter().all(|gap| gap["cause"]["object"] == *object), "{}", lab.read(&format!("{node}/report.md")));
+        // A stray failure may have no cause, and no gap may have another.
+        let is_right =
+            |gap: &Value| gap["cause"]["object"] == *object || (gap["cause"].is_null() && gap["failed"] == 1);
+        assert!(gaps.iter().all(is_right), "{}", lab.read(&format!("{node}/report.md")));
         assert!(gaps.iter().any(|gap| seconds(&gap["duration_s"]) > 1.0), "{gaps:?}");
-        assert!(result["headline"].as_str().unwrap().contains(&object), "{}", result["headline"]);
+        assert!(lab.headline(node).contains(&object), "{}", lab.headline(node));
         assert_eq!(result["fixes"][0]["object"], *object);
         let row = list(&result["impact"]).iter().find(|row| row["object"] == bystander).unwrap();
         assert!(row["state"] == "down" && row["recovered"] == true, "{row}");

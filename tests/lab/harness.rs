@@ -191,6 +191,11 @@ impl Lab {
         fs::read_to_string(self.dir.path().join(path)).unwrap_or_else(|error| panic!("{path}: {error}"))
     }
 
+    /// The first sentence of a run's report.
+    pub fn headline(&self, out: &str) -> String {
+        self.read(&format!("{out}/report.md")).lines().find(|line| line.starts_with("> ")).unwrap().to_owned()
+    }
+
     pub fn result(&self, out: &str) -> Value {
         serde_json::from_str(&self.read(&format!("{out}/result.json"))).unwrap()
     }

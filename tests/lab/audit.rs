@@ -42,7 +42,10 @@ spec:
   selector: {matchLabels: {app: lonely}}
   template:
     metadata: {labels: {app: lonely}}
-    spec: {containers: [{name: app, image: 'lab.invalid/app:1', ports: [{containerPort: 8080}]}]}
+    spec:
+      topologySpreadConstraints:
+        - {topologyKey: kubernetes.io/hostname, maxSkew: 1, whenUnsatisfiable: ScheduleAnyway, labelSelector: {matchLabels: {tier: x}}}
+      containers: [{name: app, image: 'lab.invalid/app:1', ports: [{containerPort: 8080}]}]
 ---
 apiVersion: v1
 kind: Service
@@ -155,6 +158,8 @@ fn the_api_takes_every_kind_of_fix_and_each_ends_its_finding() {
         let found = [&before, &after].map(|audit| audit["findings"].as_array().unwrap().iter().any(is_it));
         assert_eq!(found, [true, false], "{rule}: {after}");
     }
+    let constraints = &lab.get(&["deployment", "lonely"])["spec"]["template"]["spec"]["topologySpreadConstraints"];
+    assert_eq!(constraints[0]["labelSelector"], json!({"matchLabels": {"app": "lonely"}}), "{constraints}");
 }
 
 #[test]

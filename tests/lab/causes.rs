@@ -57,7 +57,11 @@ fn a_target_that_a_replacement_preempts_is_laid_to_that() {
     assert_eq!(causes(&result), [["preempted", CHECKOUT]]);
     assert_says(&lab.headline("run"), "the replacement of Deployment default/urgent preempted it on n2");
     assert_eq!((rules(&result)[0], &result["targets"][0]["convergence"][0]["ready_min"]), ("preempted", &json!(0)));
-    assert!(!lab.read("run/report.md").contains("not affected"));
+    let convergence = &result["targets"][0]["convergence"][0];
+    assert!(
+        convergence["reason"] != "not_affected" && convergence["prediction"]["happened"] == "outage",
+        "{convergence}"
+    );
     lab.kubectl(&["delete", "priorityclass", "urgent"]);
 }
 

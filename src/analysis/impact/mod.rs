@@ -24,14 +24,16 @@ pub struct ImpactRow {
     pub target: Option<TargetId>,
     pub state: ImpactState,
     pub down_s: f64,
+    /// The part of that in which some requests succeeded.
+    pub partly_down_s: f64,
     pub nodes: Vec<String>,
     pub recovered: Option<bool>,
     pub is_gone_for_good: bool,
     pub measured_by: MeasuredBy,
     /// Why it lost pods, and the first fault that that has to do with. `None` if it lost none that is known of.
     pub reason: Option<(Reason, FaultId)>,
-    /// The fault that took the most of it, and what that was.
-    pub loss: Option<(FaultId, WorkloadLoss)>,
+    /// The faults that took the largest share of its pods, in order, and what each took.
+    pub worst_losses: Vec<(FaultId, WorkloadLoss)>,
     /// The cluster's words, if it is a Job that failed.
     pub job_failure: Option<String>,
     pub obstacles: Vec<Obstacle>,
@@ -80,6 +82,10 @@ pub fn target_object(target: &TargetLog) -> String {
 /// The length of some outages so far.
 fn down_s<'a>(log: &RunLog, outages: impl Iterator<Item = &'a Outage>) -> f64 {
     outages.map(|outage| between(outage.stretch.0, outage.stretch.1.min(log.now))).fold(0.0, |sum, each| sum + each)
+}
+
+fn length_s<'a>(stretches: impl Iterator<Item = &'a (f64, f64)>) -> f64 {
+    stretches.fold(0.0, |sum, (from, to)| ((sum + to - from) * 1e6).round() / 1e6)
 }
 
 fn in_seconds(log: &RunLog, stretches: impl IntoIterator<Item = Stretch>) -> Vec<(f64, f64)> {
@@ -132,17 +138,14 @@ fn of_target(log: &RunLog, target: &TargetLog, drawn: &TargetConclusion, is_unte
     ImpactRow {
         target: Some(target.id),
         state,
-        down_s: lane
-            .down
-            .iter()
-            .chain(&lane.degraded)
-            .fold(0.0, |sum, (from, to)| ((sum + to - from) * 1e6).round() / 1e6),
+        down_s: length_s(lane.down.iter().chain(&lane.degraded)),
+        partly_down_s: length_s(lane.degraded.iter()),
         nodes: nodes.into_iter().collect(),
         recovered: (!target.endpoints.watch_is_lost()).then_some(!is_short && open.is_none()),
         is_gone_for_good: harm.as_ref().is_some_and(Harm::is_gone_for_good),
         measured_by: if is_measured { MeasuredBy::Requests } else { MeasuredBy::Endpoints },
         reason: harm.map(|harm| (harm.reason, harm.fault)),
-        loss: worst_loss(log, &profile.object),
+        worst_losses: worst_losses(log, &profile.object),
         job_failure: None,
         obstacles: last.filter(|_| state <= ImpactState::Degraded).map(|it| it.obstacles.clone()).unwrap_or_default(),
         profile,
@@ -159,7 +162,7 @@ fn of_bystander(harm: &Harm<'_>) -> Option<ImpactRow> {
     if is_routine && outages.is_empty() {
         return None;
     }
-    let loss = worst_loss(log, harm.object());
+    let worst_losses = worst_losses(log, harm.object());
     let lane = Lane {
         down: in_seconds(log, outages.iter().map(|outage| outage.stretch)),
         degraded: in_seconds(log, shortfalls.iter().copied()),
@@ -174,7 +177,7 @@ fn of_bystander(harm: &Harm<'_>) -> Option<ImpactRow> {
         ImpactState::Down
     } else if !lane.degraded.is_empty() {
         ImpactState::Degraded
-    } else if !was_seen || (harm.withdrawals.is_empty() && loss.as_ref().is_some_and(|(_, loss)| loss.taken > 0)) {
+    } else if !was_seen || (harm.withdrawals.is_empty() && !worst_losses.is_empty()) {
         ImpactState::NotTested
     } else {
         ImpactState::Unharmed
@@ -184,12 +187,13 @@ fn of_bystander(harm: &Harm<'_>) -> Option<ImpactRow> {
         target: None,
         state,
         down_s: (down_s(log, outages.iter()) * 1e6).round() / 1e6,
+        partly_down_s: 0.0,
         nodes: harm.nodes(),
         recovered: (harm.is_gone_for_good() || log.workloads.were_seen_since(log.now)).then_some(is_back),
         is_gone_for_good: harm.is_gone_for_good(),
         measured_by: MeasuredBy::Pods,
         reason: Some((harm.reason.clone(), harm.fault)),
-        loss,
+        worst_losses,
         job_failure: workload.job_end.as_ref().and_then(|end| end.failure.clone()),
         obstacles: bystander_obstacles(harm, is_back),
         lane,
@@ -213,9 +217,11 @@ fn bystander_obstacles(harm: &Harm<'_>, is_back: bool) -> Vec<Obstacle> {
     found
 }
 
-fn worst_loss(log: &RunLog, object: &str) -> Option<(FaultId, WorkloadLoss)> {
+fn worst_losses(log: &RunLog, object: &str) -> Vec<(FaultId, WorkloadLoss)> {
     let share = |loss: &WorkloadLoss| loss.taken as f64 / loss.ready.max(1) as f64;
-    let faults = log.runner.faults.iter().enumerate().rev();
-    let losses = faults.filter_map(|(index, fault)| Some((FaultId(index), fault.loss_of_workload(object)?.clone())));
-    losses.max_by(|(_, a), (_, b)| share(a).total_cmp(&share(b)))
+    let mut losses: Vec<_> =
+        log.fault_ids().filter_map(|id| Some((id, log.fault(id).loss_of_workload(object)?.clone()))).collect();
+    let largest = losses.iter().map(|(_, loss)| share(loss)).fold(0.0, f64::max);
+    losses.retain(|(_, loss)| loss.taken > 0 && share(loss) == largest);
+    losses
 }

@@ -18,6 +18,8 @@ pub struct Impact {
     pub state: ImpactState,
     /// By requests, the length of its gaps; otherwise the time with no ready pod.
     pub down_s: f64,
+    /// The part of `down_s` that was in partial gaps.
+    pub partly_down_s: f64,
     /// Where it lost pods.
     pub nodes: Vec<String>,
     /// `None` if it could not be seen.

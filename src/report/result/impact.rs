@@ -55,6 +55,7 @@ fn impact(conclusion: &Conclusion, row: &ImpactRow, fixes: &[Fix]) -> Impact {
         target: row.target.map(|target| conclusion.header.targets[target.0].name.clone()),
         state: row.state,
         down_s: row.down_s,
+        partly_down_s: row.partly_down_s,
         nodes: row.nodes.clone(),
         recovered: row.recovered,
         gone_for_good: row.is_gone_for_good,
@@ -124,21 +125,30 @@ fn own_cause(conclusion: &Conclusion, row: &ImpactRow) -> Option<String> {
         return Some("its budget blocked the drain".into());
     }
     let (reason, _) = row.reason.as_ref().filter(|_| row.state <= ImpactState::Degraded)?;
-    Some(match (reason, &row.loss) {
+    Some(match reason {
         _ if row.job_failure.is_some() => "the Job failed when it lost its pod".into(),
-        (Reason::Displaced, _) if row.profile.nature == Nature::Unmanaged => "no controller replaces it".into(),
-        (Reason::Displaced, Some((worst, loss))) if loss.taken > 0 => {
-            let worst = &conclusion.faults[worst.0];
-            let is_taken = |node: &&String| worst.nodes.is_empty() || worst.nodes.contains(node);
-            let nodes: Vec<_> = row.nodes.iter().filter(is_taken).cloned().collect();
-            share_on(loss.taken, loss.ready, &nodes)
-                + if worst.manner() == Manner::Abrupt { ", which died" } else { "" }
-        }
-        (Reason::Displaced, _) => "the step replaced its pods".into(),
-        (Reason::Preempted { by }, _) => format!("preempted by {}", short_name(by)),
-        (Reason::Unwell, _) => "went unready, though no step took its pods".into(),
-        (Reason::Others, _) => "not the run's doing".into(),
+        Reason::Displaced if row.profile.nature == Nature::Unmanaged => "no controller replaces it".into(),
+        Reason::Displaced => placements(conclusion, row).unwrap_or_else(|| "the step replaced its pods".into()),
+        Reason::Preempted { by } => format!("preempted by {}", short_name(by)),
+        Reason::Unwell => "went unready, though no step took its pods".into(),
+        Reason::Others => "not the run's doing".into(),
     })
+}
+
+/// Where its pods were at each fault that hit it hardest. A pod that is moved can be hit again.
+fn placements(conclusion: &Conclusion, row: &ImpactRow) -> Option<String> {
+    let mut placements = Vec::new();
+    for (fault, loss) in &row.worst_losses {
+        let fault = &conclusion.faults[fault.0];
+        let is_taken = |node: &&String| fault.nodes.is_empty() || fault.nodes.contains(node);
+        let nodes: Vec<_> = row.nodes.iter().filter(is_taken).cloned().collect();
+        let fate = if fault.manner() == Manner::Abrupt { ", which died" } else { "" };
+        let placement = share_on(loss.taken, loss.ready, &nodes) + fate;
+        if !placements.contains(&placement) {
+            placements.push(placement);
+        }
+    }
+    joined(placements)
 }
 
 fn joined(mut items: Vec<String>) -> Option<String> {

@@ -8,6 +8,7 @@ use crate::report::words::{capitalised, fault_name, gap_length, sentence};
 use crate::text::{count, some_of};
 
 const MOST_CAUSES: usize = 4;
+const MOST_FOLDED_CAUSES: usize = 20;
 const MOST_FINDINGS: usize = 6;
 /// The fixes that are shown in full. The table of the impact has the gist of the others.
 const MOST_FIXES: usize = 3;
@@ -66,7 +67,7 @@ fn causes(result: &RunResult) -> Vec<Block> {
     let (mut told, mut lines, mut evidence) = (Vec::new(), Vec::new(), Vec::new());
     for (target, gap) in gaps {
         let key = (&target.name, gap.cause.as_ref().map(|cause| (&cause.object, &cause.rule)));
-        if told.len() == MOST_CAUSES || told.contains(&key) {
+        if told.len() == MOST_CAUSES + MOST_FOLDED_CAUSES || told.contains(&key) {
             continue;
         }
         told.push(key);
@@ -77,13 +78,16 @@ fn causes(result: &RunResult) -> Vec<Block> {
             evidence.push(Block::List(cause.evidence.iter().map(Text::from).collect()));
         }
     }
-    let list = (!lines.is_empty()).then_some(Block::List(lines));
-    list.into_iter().chain(Block::folded_if(true, "The evidence", evidence)).collect()
+    let rest = lines.split_off(lines.len().min(MOST_CAUSES));
+    let mut blocks = Vec::from_iter((!lines.is_empty()).then_some(Block::List(lines)));
+    blocks.extend((!rest.is_empty()).then(|| Block::Folded("Other causes".into(), vec![Block::List(rest)])));
+    blocks.extend(Block::folded_if(true, "The evidence", evidence));
+    blocks
 }
 
 fn gap_name(result: &RunResult, target: &TargetResult, gap: &Gap) -> Text {
     let fault = fault_name(result, gap.fault.unwrap_or_default());
-    Text::strong(&target.name).and(format!(", {} after {fault}:", gap_length(gap)))
+    Text::strong(&target.name).and(format!(", a gap of {} after {fault}:", gap_length(gap)))
 }
 
 fn fixes(result: &RunResult) -> Vec<Block> {

@@ -92,7 +92,11 @@ fn name(row: &Impact) -> Text {
 
 /// A row's state and its time, in a few words.
 pub fn harm(row: &Impact) -> (Tone, String) {
-    let time = span(row.down_s);
+    let time = if row.partly_down_s > 0.0 && row.partly_down_s < row.down_s {
+        format!("{} and partly {}", span(row.down_s - row.partly_down_s), span(row.partly_down_s))
+    } else {
+        span(row.down_s)
+    };
     let unrecovered = if row.recovered == Some(false) { ", not back in full" } else { "" };
     let basis = if row.measured_by == MeasuredBy::Endpoints { ", by its endpoints" } else { "" };
     match row.state {

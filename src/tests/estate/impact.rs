@@ -3,7 +3,7 @@
 use apiserver::manifests::{namespaced, pod};
 
 use super::*;
-use crate::analysis::result::{ImpactState, MeasuredBy};
+use crate::analysis::result::{GapKind, ImpactState, MeasuredBy};
 use crate::model::{DoubtId, Objective, Verdict};
 use crate::report;
 use crate::tests::harness::{assert_says, doubts, seconds};
@@ -135,5 +135,19 @@ async fn a_row_with_several_gaps_names_the_cause_of_each() {
     let cause = row(&result, FRONTEND).cause.as_ref().unwrap();
     assert!(cause.contains("backend: 2 of 2 pods on n1") && cause.contains("coredns: only pod on n2"), "{cause}");
     // Its one pod was moved twice.
-    assert_eq!(row(&result, REDIS).cause.as_deref(), Some("only pod on n1"));
+    assert_eq!(row(&result, REDIS).cause.as_deref(), Some("only pod on n1; only pod on n2"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn time_in_partial_gaps_is_not_told_as_time_down() {
+    let kill = "kill: {nodes: [n3], command: [stop, n3], undo: [start, n3], ready_timeout: 10s}";
+    let steps =
+        format!("{TARGET}, safety: {{max_nodes: 2}}, steps: [drain: {{nodes: [n1], force: true}}, wait: 20s, {kill}]");
+    let result = Estate::new().with(probed(deployment("traefik", 3))).world().drill(&steps).await;
+    let length_s =
+        |kind| result.targets[0].gaps.iter().filter(|it| it.kind == kind).map(|it| it.duration_s).sum::<f64>();
+    let (total_s, partial_s) = (length_s(GapKind::Total), length_s(GapKind::Partial));
+    assert!(total_s > 1.0 && partial_s > 1.0, "{}", report::terminal(&result));
+    assert!((row(&result, FRONTEND).partly_down_s - partial_s).abs() < 1e-3);
+    assert_says(&report::terminal(&result), &format!("down {total_s:.1} s and partly"));
 }

@@ -99,6 +99,10 @@ pub enum DoubtKind {
     BystanderNotBack {
         object: String,
     },
+    /// The fault hurt the target through this hop, which was not seen to recover without the fault's nodes.
+    HopNotBack {
+        object: String,
+    },
     BystandersUnseen,
     DamagedJournal(Damage),
 }
@@ -133,7 +137,9 @@ impl DoubtKind {
             Self::MuchUnmeasured { .. } | Self::CouldHideMiss { .. } | Self::LatencyUnmeasured { .. } => {
                 DoubtId::Unmeasured
             }
-            Self::GapStillOpen | Self::NotSettled | Self::BystanderNotBack { .. } => DoubtId::NotSettled,
+            Self::GapStillOpen | Self::NotSettled | Self::BystanderNotBack { .. } | Self::HopNotBack { .. } => {
+                DoubtId::NotSettled
+            }
             Self::RecordEndedBeforeRecovery | Self::WatchLost | Self::BystandersUnseen => DoubtId::WatchLost,
             Self::DamagedJournal(_) => DoubtId::DamagedJournal,
         }

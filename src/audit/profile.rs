@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::rules::lifecycle::{declared_port, stays_long_on_dead_node, tolerations};
-use super::rules::spreading::{rigid_constraints, spread_rules};
+use super::rules::spreading::{rigid_constraints, spread_rules, spread_rules_of};
 use crate::k8s::objects::{Budget, HOSTNAME_LABEL, Node, Pod, Resource, Selector, Workload, ZONE_LABEL};
 use crate::k8s::sim::index::{App, Index, PodId};
 use crate::k8s::sim::scheduler::Scheduler;
@@ -48,6 +48,8 @@ fn setup(index: &Index<'_>, app: &App<'_>, template: &Pod, open_nodes: Option<us
         |budget: &&Budget| budget.selects(template) || app.pods.iter().any(|pod| budget.selects(index.pod(*pod)));
     let budgets: Vec<_> = neighbours().filter(guards).collect();
     let lacks_budget = budgets.is_empty() && (snapshot.has(Resource::Budgets) || snapshot.saved);
+    let labels = selecting_labels(workload);
+    let shares_labels_with = lacks_budget.then(|| other_selected(index, app, &Selector::from(&labels))).flatten();
     let zones: BTreeSet<_> = snapshot.nodes.iter().filter_map(Node::zone).collect();
     let (container, port) = declared_port(app).unzip();
     Setup {
@@ -63,7 +65,7 @@ fn setup(index: &Index<'_>, app: &App<'_>, template: &Pod, open_nodes: Option<us
             || (replicas < 2 && app.hpa.is_some_and(|it| it.metadata.controller().is_some())),
         is_stateful: workload.is_stateful(),
         has_one_node: open_nodes.is_some_and(|open| open < 2),
-        labels: selecting_labels(workload),
+        labels,
         spreads_over_nodes: spread_rules(app).any(|rule| rule.key == HOSTNAME_LABEL && rule.is_strict),
         has_node_constraint: template
             .spec
@@ -76,7 +78,11 @@ fn setup(index: &Index<'_>, app: &App<'_>, template: &Pod, open_nodes: Option<us
             [only] => own_budget(only, index, app, replicas.max(2)),
             _ => None,
         },
-        new_budget: lacks_budget.then(|| free_budget_name(workload, &neighbours().collect::<Vec<_>>())),
+        new_budget: (lacks_budget && shares_labels_with.is_none())
+            .then(|| free_budget_name(workload, &neighbours().collect::<Vec<_>>())),
+        shares_labels_with,
+        is_paused: workload.spec.paused,
+        has_old_pods: workload.has_old_pods(),
         container,
         port: port.flatten(),
         kubelet_minor: index.minor_version(),
@@ -89,6 +95,21 @@ fn setup(index: &Index<'_>, app: &App<'_>, template: &Pod, open_nodes: Option<us
 fn selecting_labels(workload: &Workload) -> BTreeMap<String, String> {
     let labels = plain_labels(workload.spec.selector.as_ref());
     labels.filter(|labels| !labels.is_empty()).unwrap_or_else(|| (*workload.spec.template.metadata.labels).clone())
+}
+
+/// Another workload whose pods a selector takes in, as a stable one's does its canary's. A budget by that selector
+/// could be their second, and the API evicts no pod that has two.
+pub(super) fn other_selected(index: &Index<'_>, app: &App<'_>, selector: &Selector) -> Option<String> {
+    let selected = index.select(&app.workload.metadata.namespace, selector);
+    let other = selected.into_iter().map(|pod| index.workload_name(pod)).find(|name| *name != app.workload.name());
+    other.map(|name| name.to_string())
+}
+
+/// Whether a workload's template has a rule that does anything to keep its pods apart on these nodes.
+pub fn is_kept_apart(workload: &Workload, nodes: &[Node]) -> bool {
+    let has_domains =
+        |key: &str| nodes.iter().filter_map(|node| node.metadata.labels.get(key)).collect::<BTreeSet<_>>().len() > 1;
+    spread_rules_of(workload).any(|rule| !rule.allows_all_together && has_domains(rule.key))
 }
 
 /// `None` if the selector cannot be written as labels.

@@ -130,6 +130,12 @@ impl<'a> Remedy<'a> {
         if self.profile.lacks_probe && self.setup.port.is_none() && !self.profile.services.is_empty() {
             advice += " It has no readiness probe either, and declares no port of its Service to give it one.";
         }
+        if let Some(other) = &self.setup.shares_labels_with {
+            advice += &format!(" {}", budget_by_hand(other));
+        }
+        if self.setup.is_paused {
+            advice += " It is paused, so no pod will have the change until `kubectl rollout resume`.";
+        }
         advice
     }
 
@@ -159,6 +165,14 @@ impl<'a> Remedy<'a> {
             Part::ShortTolerations => format!("to tolerate a dead node for only {SUGGESTED_TOLERATION_S} s"),
         }
     }
+}
+
+/// The advice for a workload whose selector takes in the pods of an `other`.
+pub(super) fn budget_by_hand(other: &str) -> String {
+    format!(
+        "Write it a budget that lets one pod go at a time, and leaves out the pods of {other}, which have its labels. \
+         A pod with two budgets cannot be evicted."
+    )
 }
 
 fn placement_parts(setup: &Setup) -> Vec<Part> {

@@ -5,6 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 
 use serde_json::{Value, json};
 
+use crate::audit::profile;
 use crate::journal::WorkloadConfig;
 use crate::k8s::client::{ApiError, Cluster, workloads};
 use crate::k8s::objects::{Budget, Resource, Service, Snapshot, Workload};
@@ -21,6 +22,7 @@ pub struct SettingsReader {
     workload: Workload,
     budgets: Vec<Budget>,
     services: Vec<Service>,
+    is_kept_apart: bool,
     key: DigestKey,
 }
 
@@ -40,6 +42,7 @@ impl SettingsReader {
             workload: workload.clone(),
             budgets: snapshot.budgets.iter().filter(|budget| budget.selects(&pod)).cloned().collect(),
             services: snapshot.services.iter().filter(|service| service.selects(&pod)).cloned().collect(),
+            is_kept_apart: profile::is_kept_apart(workload, &snapshot.nodes),
             key: digest_key(snapshot, Some(workload)),
         }
     }
@@ -53,6 +56,7 @@ impl SettingsReader {
         let pod = &manifest["spec"]["template"]["spec"];
         let config_maps = self.config_maps(pod, cluster).await?;
         let mut config = settings::config(&self.workload, &manifest, &self.budgets, &self.key);
+        config.is_kept_apart = Some(self.is_kept_apart);
         config.related =
             config_maps.as_ref().map(|maps| settings::related(&config.object, maps, &self.services, &self.key));
 

@@ -328,6 +328,9 @@ pub struct WorkloadConfig {
     /// could not all be read, and in a run from before this field.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub related: Option<BTreeMap<String, String>>,
+    /// Whether its spread rules do anything to keep its own pods apart. `None` in a run from before this field.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub is_kept_apart: Option<bool>,
 }
 
 impl WorkloadConfig {

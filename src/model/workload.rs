@@ -108,6 +108,11 @@ pub struct Setup {
     pub budget: Option<BudgetSetup>,
     /// A name that no budget has, if none selects its pods.
     pub new_budget: Option<String>,
+    /// It has no budget, and one by its `labels` would take in this other workload too.
+    pub shares_labels_with: Option<String>,
+    pub is_paused: bool,
+    /// Some of its pods are of an earlier template.
+    pub has_old_pods: bool,
     /// The one that takes its traffic.
     pub container: Option<String>,
     /// A TCP port that this container declares.

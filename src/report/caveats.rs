@@ -156,6 +156,10 @@ fn exposure_flaw(flaw: ExposureFlaw) -> &'static str {
             "Its configuration changed, but in no way that accounts for this: any rollout can scatter pods, \
              and only a spread rule keeps them apart"
         }
+        ExposureFlaw::IdleRule => {
+            "Its new spread rule keeps nothing apart, so the rollout scattered its pods by chance. Check that the rule \
+             selects its own pods, that nodes differ in its `topologyKey`, and that `maxSkew` is below the replicas"
+        }
         ExposureFlaw::SparedFullestNode => {
             "One run spared the node with most of its endpoints; choose nodes with `hosting` to hit that one"
         }

@@ -163,6 +163,10 @@ fn words(kind: &DoubtKind) -> (String, String) {
             &format!("{object} was not seen to come back unaided, so its time down is unknown"),
             "raise `recovery.timeout` beyond `max_down`",
         ),
+        DoubtKind::HopNotBack { object } => both(
+            &format!("requests failed through {object}, which was not seen to recover while the fault lasted"),
+            "hold the fault until that workload's pods have been replaced on other nodes",
+        ),
         DoubtKind::BystandersUnseen => both(
             "the other workloads' pods were not watched throughout, so `objectives.bystanders` cannot be judged",
             "allow `list` and `watch` on pods in every namespace, and repeat it with a steady way to the API server",

@@ -125,15 +125,19 @@ impl<'a> Inquiry<'a> {
             && (is_brief || !is_only_shutdown)
             && self.is_share_explained(case, &on_path)
         {
-            on_path
+            // A name in a configuration may go unused, while the address that is used lies in a Secret.
+            let is_only_named = on_path.iter().all(|it| matches!(it.link, Some(Link::Named { .. } | Link::Dns { .. })));
+            let rivals = if is_only_named && !is_only_shutdown { self.off_path(case) } else { Vec::new() };
+            [on_path, rivals].concat()
         } else {
             // A load balancer can send requests to a stopped pod for long, but then its other pods still serve.
             let is_slow_routing = is_only_shutdown && gap.kind == GapKind::Partial;
             let coinciding = self.off_path(case);
             if coinciding.is_empty() && is_slow_routing { on_path } else { coinciding }
         };
-        suspects
-            .sort_by_key(|suspect| (!suspect.is_total(), std::cmp::Reverse(case.overlap(suspect)), !suspect.by_fault));
+        suspects.sort_by_key(|suspect| {
+            (suspect.link.is_none(), !suspect.is_total(), std::cmp::Reverse(case.overlap(suspect)), !suspect.by_fault)
+        });
         let mut named = BTreeSet::new();
         suspects.retain(|suspect| named.insert(suspect.object.clone()));
         suspects

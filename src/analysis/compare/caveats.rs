@@ -137,6 +137,8 @@ pub enum ExposureFlaw {
     NamedPods,
     SameConfiguration,
     UnrelatedChange,
+    /// A spread rule was set, but it does nothing.
+    IdleRule,
     SparedFullestNode,
 }
 

@@ -35,7 +35,7 @@ pub struct Hit {
     /// `None` where no endpoints are watched.
     pub ready: Option<usize>,
     pub placement: EndpointsByNode,
-    /// The workload has a spread rule.
+    /// The workload has a spread rule that works.
     #[serde(skip)]
     spread: bool,
 }
@@ -103,9 +103,9 @@ fn workloads_hit(result: &RunResult) -> Option<BTreeMap<&str, Hit>> {
     Some(hits)
 }
 
-fn has_spread_rule<'a>(workloads: impl Iterator<Item = &'a WorkloadConfig>) -> bool {
-    let mut settings = workloads.flat_map(|workload| workload.settings.keys());
-    settings.any(|key| SPREAD_RULES.iter().any(|rule| key.starts_with(rule)))
+fn has_spread_rule<'a>(mut workloads: impl Iterator<Item = &'a WorkloadConfig>) -> bool {
+    let is_rule = |key: &String| SPREAD_RULES.iter().any(|rule| key.starts_with(rule));
+    workloads.any(|workload| workload.is_kept_apart.unwrap_or_else(|| workload.settings.keys().any(is_rule)))
 }
 
 /// The objections to one target's figures: that it, or a workload that its gaps were laid to, was hit less hard in one run.
@@ -148,6 +148,7 @@ fn objection(exposure: &Exposure, changes: &[&ConfigChange], all_changes: &[Conf
         Ordering::Equal | Ordering::Greater => (Side::After, after, before),
     };
     let changed = |prefix: &str| changes.iter().any(|each| each.setting.starts_with(prefix));
+    let adds = |prefix: &str| changes.iter().any(|each| each.setting.starts_with(prefix) && each.after.is_some());
     let by_rule = SPREAD_RULES.into_iter().any(changed) && lighter.spread;
     let by_replicas = changed("replicas") && lighter.affected >= heavier.affected;
     let flaw = if before.ready.is_none() {
@@ -158,6 +159,8 @@ fn objection(exposure: &Exposure, changes: &[&ConfigChange], all_changes: &[Conf
         ExposureFlaw::NamedPods
     } else if !changed("") {
         ExposureFlaw::SameConfiguration
+    } else if !by_rule && !by_replicas && side == Side::After && SPREAD_RULES.into_iter().any(adds) {
+        ExposureFlaw::IdleRule
     } else if !by_rule && !by_replicas {
         ExposureFlaw::UnrelatedChange
     } else if lighter.spared_fuller_nodes() && !heavier.spared_fuller_nodes() {

@@ -27,6 +27,13 @@ pub fn is_tested_through_one(measured: Measured) -> bool {
         || path.exercised_hops().filter(is_sampled).filter_map(harm).any(|harm| !is_unneeded(&harm))
 }
 
+/// A hop that the fault took pods of, and that a gap of the target is laid to.
+pub fn at_fault<'a>(Measured { on, blamed, .. }: Measured<'a>) -> Option<&'a str> {
+    let is_taken = |workload: &str| on.fault.loss_of_workload(workload).is_some_and(|loss| loss.taken > 0);
+    let mut hops = on.target.info.path.hops.iter().map(|hop| hop.workload.as_str());
+    hops.find(|workload| blamed.contains(workload) && is_taken(workload))
+}
+
 fn did_without(Measured { on, .. }: Measured, harm: &Harm<'_>) -> bool {
     let (workload, began) = (harm.workload, on.fault.at);
     let until = on.undone_at().map_or(on.span_end(), |undone| undone.min(on.span_end()));

@@ -54,7 +54,7 @@ pub(super) fn trial(measured: Measured, complete: bool) -> Trial {
         }
         // The playbook says that the target depends on whatever its faults hit.
         Err(untouched) if untouched.id().is_waived_by(accept) => Some(test(Err(vec![untouched]))),
-        Err(_) => None,
+        Err(_) => hops::at_fault(measured).map(|hop| test(Err(vec![DoubtKind::HopNotBack { object: hop.to_owned() }]))),
     };
     Trial { target: on.target.id, test, judged: Proof::new(judged::of(measured, complete), about, accept), missed }
 }

@@ -155,6 +155,13 @@ impl<'a> Harm<'a> {
         outages
     }
 
+    /// A Service that had no ready pod although the workload always had one, as a Service for a primary can.
+    pub fn emptied_service(&self) -> Option<&'a str> {
+        let is_emptied = |service: &&String| self.log.workloads.unserved(service).iter().any(|it| it.0 >= self.since());
+        let service = self.workload.profile.services.iter().find(is_emptied)?;
+        self.workload.below(1).iter().all(|stretch| stretch.1 <= self.since()).then_some(service)
+    }
+
     /// When it had fewer pods that could serve than it wants.
     pub fn shortfalls(&self) -> Vec<Stretch> {
         let below = self.workload.below(self.wanted()).into_iter().map(|(from, to)| (from.max(self.since()), to));

@@ -77,7 +77,8 @@ fn went_down(log: &RunLog, row: &ImpactRow) -> Option<(String, Charge)> {
     let (reason, fault) = row.reason.clone().filter(|_| row.target.is_none() && row.state <= ImpactState::Down)?;
     let manner = log.fault(fault).start.manner();
     let is_its_own = matches!(reason, Reason::Preempted { .. }) || (reason == Reason::Displaced && manner.is_aimed());
-    is_its_own
+    // More replicas do nothing for a Service that selects only one of them.
+    (is_its_own && row.emptied_service.is_none())
         .then(|| (row.profile.object.clone(), Charge::WentDown { reason, died_with_node: manner == Manner::Abrupt }))
 }
 

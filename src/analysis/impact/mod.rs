@@ -34,6 +34,8 @@ pub struct ImpactRow {
     pub reason: Option<(Reason, FaultId)>,
     /// The faults that took the largest share of its pods, in order, and what each took.
     pub worst_losses: Vec<(FaultId, WorkloadLoss)>,
+    /// A Service of its that had no ready pod, although it had some itself.
+    pub emptied_service: Option<String>,
     /// The cluster's words, if it is a Job that failed.
     pub job_failure: Option<String>,
     pub obstacles: Vec<Obstacle>,
@@ -146,6 +148,7 @@ fn of_target(log: &RunLog, target: &TargetLog, drawn: &TargetConclusion, is_unte
         measured_by: if is_measured { MeasuredBy::Requests } else { MeasuredBy::Endpoints },
         reason: harm.map(|harm| (harm.reason, harm.fault)),
         worst_losses: worst_losses(log, &profile.object),
+        emptied_service: None,
         job_failure: None,
         obstacles: last.filter(|_| state <= ImpactState::Degraded).map(|it| it.obstacles.clone()).unwrap_or_default(),
         profile,
@@ -182,6 +185,10 @@ fn of_bystander(harm: &Harm<'_>) -> Option<ImpactRow> {
     } else {
         ImpactState::Unharmed
     };
+    // A fault that took one of its pods is not to blame if someone else took the rest.
+    let is_others = !outages.is_empty() && outages.iter().all(|outage| !outage.by_fault);
+    let reason = if is_others { Reason::Others } else { harm.reason.clone() };
+    let emptied_service = harm.emptied_service().map(str::to_owned);
     Some(ImpactRow {
         profile: workload.profile.clone(),
         target: None,
@@ -192,7 +199,8 @@ fn of_bystander(harm: &Harm<'_>) -> Option<ImpactRow> {
         recovered: (harm.is_gone_for_good() || log.workloads.were_seen_since(log.now)).then_some(is_back),
         is_gone_for_good: harm.is_gone_for_good(),
         measured_by: MeasuredBy::Pods,
-        reason: Some((harm.reason.clone(), harm.fault)),
+        reason: Some((reason, harm.fault)),
+        emptied_service,
         worst_losses,
         job_failure: workload.job_end.as_ref().and_then(|end| end.failure.clone()),
         obstacles: bystander_obstacles(harm, is_back),

@@ -103,10 +103,8 @@ impl RunResult {
 
     /// Whether a gap that counts against a fault may be the work of someone else's change.
     pub fn has_interfered_gap(&self) -> bool {
-        self.targets
-            .iter()
-            .flat_map(|target| &target.gaps)
-            .any(|gap| gap.fault.is_some() && !gap.interference.is_empty())
+        let is_others = |gap: &Gap| !gap.interference.is_empty() || gap.cause.as_ref().is_some_and(|it| !it.by_fault);
+        self.targets.iter().flat_map(|target| &target.gaps).any(|gap| gap.fault.is_some() && is_others(gap))
     }
 }
 

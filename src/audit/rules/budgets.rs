@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{Findings, Fix, InDrills, Rule, RuleScope, WORKLOADS};
 use crate::audit::facts::AuditFacts;
+use crate::audit::remedy::budget_by_hand;
 use crate::audit::{patches, profile};
 use crate::k8s::objects::{Budget, Resource};
 use crate::k8s::sim::budget::{Standing, terms};
@@ -52,7 +53,10 @@ fn missing(app: &App<'_>, neighbours: &[&Budget], index: &Index<'_>) -> Option<F
         message += &format!(" Budget {} selects {selector}.", namesake.metadata.name);
     }
     let name = profile::free_budget_name(workload, neighbours);
-    let fix = Fix::yaml("Add a budget that lets one pod go at a time.", patches::new_budget(workload, &name));
+    let fix = match workload.spec.selector.as_ref().and_then(|it| profile::other_selected(index, app, it)) {
+        Some(other) => Fix::words(budget_by_hand(&other)),
+        None => Fix::yaml("Add a budget that lets one pod go at a time.", patches::new_budget(workload, &name)),
+    };
     Some(MISSING.finding(Severity::Medium, workload.object(), message, fix))
 }
 

@@ -20,15 +20,27 @@ pub struct SpreadRule<'a> {
     pub key: &'a str,
     /// It allows no unevenness that could be avoided.
     pub is_strict: bool,
+    /// Its `maxSkew` is met by every replica in one place, and it prefers nothing better.
+    pub allows_all_together: bool,
 }
 
 /// The rules in a workload's template that do keep its replicas apart.
 pub fn spread_rules<'a>(app: &App<'a>) -> impl Iterator<Item = SpreadRule<'a>> {
-    let workload = app.workload;
-    let constraints = constraints(workload).filter(|it| counts_own_pods(it, workload));
+    spread_rules_of(app.workload)
+}
+
+pub fn spread_rules_of(workload: &Workload) -> impl Iterator<Item = SpreadRule<'_>> {
+    let constraints = constraints(workload).filter(|it| counts_own_pods(it, workload)).map(|it| SpreadRule {
+        key: &it.topology_key,
+        is_strict: it.is_hard() && it.max_skew <= 1,
+        allows_all_together: it.is_hard() && it.max_skew as u64 >= workload.replicas().into(),
+    });
     let terms = anti_affinity(workload).filter(|(term, _)| shuns_own_pods(term, workload));
-    (constraints.map(|it| SpreadRule { key: &it.topology_key, is_strict: it.is_hard() && it.max_skew <= 1 }))
-        .chain(terms.map(|(term, is_strict)| SpreadRule { key: &term.topology_key, is_strict }))
+    constraints.chain(terms.map(|(term, is_strict)| SpreadRule {
+        key: &term.topology_key,
+        is_strict,
+        allows_all_together: false,
+    }))
 }
 
 /// The hard constraints that count a cordoned or tainted node as a place to fill.

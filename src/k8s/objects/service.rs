@@ -15,6 +15,7 @@ mirror! {
         pub ports: Vec<ServicePort>,
         #[serde(rename = "clusterIP")]
         pub cluster_ip: String,
+        pub external_name: String,
         pub publish_not_ready_addresses: bool,
         pub external_traffic_policy: String,
         pub internal_traffic_policy: String,

@@ -161,6 +161,12 @@ impl Workload {
         self.spec.replicas.unwrap_or(1)
     }
 
+    /// Whether some of its pods are of an earlier template, even if its controller is not replacing them.
+    pub fn has_old_pods(&self) -> bool {
+        matches!(self.kind.as_str(), "Deployment" | "StatefulSet")
+            && self.status.updated_replicas < self.status.replicas
+    }
+
     /// Whether its controller has yet to replace some pods. It may be still for long, as under `minReadySeconds`.
     pub fn is_rolling_out(&self) -> bool {
         let (spec, status) = (&self.spec, &self.status);

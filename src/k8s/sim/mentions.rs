@@ -4,6 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 
 use crate::k8s::objects::{Service, Snapshot};
 
+/// Aliases can form a loop.
+const MOST_ALIASES: usize = 8;
+
 /// A cluster's Services, by what a client could call them.
 pub struct Directory<'a> {
     by_address: HashMap<&'a str, &'a Service>,
@@ -38,9 +41,17 @@ impl<'a> Directory<'a> {
             let by_name = self.named(word, namespace).filter(|_| is_host || word.contains('.'));
             let is_domain = is_host && word.contains('.') && word.ends_with(|c: char| c.is_ascii_alphabetic());
             mentions.has_names |= by_name.is_some() || is_domain;
-            mentions.services.extend(by_address.or(by_name).map(|service| (service.metadata.key(), service)));
+            let service = by_address.or(by_name).map(|service| self.behind_aliases(service));
+            mentions.services.extend(service.map(|service| (service.metadata.key(), service)));
         }
         mentions
+    }
+
+    /// The Service that one of type ExternalName stands for, or else itself.
+    fn behind_aliases(&self, service: &'a Service) -> &'a Service {
+        let aliased =
+            |it: &&'a Service| self.named(it.spec.external_name.trim_end_matches('.'), &it.metadata.namespace);
+        std::iter::successors(Some(service), aliased).take(MOST_ALIASES).last().unwrap_or(service)
     }
 
     /// The Service of `web`, `web.shop`, `web.shop.svc.cluster.local`, or any of those after one pod's name.
@@ -86,7 +97,10 @@ mod tests {
     #[test]
     fn a_service_is_found_by_its_address_or_where_its_name_is_a_host() {
         let service = |namespace, name, ip| json!({"metadata": {"namespace": namespace, "name": name}, "spec": {"clusterIP": ip}});
+        let alias = |name, to| json!({"metadata": {"namespace": "shop", "name": name}, "spec": {"externalName": to}});
         let services = json!([
+            alias("books", "ledger.pay.svc.cluster.local."),
+            alias("loop", "loop.shop.svc"),
             service("shop", "api", "10.0.0.1"),
             service("shop", "db", "None"),
             service("pay", "ledger", "10.0.0.12")
@@ -104,6 +118,8 @@ mod tests {
             ("db-0.db.shop.svc", "shop/db", true),
             ("https://example.com/api", "", true),
             ("location /api { the api is slow }", "", false),
+            ("http://books/", "pay/ledger", true),
+            ("http://loop/", "shop/loop", true),
             ("ledger:80", "", false),
             ("  # proxy_pass http://api;", "", false),
         ];

@@ -41,6 +41,12 @@ pub fn rule(suspect: &Suspect) -> &'static str {
 }
 
 fn message(suspects: &[Suspect], end: Time) -> String {
+    let (on_path, coincided) = suspects.split_at(suspects.partition_point(|suspect| suspect.link.is_some()));
+    if !on_path.is_empty() && !coincided.is_empty() {
+        let names = some_of(coincided.iter().map(|suspect| &suspect.object), MOST_TOLD);
+        let known = message(on_path, end);
+        return format!("{known}, but the path is not known in full, and {names} had no ready pod for just that time");
+    }
     let names = some_of(suspects.iter().map(|suspect| &suspect.object), MOST_TOLD);
     match suspects {
         [only] if only.link.is_some() => clause(only, end),

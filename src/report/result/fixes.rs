@@ -53,6 +53,11 @@ const ANOTHER_TRY: Advice = Advice {
 };
 const CONTROLLER: Advice =
     Advice { summary: "run it under a controller", text: "Run it from a Deployment or a Job, so that it is replaced." };
+const ROLL_OUT: Advice = Advice {
+    summary: "finish its rollout",
+    text: "Its pods are older than its template, so they may lack what that sets. `kubectl rollout status` and its \
+        events say what holds the rollout, such as a pause or a quota.",
+};
 const RESPREAD: Advice = Advice {
     summary: "restart it to spread its pods",
     text: "It has the replicas and the rules that it needs, but those act only as a pod is placed. Restart it while \
@@ -138,6 +143,7 @@ fn advice_on(charge: &Charge, profile: &WorkloadProfile, remedy: Option<&Remedy<
             match profile.nature {
                 Nature::Batch => Some(&ANOTHER_TRY),
                 Nature::Unmanaged => Some(&CONTROLLER),
+                Nature::Replicated | Nature::Named if has_old_pods(profile) => Some(&ROLL_OUT),
                 Nature::Replicated | Nature::Named => is_huddled.then_some(&RESPREAD),
                 Nature::PerNode => None,
             }
@@ -148,7 +154,15 @@ fn advice_on(charge: &Charge, profile: &WorkloadProfile, remedy: Option<&Remedy<
 
 /// For a workload that drops requests as it stops, although it has a preStop hook.
 pub fn beyond_pre_stop(profile: &WorkloadProfile) -> &'static Advice {
-    if profile.role == Some(Role::Dns) { &LAME_DUCK } else { &SHUTDOWN }
+    match profile.role {
+        _ if has_old_pods(profile) => &ROLL_OUT,
+        Some(Role::Dns) => &LAME_DUCK,
+        _ => &SHUTDOWN,
+    }
+}
+
+fn has_old_pods(profile: &WorkloadProfile) -> bool {
+    profile.setup.as_ref().is_some_and(|setup| setup.has_old_pods)
 }
 
 /// Why the workload is implicated.

@@ -16,6 +16,7 @@ use crate::report::words::short_name;
 use crate::text::{count, some_of};
 
 const MOST_NAMED: usize = 3;
+const NOT_OURS: &str = "not the run's doing";
 
 pub fn rows(conclusion: &Conclusion, fixes: &[Fix]) -> Vec<Impact> {
     conclusion.impact.iter().map(|row| impact(conclusion, row, fixes)).collect()
@@ -89,7 +90,7 @@ fn cause_of_gaps(object: &str, gaps: &[&[Suspect]]) -> Option<String> {
         }
     }
     let (on_path, coincided): (Vec<_>, Vec<_>) = suspects.into_iter().partition(|suspect| suspect.link.is_some());
-    let mut causes: Vec<_> = on_path.iter().map(|it| attributed(object, &it.object, &brief(&it.failure))).collect();
+    let mut causes: Vec<_> = on_path.iter().map(|it| attributed(object, &it.object, &part_of(it))).collect();
     let rivals: BTreeSet<_> = rivalries.into_iter().flatten().map(|it| short_name(&it.object)).collect();
     if !rivals.is_empty() {
         causes.push(format!("a stopping pod of one of {}", some_of(rivals, MOST_NAMED)));
@@ -100,6 +101,10 @@ fn cause_of_gaps(object: &str, gaps: &[&[Suspect]]) -> Option<String> {
     let unexplained = gaps.iter().filter(|suspects| suspects.is_empty()).count();
     let known = joined(causes)?;
     Some(if unexplained == 0 { known } else { format!("{known}; not known for {}", count(unexplained, "gap")) })
+}
+
+fn part_of(suspect: &Suspect) -> String {
+    if suspect.by_fault { brief(&suspect.failure) } else { NOT_OURS.into() }
 }
 
 fn fix_of_gaps(object: &str, gaps: &[&[Suspect]], fixes: &[Fix]) -> Option<String> {
@@ -125,13 +130,16 @@ fn own_cause(conclusion: &Conclusion, row: &ImpactRow) -> Option<String> {
         return Some("its budget blocked the drain".into());
     }
     let (reason, _) = row.reason.as_ref().filter(|_| row.state <= ImpactState::Degraded)?;
+    if let Some(service) = row.emptied_service.as_ref().filter(|_| *reason != Reason::Others) {
+        return Some(format!("none of its ready pods was behind Service {service}"));
+    }
     Some(match reason {
         _ if row.job_failure.is_some() => "the Job failed when it lost its pod".into(),
         Reason::Displaced if row.profile.nature == Nature::Unmanaged => "no controller replaces it".into(),
-        Reason::Displaced => placements(conclusion, row).unwrap_or_else(|| "the step replaced its pods".into()),
+        Reason::Displaced => placements(conclusion, row).unwrap_or_else(|| "the step took its pods".into()),
         Reason::Preempted { by } => format!("preempted by {}", short_name(by)),
         Reason::Unwell => "went unready, though no step took its pods".into(),
-        Reason::Others => "not the run's doing".into(),
+        Reason::Others => NOT_OURS.into(),
     })
 }
 

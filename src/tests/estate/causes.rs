@@ -2,6 +2,8 @@
 
 use std::sync::atomic::Ordering;
 
+use apiserver::manifests::namespaced;
+
 use super::*;
 use crate::model::{DoubtId, Verdict};
 use crate::report;
@@ -90,6 +92,7 @@ async fn a_hop_that_someone_else_takes_down_is_not_the_faults_doing() {
     assert_eq!((&*cause(&result).object, cause(&result).by_fault), (BACKEND, false));
     assert!(!report::headline(&result).contains(" made shop"), "{}", report::headline(&result));
     assert!(result.fixes.is_empty() && !row(&result, BACKEND).by_fault, "{:#?}", result.fixes);
+    assert_eq!(row(&result, FRONTEND).cause.as_deref(), Some("default/backend: not the run's doing"));
 }
 
 #[tokio::test(start_paused = true)]
@@ -114,4 +117,31 @@ async fn requests_that_succeed_while_the_only_touched_hop_is_gone_prove_nothing(
         .edit("frontend", |it| with_pod_spec(it, json!({"nodeSelector": {"kubernetes.io/hostname": "n2"}})));
     estate.needs = &[];
     assert_eq!(estate.drain("n1").await.verdict, Verdict::Inconclusive);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_named_workload_is_not_blamed_alone_where_a_secret_may_hide_another() {
+    let result = Estate::new().edit("frontend", names_only_redis).drain("n1").await;
+    assert_eq!(cause(&result).objects, [REDIS, BACKEND]);
+    assert_says(&report::headline(&result), &format!("the path is not known in full, and {BACKEND} had no ready pod"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hop_is_found_behind_an_external_name() {
+    let alias = json!({"type": "ExternalName", "externalName": "backend.default.svc.cluster.local"});
+    let by_alias = |it| with_container(it, json!({"env": [{"name": "BACKEND", "value": "http://alias/"}]}));
+    let result = Estate::new().with(namespaced("Service", "alias", alias)).edit("frontend", by_alias).drain("n1").await;
+    assert_eq!((&*cause(&result).object, &*cause(&result).rule), (BACKEND, "replicas-on-one-node"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_target_that_a_short_death_hurts_through_a_hop_is_in_doubt_and_not_called_untouched() {
+    let on_n2 = |it| with_pod_spec(it, json!({"nodeSelector": {"kubernetes.io/hostname": "n2"}}));
+    let mut estate = Estate::new().with(probed(deployment("backend", 3))).edit("frontend", on_n2);
+    estate.timers.node_grace = seconds(50);
+    let kill = "steps: [kill: {nodes: [n1], command: [stop, n1], undo: [start, n1], hold: 15s}]";
+    let result = estate.world().drill(&format!("{TARGET}, {kill}, objectives: {{max_gap: 30s}}")).await;
+    assert_eq!(cause(&result).object, BACKEND);
+    assert_eq!((result.verdict, doubts(&result)), (Verdict::Inconclusive, vec![DoubtId::NotSettled]));
+    assert!(!report::terminal(&result).contains("no fault was seen to touch"), "{}", report::terminal(&result));
 }

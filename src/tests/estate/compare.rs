@@ -96,3 +96,35 @@ async fn a_change_to_a_mounted_config_map_is_shown_and_its_text_is_not() {
     assert!(!report.contains("password"));
     assert!(!serde_json::to_string(&configured("password one").drain("n1").await).unwrap().contains("password"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_spread_rule_that_keeps_nothing_apart_is_no_fix() {
+    let before = huddled().await;
+    let rule = |app, key, skew| {
+        json!({"topologyKey": key, "maxSkew": skew, "whenUnsatisfiable": "DoNotSchedule", "nodeTaintsPolicy": "Honor",
+            "labelSelector": {"matchLabels": {"app": app}}})
+    };
+    let host = "kubernetes.io/hostname";
+    for (rule, verdict) in [
+        (rule("typo", host, 1), NotComparable),
+        (rule("backend", "kubernetes.io/os", 1), NotComparable),
+        (rule("backend", host, 2), NotComparable),
+        (rule("backend", host, 1), Better),
+    ] {
+        let ruled = |backend| with_pod_spec(backend, json!({"topologySpreadConstraints": [rule]}));
+        let after = scattered().edit("backend", ruled).drain("n1").await;
+        let comparison = compare(&before, &after, &[]);
+        let report = report::comparison(&before, &after, &comparison).markdown();
+        assert_eq!((comparison.figures_say, comparison.verdict), (Better, verdict), "{rule}: {report}");
+        assert_eq!(report.contains("keeps nothing apart"), verdict == NotComparable, "{report}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_fix_of_a_named_workload_is_not_certified_if_a_rival_was_merely_spared() {
+    let misleading = |estate: Estate| estate.edit("frontend", names_only_redis);
+    let spared = Estate::new().with(probed(stacked("backend", 2, "n3"))).with(probed(one_on_each_node("redis", 2)));
+    let (verdict, report) = compared(misleading(Estate::new()), misleading(spared), &[]).await;
+    assert_eq!(verdict, NotComparable, "{report}");
+    assert_says(&report, &format!("2 of 2 ready endpoints of {BACKEND} before"));
+}

@@ -79,6 +79,14 @@ async fn a_pre_stop_that_is_there_is_never_advised() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_hook_that_only_the_template_has_is_not_said_to_be_there() {
+    let held = json!({"metadata": {"annotations": {"outdated-pod": ""}}, "spec": {"paused": true}});
+    let result = slow_routing(Duration::from_millis(400)).edit("frontend", |it| patched(it, held)).drain("n1").await;
+    assert_eq!(fix(&result, FRONTEND).summary, "finish its rollout");
+    assert!(!report::run(&result).markdown().contains("has a preStop hook already"));
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_old_kubelet_gets_no_field_that_it_lacks() {
     let old = patched(node("n2"), json!({"status": {"nodeInfo": {"kubeletVersion": "v1.26.9"}}}));
     let result = Estate::new().with(old).drain("n1").await;
@@ -134,4 +142,22 @@ async fn a_target_whose_budget_blocks_the_drain_is_not_tested_and_its_fix_mends_
     assert_eq!(mended["spec"], json!({"minAvailable": null, "maxUnavailable": 1, "selector": selector}));
     let finding = result.findings.iter().find(|finding| finding.rule == "pdb-blocks-drain").unwrap();
     assert_eq!(finding.fix_yaml, fix(&result, BACKEND).yaml);
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_budget_is_written_that_would_take_in_another_workloads_pods() {
+    let labels = json!({"app": "backend", "track": "canary"});
+    let own_labels =
+        json!({"spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}}});
+    let estate = Estate::new().with(patched(probed(stacked("canary", 1, "n1")), own_labels));
+    let result = estate.drain("n1").await;
+    let is_its_budget = |it: &Value| it["kind"] == "PodDisruptionBudget" && it["metadata"]["name"] == "backend";
+    assert!(!documents(&result).iter().any(is_its_budget), "{}", report::fixes(&result));
+    assert_says(&fix(&result, BACKEND).advice, "leaves out the pods of Deployment default/canary");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_paused_workload_is_told_to_resume() {
+    let result = Estate::new().edit("backend", |it| patched(it, json!({"spec": {"paused": true}}))).drain("n1").await;
+    assert_says(&fix(&result, BACKEND).advice, "until `kubectl rollout resume`");
 }

@@ -151,3 +151,32 @@ async fn time_in_partial_gaps_is_not_told_as_time_down() {
     assert!((row(&result, FRONTEND).partly_down_s - partial_s).abs() < 1e-3);
     assert_says(&report::terminal(&result), &format!("down {total_s:.1} s and partly"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_bystander_that_someone_else_finishes_off_is_not_laid_to_the_fault() {
+    let world = Estate::new().with(probed(deployment("redis", 3))).world();
+    let runner = world.start(&drain("n1"));
+    runner.fault_has_lasted(seconds(1)).await;
+    for pod in world.server.list("pods").iter().filter(|pod| pod["metadata"]["labels"]["app"] == "redis") {
+        world.server.delete("pods", &format!("default/{}", pod["metadata"]["name"].as_str().unwrap()));
+    }
+    let result = runner.result().await;
+    let redis = row(&result, REDIS);
+    assert_eq!((redis.state, redis.by_fault), (ImpactState::Down, false));
+    assert_eq!((redis.cause.as_deref(), &redis.fix), (Some("not the run's doing"), &None));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_service_for_one_pod_of_many_is_named_and_more_replicas_are_not_advised() {
+    let primary = patched(service_at("primary", 7), json!({"spec": {"selector": {"app": "redis", "role": "primary"}}}));
+    let world = Estate::new().with(probed(deployment("redis", 3))).with(primary).world();
+    let is_primary = |pod: &Value| pod["metadata"]["labels"]["app"] == "redis" && pod["spec"]["nodeName"] == "n1";
+    let pod = world.server.list("pods").into_iter().find(is_primary).unwrap();
+    let name = format!("default/{}", pod["metadata"]["name"].as_str().unwrap());
+    world.server.patch("pods", &name, json!({"metadata": {"labels": {"role": "primary"}}}));
+    let result = world.drill(&drain("n1")).await;
+    let redis = row(&result, REDIS);
+    assert_eq!(redis.state, ImpactState::Lost, "{redis:#?}");
+    assert_eq!(redis.cause.as_deref(), Some("none of its ready pods was behind Service default/primary"));
+    assert_eq!(redis.fix, None);
+}

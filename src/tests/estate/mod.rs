@@ -117,6 +117,11 @@ fn secretive(frontend: Value) -> Value {
     with_container(frontend, json!({"env": null, "envFrom": [{"secretRef": {"name": "addresses"}}]}))
 }
 
+/// It names redis, which it never calls, and has its backend's address in a Secret.
+fn names_only_redis(frontend: Value) -> Value {
+    with_container(secretive(frontend), json!({"args": ["--cache=redis:6379"]}))
+}
+
 #[track_caller]
 fn only_gap(result: &RunResult) -> &Gap {
     assert_eq!(result.targets[0].gaps.len(), 1, "{:#?}", result.targets[0].gaps);

@@ -134,6 +134,8 @@ fn no_pdb() {
         .fires(rule, Medium, "");
     web("n1 n2", "").budget("all", "minAvailable: 1, selector: {matchLabels: null}").spares(rule);
     web("n1", "").spares(rule);
+    let canary = web("n1 n2", "").app("canary", "n3", "").edit("Pod", "canary-0", "metadata: {labels: {app: web}}");
+    assert_eq!(canary.fires(rule, Medium, "leaves out the pods of Deployment shop/canary").fix_yaml, None);
 }
 
 #[test]

@@ -10,40 +10,6 @@
 # It needs a second replica, a rule that spreads it over nodes, a preference for different zones, and a budget that lets one pod go at a time.
 # There is no patch, since a workload with one replica and no Service often must not run twice.
 ---
-# Deployment shop/backend: It made requests to shop fail.
-# It needs a rule that spreads it over nodes, a preference for different zones, a budget that lets one pod go at a time, and a preStop sleep of 5 s (a usual time, since none was measured).
-apiVersion: apps/v1
-kind: Deployment
-metadata: {name: backend, namespace: shop}
-spec:
-  template:
-    spec:
-      terminationGracePeriodSeconds: 35
-      topologySpreadConstraints:
-        - topologyKey: kubernetes.io/hostname
-          maxSkew: 1
-          whenUnsatisfiable: DoNotSchedule
-          nodeTaintsPolicy: Honor
-          labelSelector: {matchLabels: {app: backend}}
-          matchLabelKeys: [pod-template-hash]
-        - topologyKey: topology.kubernetes.io/zone
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          nodeTaintsPolicy: Honor
-          labelSelector: {matchLabels: {app: backend}}
-          matchLabelKeys: [pod-template-hash]
-      containers:
-        - name: app
-          lifecycle: {preStop: {sleep: {seconds: 5}}}
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata: {name: backend, namespace: shop, labels: {created-by: gameday}}
-spec:
-  maxUnavailable: 1
-  unhealthyPodEvictionPolicy: AlwaysAllow
-  selector: {matchLabels: {app: backend}}
----
 # Deployment ingress/traefik: It made requests to shop fail.
 # It needs a second replica, a rule that spreads it over nodes, a preference for different zones, a budget that lets one pod go at a time, and a preStop sleep of 5 s (a usual time, since none was measured).
 apiVersion: apps/v1
@@ -79,13 +45,12 @@ spec:
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector: {matchLabels: {app: traefik}}
 ---
-# Deployment kube-system/coredns: It made requests to shop fail.
-# It needs a second replica, a rule that spreads it over nodes, a preference for different zones, a budget that lets one pod go at a time, and a preStop sleep of 5 s (a usual time, since none was measured).
+# Deployment shop/backend: It made requests to shop fail.
+# It needs a rule that spreads it over nodes, a preference for different zones, a budget that lets one pod go at a time, and a preStop sleep of 5 s (a usual time, since none was measured).
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: coredns, namespace: kube-system}
+metadata: {name: backend, namespace: shop}
 spec:
-  replicas: 2
   template:
     spec:
       terminationGracePeriodSeconds: 35
@@ -94,25 +59,25 @@ spec:
           maxSkew: 1
           whenUnsatisfiable: DoNotSchedule
           nodeTaintsPolicy: Honor
-          labelSelector: {matchLabels: {k8s-app: kube-dns}}
+          labelSelector: {matchLabels: {app: backend}}
           matchLabelKeys: [pod-template-hash]
         - topologyKey: topology.kubernetes.io/zone
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
           nodeTaintsPolicy: Honor
-          labelSelector: {matchLabels: {k8s-app: kube-dns}}
+          labelSelector: {matchLabels: {app: backend}}
           matchLabelKeys: [pod-template-hash]
       containers:
-        - name: coredns
+        - name: app
           lifecycle: {preStop: {sleep: {seconds: 5}}}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
-metadata: {name: coredns, namespace: kube-system, labels: {created-by: gameday}}
+metadata: {name: backend, namespace: shop, labels: {created-by: gameday}}
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
-  selector: {matchLabels: {k8s-app: kube-dns}}
+  selector: {matchLabels: {app: backend}}
 ---
 # Deployment search/search: It made requests to search fail.
 # It needs a second replica, a rule that spreads it over nodes, a preference for different zones, a budget that lets one pod go at a time, and a preStop sleep of 5 s (a usual time, since none was measured).
@@ -148,6 +113,41 @@ spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector: {matchLabels: {app: search}}
+---
+# Deployment kube-system/coredns: It made requests to shop fail.
+# It needs a second replica, a rule that spreads it over nodes, a preference for different zones, a budget that lets one pod go at a time, and a preStop sleep of 5 s (a usual time, since none was measured).
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: coredns, namespace: kube-system}
+spec:
+  replicas: 2
+  template:
+    spec:
+      terminationGracePeriodSeconds: 35
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: DoNotSchedule
+          nodeTaintsPolicy: Honor
+          labelSelector: {matchLabels: {k8s-app: kube-dns}}
+          matchLabelKeys: [pod-template-hash]
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          nodeTaintsPolicy: Honor
+          labelSelector: {matchLabels: {k8s-app: kube-dns}}
+          matchLabelKeys: [pod-template-hash]
+      containers:
+        - name: coredns
+          lifecycle: {preStop: {sleep: {seconds: 5}}}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: coredns, namespace: kube-system, labels: {created-by: gameday}}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector: {matchLabels: {k8s-app: kube-dns}}
 ---
 # Deployment reports/reports: It made requests to reports fail.
 # It needs a rule that spreads it over nodes, a preference for different zones, a budget that lets one pod go at a time, a preStop sleep of 5 s (a usual time, since none was measured), and a readiness probe, on port 8080.

@@ -12,7 +12,7 @@ fn example(name: &str) -> String {
     fs::read_to_string(format!("{ROOT}/examples/estate/{name}.yaml")).unwrap()
 }
 
-/// Waits until every pod is ready, and none is leaving or being rolled out.
+/// Waits until every pod is ready, none is leaving or being rolled out, and the nodes route accordingly.
 fn await_quiet(lab: &Lab) {
     wait_until("the estate to settle", 240, || {
         let is_whole = |workload: &Value| {
@@ -22,6 +22,11 @@ fn await_quiet(lab: &Lab) {
         };
         list(&lab.get(&["deployments,statefulsets", "-A"])["items"]).iter().all(is_whole)
             && !lab.kubectl(&["get", "pods", "-A"]).contains("Terminating")
+    });
+    // kube-proxy follows the endpoints by up to a second, and the frontend keeps a name for one more.
+    wait_until("the shop to answer", 60, || {
+        let shop = ["probe", "http://198.18.0.1:30080/", "--header", "Host: shop.lab.invalid"];
+        lab.gameday(&[&shop[..], &["--rate", "50", "--duration", "2s"]].concat()).code == 0
     });
 }
 
@@ -35,6 +40,7 @@ fn findings(lab: &Lab) -> BTreeSet<String> {
 fn the_cause_is_the_hop_that_the_node_held() {
     let lab = Lab::own(&[]);
     lab.deploy_estate();
+    await_quiet(&lab);
     // Ledger's budget would hold up the drain of n3.
     lab.kubectl(&["delete", "pdb", "ledger", "-n", "payments"]);
     for (node, namespace, hop, bystander) in [
@@ -64,6 +70,7 @@ fn the_cause_is_the_hop_that_the_node_held() {
 fn applying_the_fixes_once_makes_the_upgrade_pass_and_adds_no_finding() {
     let lab = Lab::own(&[]);
     lab.deploy_estate();
+    await_quiet(&lab);
     lab.drill(&example("upgrade"), "before", 1);
     await_quiet(&lab);
     let found = findings(&lab);

@@ -251,7 +251,14 @@ impl Evidence<'_> {
             (MilestoneKind::NodeNotReady, self.not_ready()),
             (MilestoneKind::Tainted, self.tainted()),
             (MilestoneKind::EndpointsWithdrawn, recovery.withdrawn),
-            (MilestoneKind::LastFailedRequest, self.on.target.traffic.last_failure_in(began, self.on.span_end())),
+            (
+                MilestoneKind::LastFailedRequest,
+                self.on
+                    .target
+                    .traffic
+                    .last_failure_in(began, self.on.span_end())
+                    .filter(|_| self.on.target.sends_requests()),
+            ),
             (MilestoneKind::PodsEvicted, self.evicted()),
             (MilestoneKind::OldPodsStopped, last_of(self.old.iter().map(|pod| self.within(pod.ended)))),
             (MilestoneKind::ReplacementScheduled, self.within(new.and_then(|pod| pod.scheduled))),

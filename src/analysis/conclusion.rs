@@ -21,11 +21,11 @@ use super::refuted::{self, Refuted};
 use super::result::{
     Backends, BudgetWait, Convergence, EndpointsByNode, FaultResult, Gap, RoundResult, StepResult, WindowResult,
 };
-use super::traffic::TrafficSummary;
+use super::traffic::{Tally, TrafficSummary};
 use super::untested::{self, Untested};
 use super::verdict::{Grounds, Trial, verdict};
 use super::window::{self, FaultWindow};
-use super::{backends, between, cordons};
+use super::{backends, between, cordons, understated};
 use crate::journal::{CommandRun, Header, NodeState, WorkloadConfig};
 use crate::model::{DoubtId, Finding, Link, StepOutcome, Stop, Time, Verdict};
 
@@ -173,6 +173,7 @@ fn add_target(
     };
     for gap in &mut drawn.traffic.gaps {
         gap.interference = evidence::coinciding(log, target, gap);
+        gap.at_least = log.fault_ids().any(|id| understated::is_gap(FaultOnTarget::new(log, id, target), gap));
     }
     let mut trials = Vec::new();
     // Each gap, by its start, belongs to the first fault that it counts against.
@@ -195,6 +196,7 @@ fn add_target(
             let mut own_gaps = window.gaps.clone();
             own_gaps.retain(|gap| suspects_of(gap).iter().all(|suspect| suspect.link == Some(Link::Own)));
             drawn.stale_routing.extend(connections::of(on, recovery, &own_gaps));
+            drawn.stale_routing.extend(connections::without_goaway(on));
         }
         let measured = Measured {
             on,
@@ -215,8 +217,24 @@ fn add_target(
         gap.step = owner.map(|id| log.fault(id).step);
         drawn.suspects.push(suspects.unwrap_or_default());
     }
+    if !target.sends_requests() {
+        drawn.forget_slots();
+    }
     conclusion.targets.push(drawn);
     trials
+}
+
+impl TargetConclusion {
+    /// Takes out the counts of a target whose slots were only time, lest they be read as requests.
+    fn forget_slots(&mut self) {
+        (self.traffic.rate, self.traffic.tally) = (0.0, Tally::default());
+        for gap in &mut self.traffic.gaps {
+            (gap.sent, gap.failed, gap.errors) = (0, 0, BTreeMap::new());
+        }
+        for window in &mut self.windows {
+            (window.sent, window.failed, window.unmeasured) = (0, 0, 0);
+        }
+    }
 }
 
 /// Puts the evidence together. `trials` has those of each fault.

@@ -65,6 +65,16 @@ pub enum DoubtKind {
     HarmUnsampled {
         seconds: f64,
     },
+    /// Each kept connection is used once in `turn_s`, so the failures of one that is pinned do not make one gap.
+    TurnsTooFarApart {
+        turn_s: f64,
+    },
+    /// A success is only a connect, and something else than the pods may have taken it.
+    OnlyConnects,
+    /// The target sends nothing, and its endpoints list a dead node's pods as serving.
+    DeathUnseen,
+    /// Its clients were still pinned to a dead node when that was brought back.
+    StillPinned,
     /// No miss was seen, but the requests bypassed kube-proxy.
     ViaApiProxy,
 
@@ -94,6 +104,8 @@ pub enum DoubtKind {
     GapStillOpen,
     RecordEndedBeforeRecovery,
     WatchLost,
+    /// The same at any time, of a target that is timed by its endpoints.
+    EndpointsUnseen,
     NotSettled,
     /// A bystander was within its objective when the run ended, or when an uncordon gave its pod a node.
     BystanderNotBack {
@@ -127,20 +139,27 @@ impl DoubtKind {
             Self::NoEffect(_) => DoubtId::NoEffect,
             Self::NoEndpointAffected | Self::NoPodDisplaced => DoubtId::NotTouched,
             Self::PodsCameBack { .. } | Self::PodsMayReturn { .. } => DoubtId::PodsCameBack,
-            Self::ServedByNothing { .. } | Self::OtherService { .. } => DoubtId::NotThroughService,
+            Self::ServedByNothing { .. } | Self::OtherService { .. } | Self::OnlyConnects => DoubtId::NotThroughService,
             Self::Confined(_) | Self::PodsNeverAnswered => DoubtId::ConfinedRouting,
             Self::PoolTooSmall { .. } => DoubtId::PoolTooSmall,
-            Self::SlotsTooFarApart { .. } | Self::HarmUnsampled { .. } => DoubtId::RateTooLow,
+            Self::SlotsTooFarApart { .. } | Self::HarmUnsampled { .. } | Self::TurnsTooFarApart { .. } => {
+                DoubtId::RateTooLow
+            }
             Self::ViaApiProxy => DoubtId::ViaApiProxy,
             Self::Interference(_) | Self::ScaledIn { .. } => DoubtId::Interference,
             Self::NothingMeasured => DoubtId::NothingMeasured,
             Self::MuchUnmeasured { .. } | Self::CouldHideMiss { .. } | Self::LatencyUnmeasured { .. } => {
                 DoubtId::Unmeasured
             }
-            Self::GapStillOpen | Self::NotSettled | Self::BystanderNotBack { .. } | Self::HopNotBack { .. } => {
-                DoubtId::NotSettled
+            Self::DeathUnseen => DoubtId::EndpointsOnly,
+            Self::StillPinned
+            | Self::GapStillOpen
+            | Self::NotSettled
+            | Self::BystanderNotBack { .. }
+            | Self::HopNotBack { .. } => DoubtId::NotSettled,
+            Self::RecordEndedBeforeRecovery | Self::WatchLost | Self::EndpointsUnseen | Self::BystandersUnseen => {
+                DoubtId::WatchLost
             }
-            Self::RecordEndedBeforeRecovery | Self::WatchLost | Self::BystandersUnseen => DoubtId::WatchLost,
             Self::DamagedJournal(_) => DoubtId::DamagedJournal,
         }
     }

@@ -29,6 +29,11 @@ pub enum Breach {
         failing: f64,
         limit: ErrorRate,
     },
+    /// The same for a target that sends nothing, as the share of the time in which no endpoint served.
+    Unserved {
+        failing: f64,
+        limit: ErrorRate,
+    },
     /// Every slot went unmeasured for [`MOST_BLIND`], the last for this cause.
     Unmeasured(Blindness),
     /// Some requests were answered, but for [`MOST_BLIND`] the control URL kept hiding those that were not.
@@ -41,7 +46,7 @@ impl Breach {
     pub fn cause(self) -> StopCause {
         match self {
             Self::Gap { .. } => StopCause::Gap,
-            Self::ErrorRate { .. } => StopCause::ErrorRate,
+            Self::ErrorRate { .. } | Self::Unserved { .. } => StopCause::ErrorRate,
             Self::Unmeasured(_) | Self::Excused | Self::Unreported => StopCause::Blind,
         }
     }
@@ -71,7 +76,12 @@ fn long_gap(log: &RunLog, target: &TargetLog, limit: Duration, since: Time) -> O
 fn error_rate(log: &RunLog, target: &TargetLog, limit: ErrorRate) -> Option<Breach> {
     let horizon = horizon(log, target);
     let failing = 1.0 - target.traffic.tally(horizon - limit.over, horizon).availability()?;
-    (failing > limit.above + 1e-12).then_some(Breach::ErrorRate { failing, limit })
+    let breach = if target.sends_requests() {
+        Breach::ErrorRate { failing, limit }
+    } else {
+        Breach::Unserved { failing, limit }
+    };
+    (failing > limit.above + 1e-12).then_some(breach)
 }
 
 fn blindness(log: &RunLog, target: &TargetLog, since: Time, now: Time) -> Option<Breach> {

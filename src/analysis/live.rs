@@ -10,7 +10,7 @@ use super::log::cluster::PodLog;
 use super::log::{RunLog, TargetLog};
 use super::result::StepResult;
 use super::traffic::{Tally, Traffic};
-use crate::model::{StepOutcome, Time};
+use crate::model::{Sampling, StepOutcome, Time};
 
 /// The time over which a status gives the availability.
 const STATUS_SPAN: Duration = Duration::from_secs(2);
@@ -20,8 +20,8 @@ pub struct TargetStatus<'a> {
     pub name: &'a str,
     /// Over the last two seconds.
     pub availability: Option<f64>,
-    /// Over the whole run.
-    pub failed: u64,
+    /// Over the whole run; `None` if it sends nothing.
+    pub failed: Option<u64>,
     pub ready: Option<usize>,
     pub wanted: Option<usize>,
     /// How long requests have been failing, if they are now.
@@ -69,7 +69,7 @@ pub fn statuses(log: &RunLog) -> impl Iterator<Item = TargetStatus<'_>> {
         TargetStatus {
             name: &target.info.name,
             availability: traffic.tally(horizon - STATUS_SPAN, horizon).availability(),
-            failed: traffic.failed(),
+            failed: target.sends_requests().then(|| traffic.failed()),
             ready: target.endpoints.ready_now(),
             wanted: target.wanted,
             open_gap_s: if is_failing { traffic.gaps_since(horizon).last().map(|gap| gap.duration_s) } else { None },
@@ -119,9 +119,13 @@ fn unsettled_endpoints(log: &RunLog, target: &TargetLog) -> Option<Unsettled> {
 
 fn unsettled_requests(log: &RunLog, target: &TargetLog, since: Time, tolerated: f64) -> Option<Unsettled> {
     let (settle, horizon) = (log.header.recovery.settle, horizon(log, target));
-    // At a low rate no request need fall within `settle`.
-    let two_slots = Duration::try_from_secs_f64(2.0 / target.info.pace.rate).unwrap_or_default();
-    let recent = target.traffic.tally(horizon - settle.max(two_slots), Time::MAX).availability();
+    // At a low rate no request need fall within `settle`, and a pinned client need not have its turn.
+    let slots = match target.info.probe.sampling {
+        Some(Sampling::Connections(pool)) if target.info.probe.can_be_pinned() => pool.max(2),
+        _ => 2,
+    };
+    let turn = Duration::try_from_secs_f64(slots as f64 / target.info.pace.rate).unwrap_or_default();
+    let recent = target.traffic.tally(horizon - settle.max(turn), Time::MAX).availability();
     let is_healthy = settle.is_zero() || recent.is_some_and(|recent| recent >= tolerated);
     (horizon < since + settle || !is_healthy).then_some(Unsettled::NotQuiet { settle })
 }

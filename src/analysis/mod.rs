@@ -27,6 +27,7 @@ pub mod result;
 #[cfg(test)]
 mod tests;
 pub mod traffic;
+mod understated;
 pub mod untested;
 mod verdict;
 mod window;

@@ -35,6 +35,11 @@ pub enum Observation {
     NoGap,
     LongestGap {
         seconds: f64,
+        at_least: bool,
+    },
+    /// The share of the time in which an endpoint served.
+    TimeServed {
+        share: f64,
     },
     Availability {
         share: f64,
@@ -96,12 +101,16 @@ pub(super) fn on_requests(on: FaultOnTarget, window: &FaultWindow) -> Vec<Ruling
     }
     if let Some(limit) = wanted.max_gap {
         let seconds = figures.longest_gap_s;
-        let observed = if failed == 0 { Observation::NoGap } else { Observation::LongestGap { seconds } };
+        let at_least = window.gaps.iter().any(|gap| gap.at_least);
+        let observed = if failed == 0 { Observation::NoGap } else { Observation::LongestGap { seconds, at_least } };
         rule(Objective::MaxGap, Limit::Time(limit), observed, Some(seconds <= limit.as_secs_f64() + 1e-9));
     }
     if let Some(limit) = wanted.min_availability {
         let share = figures.availability.unwrap_or_default();
-        let observed = Observation::Availability { share, failed, sent };
+        let observed = match on.target.sends_requests() {
+            true => Observation::Availability { share, failed, sent },
+            false => Observation::TimeServed { share },
+        };
         rule(Objective::MinAvailability, Limit::Share(limit), observed, Some(share >= limit - 1e-12));
     }
     if let Some(limit) = wanted.max_p99 {

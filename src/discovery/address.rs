@@ -1,6 +1,8 @@
 //! Addresses from which requests reach a Service, and what to ask for there.
 
-use crate::k8s::objects::{IntOrString, Pod, Service, ServicePort};
+use super::requests::Request;
+use crate::k8s::objects::{Service, ServicePort};
+use crate::model::ProtocolKind;
 
 /// A URL from which requests reach the Service.
 #[derive(Debug, Clone, PartialEq)]
@@ -14,46 +16,27 @@ pub struct Address {
     pub insecure: bool,
 }
 
-/// A Service's port, with the path and the scheme that its pods are known to answer.
+/// A Service's port, and what to ask of it.
 pub struct ServedPort<'a> {
     pub service: &'a Service,
     pub port: &'a ServicePort,
-    pub path: String,
-    pub https: bool,
+    pub request: &'a Request,
 }
 
-impl<'a> ServedPort<'a> {
-    /// Takes the path and the scheme from a readiness probe on that same port, if there is one.
-    pub fn new(service: &'a Service, port: &'a ServicePort, pods: &[Pod]) -> Self {
-        let target = port.target_port.clone().unwrap_or(IntOrString::Int(port.port.into()));
-        let probed = pods.iter().flat_map(|pod| &pod.spec.containers).find_map(|container| {
-            let number = |port: &IntOrString| match port {
-                IntOrString::Int(number) => Some(*number),
-                IntOrString::String(name) => {
-                    container.ports.iter().find(|port| port.name == *name).map(|port| port.container_port.into())
-                }
-            };
-            let get = container.readiness_probe.as_ref()?.http_get.as_ref()?;
-            (number(get.port.as_ref()?)? == number(&target)?).then_some(get)
-        });
-        let (path, https) = match probed {
-            Some(get) => (format!("/{}", get.path.trim_start_matches('/')), get.scheme == "HTTPS"),
-            None => ("/".into(), port.port == 443 || port.name == "https" || port.app_protocol == "https"),
-        };
-        Self { service, port, path, https }
-    }
-
+impl ServedPort<'_> {
     /// The address at a host and port that pass connections straight on to the pods.
     pub fn at(&self, through: impl Into<String>, host: &str, port: u16) -> Address {
-        let url = url(self.https, host, Some(port), &self.path);
-        Address { through: through.into(), url, host: None, insecure: self.https }
+        let Request { protocol, is_secure, path, .. } = self.request;
+        let url = url(protocol.scheme(*is_secure), host, Some(port), path);
+        Address { through: through.into(), url, host: None, insecure: *is_secure }
     }
 
-    /// The path to ask a router for: the readiness path if it sends that to this Service, and else its own.
+    /// The path to ask a router for: the request's if it sends that to this Service, and else its own.
     pub fn path_under(&self, routed: &str, exact: bool) -> String {
         let literal = routed.split(['*', '(', '[', '$']).next().unwrap_or_default().trim_end_matches('.');
-        let inside = self.path.strip_prefix(literal.trim_end_matches('/')).is_some_and(|rest| rest.starts_with('/'));
-        if inside && !exact { self.path.clone() } else { literal.to_owned() }
+        let inside =
+            self.request.path.strip_prefix(literal.trim_end_matches('/')).is_some_and(|rest| rest.starts_with('/'));
+        if inside && !exact { self.request.path.clone() } else { literal.to_owned() }
     }
 }
 
@@ -72,7 +55,7 @@ impl Router<'_> {
         let name = (!host.is_empty()).then(|| host.replace('*', "www"));
         let at = |address: &str, host| Address {
             through: self.through.clone(),
-            url: url(self.https, address, self.port, path),
+            url: url(ProtocolKind::Http.scheme(self.https), address, self.port, path),
             host,
             insecure: false,
         };
@@ -81,9 +64,11 @@ impl Router<'_> {
     }
 }
 
-fn url(https: bool, host: &str, port: Option<u16>, path: &str) -> String {
-    let (scheme, usual) = if https { ("https", 443) } else { ("http", 80) };
+fn url(scheme: &str, host: &str, port: Option<u16>, path: &str) -> String {
     let host = if host.contains(':') { format!("[{host}]") } else { host.to_owned() };
-    let port = port.filter(|port| *port != usual).map(|port| format!(":{port}")).unwrap_or_default();
+    let port = port
+        .filter(|port| !matches!((scheme, port), ("http", 80) | ("https", 443)))
+        .map(|port| format!(":{port}"))
+        .unwrap_or_default();
     format!("{scheme}://{host}{port}{path}")
 }

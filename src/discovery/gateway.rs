@@ -14,7 +14,7 @@ pub fn routed_path(route: &HttpRoute, served: &ServedPort<'_>) -> Option<String>
     let rule = route.spec.rules.iter().find(|rule| rule.backend_refs.iter().any(is_ours))?;
     Some(match rule.matches.first() {
         Some(first) => served.path_under(&first.path.value, first.path.r#type == "Exact"),
-        None => served.path.clone(),
+        None => served.request.path.clone(),
     })
 }
 

@@ -3,9 +3,11 @@
 use k8s_openapi::api::networking::v1::{Ingress, IngressBackend, IngressSpec, IngressTLS};
 
 use super::address::{Address, Router, ServedPort};
+use super::surroundings::ControllerAddress;
 
-/// The addresses of an Ingress's first route to this port, if it has one.
-pub fn addresses(ingress: &Ingress, served: &ServedPort<'_>) -> Vec<Address> {
+/// The addresses of an Ingress's first route to this port, if it has one: those that it states, and then its
+/// controller's own.
+pub fn addresses(ingress: &Ingress, served: &ServedPort<'_>, controllers: &[ControllerAddress]) -> Vec<Address> {
     let Some(spec) = &ingress.spec else { return Vec::new() };
     let Some((host, path)) = first_route(spec, served) else { return Vec::new() };
     // With no host, ingress-nginx answers this path itself, so a drill would never see a failure.
@@ -18,7 +20,21 @@ pub fn addresses(ingress: &Ingress, served: &ServedPort<'_>) -> Vec<Address> {
         port: None,
         address: balancer(ingress),
     };
-    router.addresses(host, path)
+    let is_of_class =
+        |it: &ControllerAddress| spec.ingress_class_name.as_ref().is_some_and(|class| it.service.contains(class));
+    let is_class_known = controllers.iter().any(is_of_class);
+    let own = controllers.iter().filter(|it| it.https == router.https && (is_of_class(it) || !is_class_known));
+    let by_controller = own.filter_map(|it| {
+        let through = format!("{}, by {} of Service {}", router.through, it.kind, it.service);
+        Router { through, port: Some(it.port), address: Some(&it.host), ..router }.addresses(host, path).pop()
+    });
+    let mut addresses = router.addresses(host, path);
+    for address in by_controller {
+        if !addresses.iter().any(|known| known.url == address.url) {
+            addresses.push(address);
+        }
+    }
+    addresses
 }
 
 /// A host, which may be empty, and a path that the Ingress sends to this port.
@@ -28,7 +44,7 @@ fn first_route<'a>(spec: &'a IngressSpec, served: &ServedPort<'_>) -> Option<(&'
         let path = served.path_under(matched.path.as_deref().unwrap_or_default(), matched.path_type == "Exact");
         Some((rule.host.as_deref().unwrap_or_default(), path))
     });
-    by_rule.or_else(|| leads_to(spec.default_backend.as_ref()?, served).then(|| ("", served.path.clone())))
+    by_rule.or_else(|| leads_to(spec.default_backend.as_ref()?, served).then(|| ("", served.request.path.clone())))
 }
 
 fn leads_to(backend: &IngressBackend, served: &ServedPort<'_>) -> bool {

@@ -24,6 +24,7 @@ pub fn header(
     }
     for probe in targets.iter_mut().map(|target| &mut target.probe) {
         probe.url = redactor.scrub_written(&probe.url);
+        probe.method = redactor.scrub_written(&probe.method);
         probe.expect = redactor.scrub_written(&probe.expect);
         if let Some(body) = probe.expectation.as_mut().and_then(|expectation| expectation.body_contains.as_mut()) {
             *body = redactor.scrub_written(body);

@@ -13,7 +13,7 @@ use crate::k8s::sim::mentions::Directory;
 use crate::k8s::sim::roles;
 use crate::k8s::sim::target_service::TargetService;
 use crate::model::{Entrance, Hop, Link, RequestPath};
-use crate::playbook::{Protocol, Target};
+use crate::playbook::{GrpcCall, Protocol, Target};
 
 /// A path with more hops than this is left untraced from there on.
 const MOST_HOPS: usize = 40;
@@ -50,19 +50,27 @@ impl<'a> Tracer<'a> {
             self.add_service(&mut hops, self.service(service), &Link::Entrance);
         }
         self.add_service(&mut hops, own.map(|own| &own.service), &Link::Own);
-        if let (Some(url), Entrance::Front(_) | Entrance::Unknown) = (&url, &path.entrance) {
+        let is_routable = !matches!(target.protocol, Protocol::Tcp(_) | Protocol::Dns(_));
+        if let (Some(url), Entrance::Front(_) | Entrance::Unknown, true) = (&url, &path.entrance, is_routable) {
             self.add_routes(&mut hops, target, url, own, &path.entrance).await;
         }
         for workload in own.iter().flat_map(|own| &own.workloads) {
             self.read(workload).await?;
         }
-        let is_health_check = is_health_check(url.as_ref().map_or(&target.path, Url::path), &hops);
-        let is_traced = self.add_dependencies(&mut hops).await?;
+        let is_health_check = match &target.protocol {
+            Protocol::Http(_) | Protocol::Http2(..) => {
+                is_health_check(url.as_ref().map_or(&target.path, Url::path), &hops)
+            }
+            Protocol::Grpc(grpc) => matches!(grpc.call, GrpcCall::Health { .. }),
+            // Nothing says that a ping or a lookup calls on anything else.
+            Protocol::Tcp(_) | Protocol::Dns(_) | Protocol::None => true,
+        };
+        let is_traced = !target.sends_requests() || self.add_dependencies(&mut hops).await?;
         let is_by_name = match &url {
             Some(url) => url.domain().is_some_and(|host| !host.contains('.') || host.contains(".svc")),
             None => !target.via_api_proxy && own.is_some_and(|own| own.service.cluster_ip().is_none()),
         };
-        if is_by_name {
+        if is_by_name && target.sends_requests() {
             self.add_dns(&mut hops, None);
         }
         let hops = hops.into_iter().map(|(hop, _)| hop).collect();
@@ -82,7 +90,7 @@ impl<'a> Tracer<'a> {
             self.routes = Some(routes::all(self.cluster).await);
         }
         let routes = self.routes.as_deref().unwrap_or_default();
-        let routed = routed_services(routes, &host(target, url), url.path());
+        let routed = routed_services(routes, &host(target, url), &requested_path(target, url));
         for service in &routed {
             self.add_service(hops, self.service(service), &Link::Routed);
         }
@@ -173,10 +181,21 @@ impl<'a> Tracer<'a> {
 
 /// The host name that an ingress sees.
 fn host(target: &Target, url: &Url) -> String {
-    let Protocol::Http(http) = &target.protocol;
-    let header = http.headers.iter().find(|(name, _)| name == http::header::HOST).and_then(|(_, it)| it.reveal().ok());
+    let header = target
+        .protocol
+        .headers()
+        .iter()
+        .find(|(name, _)| name == http::header::HOST)
+        .and_then(|(_, it)| it.reveal().ok());
     let host = header.as_deref().or(url.host_str()).unwrap_or_default();
     host.split(':').next().unwrap_or_default().to_owned()
+}
+
+fn requested_path(target: &Target, url: &Url) -> String {
+    match &target.protocol {
+        Protocol::Grpc(grpc) => format!("/{}", grpc.call.method()),
+        _ => url.path().to_owned(),
+    }
 }
 
 /// The Services of the routes that match best: by host first, and then by the length of the path.

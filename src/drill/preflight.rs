@@ -18,7 +18,7 @@ use crate::k8s::objects::{HOSTNAME_LABEL, Snapshot};
 use crate::k8s::sim::catalog::Catalog;
 use crate::k8s::sim::index::Index;
 use crate::model::{Guard, Redactor, Refusal, WorkloadProfile};
-use crate::plan::{Facts, Plan, permissions};
+use crate::plan::{self, Facts, Plan, permissions};
 use crate::playbook::Playbook;
 use crate::{audit, probe};
 
@@ -56,18 +56,19 @@ pub enum PrepareError {
 }
 
 pub async fn prepare(
-    playbook: Playbook,
+    mut playbook: Playbook,
     cluster: Cluster,
     options: Options,
     commands: &dyn Commands,
 ) -> Result<Prepared, PrepareError> {
-    let local = if options.remote { Vec::new() } else { check_this_machine(&playbook, commands) };
     let identity = identity::identify(&cluster).await?;
     let denied = identity::denied(&cluster, permissions::needs(&playbook, &cluster.namespace)).await?;
     // Any pod may share a node with a target's, but only the targets' endpoints matter.
     let services = playbook.service_keys(&cluster.namespace);
     let mut snapshot = snapshot::read(&cluster, SnapshotScope::Around(&services)).await?;
     owners::add_to(&mut snapshot, &cluster).await;
+    plan::targets::adapt(&mut playbook, &snapshot, &cluster.namespace);
+    let local = if options.remote { Vec::new() } else { check_this_machine(&playbook, commands) };
     let lease = match retry(SHORT_RETRY, || lease::read(&cluster)).await {
         Err(error) if error.is(403) => None,
         lease => lease?,

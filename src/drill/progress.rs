@@ -32,8 +32,9 @@ pub fn result(analysis: &mut Analysis) -> RunResult {
 }
 
 /// Why a target's baseline is unhealthy, if it is.
-pub fn judge_baseline(tally: &Tally, min_availability: f64) -> Result<(), String> {
+pub fn judge_baseline(tally: &Tally, min_availability: f64, sends_requests: bool) -> Result<(), String> {
     match live::baseline_flaw(tally, min_availability) {
+        Some(flaw) if !sends_requests => Err(report::live::endpoints_baseline(flaw).to_owned()),
         Some(flaw) => Err(report::live::baseline(flaw, tally, min_availability)),
         None => Ok(()),
     }

@@ -128,9 +128,9 @@ impl Rounds<'_> {
         let slowest = self.playbook.targets.iter().map(|target| target.timeout).max().unwrap_or_default();
         let limit = baseline.duration + 2 * slowest + Duration::from_secs(30);
         let tallies = self.recorder.until(limit, |analysis| analysis.tallies(end)).await;
-        let tallies = tallies.ok_or("the baseline's requests never ended; this machine may be overloaded")?;
+        let tallies = tallies.ok_or("the baseline was not measured to its end; this machine may be overloaded")?;
         for (target, tally) in self.playbook.targets.iter().zip(tallies) {
-            progress::judge_baseline(&tally, baseline.min_availability)
+            progress::judge_baseline(&tally, baseline.min_availability, target.sends_requests())
                 .map_err(|why| format!("the baseline of target {} is unhealthy: {why}", target.name))?;
         }
         if let Some(check) = &self.playbook.abort.check {

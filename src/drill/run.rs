@@ -20,12 +20,14 @@ use crate::journal::requests::Batch;
 use crate::journal::{Pace, Record, TargetInfo};
 use crate::model::Time;
 use crate::plan::permissions;
+use crate::playbook::Target;
 use crate::probe::Generator;
 use crate::probe::source::Sending;
 use crate::recorder::{Recorder, StopSwitch};
 
 /// Time for the load's thread to start, so that the first slots are not late.
 const LEAD: Duration = Duration::from_millis(50);
+const TICK: Duration = Duration::from_millis(200);
 
 /// A drill whose load has started, and which has changed nothing yet.
 pub struct Drill {
@@ -69,17 +71,23 @@ impl Drill {
         let origin = Time::ZERO + LEAD;
         let mut generators = Vec::new();
         let mut targets = Vec::new();
+        // For each generator, the index that its batches have in the journal.
+        let mut series = Vec::new();
         for target in std::mem::take(&mut prepared.targets) {
             let pace = Pace { origin, ..target.info.pace };
-            generators.push((target.generator, pace));
+            if let Some(generator) = target.generator {
+                generators.push((generator, pace));
+                series.push(targets.len());
+            }
             targets.push(TargetInfo { pace, ..target.info });
         }
         let control_pace = control.as_ref().map(|control| control.pace(origin));
         generators.extend(control.zip(control_pace));
+        series.push(targets.len());
 
         // Batches go by way of a task, so that the load never waits for the analysis.
         let (sender, batches) = mpsc::unbounded_channel();
-        let sink = Box::new(move |batch| _ = sender.send(batch));
+        let sink = Box::new(move |batch: Batch| _ = sender.send(Batch { target: series[batch.target], ..batch }));
         let load = ports.source.start(generators, clock, sink).map_err(StartError::NoLoad)?;
 
         let header = header(&prepared, started_at, targets, control_pace);
@@ -104,6 +112,8 @@ impl Drill {
         let DrillHandle { recorder, switch, ledger } = &handle;
         let Prepared { plan, playbook, cluster, options, facts, node_count, groundwork, .. } = prepared;
         let pump = tokio::spawn(switch.on_panic("the load's records", record_batches(batches, recorder.clone())));
+        let is_all_paced = playbook.targets.iter().all(Target::sends_requests);
+        let ticker = (!is_all_paced).then(|| tokio::spawn(switch.on_panic("the run's clock", tick(recorder.clone()))));
         let keeper = tokio::spawn(switch.on_panic("the Lease's renewal", lock.clone().keep()));
         let mut allowed = permissions::needs(&playbook, &cluster.namespace);
         allowed.retain(|need| !facts.denied.contains(need));
@@ -137,6 +147,10 @@ impl Drill {
             recorder.note(format!("The Lease was left to lapse ({error})"));
         }
         let _ = pump.await;
+        if let Some(ticker) = ticker {
+            ticker.abort();
+            let _ = ticker.await;
+        }
         observer.stop().await;
 
         recorder.record(recorder.ask(|analysis| analysis.last_record()));
@@ -154,5 +168,13 @@ fn start_clock() -> (Clock, DateTime<Utc>) {
 async fn record_batches(mut batches: UnboundedReceiver<Batch>, recorder: Recorder) {
     while let Some(batch) = batches.recv().await {
         recorder.record(Record::Requests(batch));
+    }
+}
+
+/// A target that sends nothing has no batches to tell the analysis that time has passed.
+async fn tick(recorder: Recorder) {
+    loop {
+        tokio::time::sleep(TICK).await;
+        recorder.record(Record::Tick);
     }
 }

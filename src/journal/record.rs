@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::requests::Batch;
 use super::{migration, tolerant};
 use crate::model::{
-    Change, Connections, DoubtId, Expected, Finding, InterferenceKind, Manner, Objectives, Parameters, Recovery,
-    RequestPath, Rescale, Sampling, ServiceLoss, StepKind, StepOutcome, Stop, Time, Verdict, WorkloadLoss,
-    WorkloadProfile,
+    Change, Channel, Connections, DoubtId, Expected, Finding, InterferenceKind, Keepalive, Manner, Objectives,
+    Parameters, ProtocolKind, Recovery, RequestPath, Rescale, Sampling, ServiceLoss, StepKind, StepOutcome, Stop, Time,
+    Verdict, WorkloadLoss, WorkloadProfile,
 };
 
 /// The version of the journal and of `result.json`.
@@ -31,6 +31,8 @@ pub struct Entry {
 pub enum Record {
     Header(Box<Header>),
     Requests(Batch),
+    /// Time has passed. A run writes these while it has a target that sends nothing.
+    Tick,
 
     /// A change to a target's merged EndpointSlices. The first one lists them all.
     Endpoints {
@@ -250,6 +252,14 @@ pub struct TargetInfo {
 /// How a target was reached.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ProbeSettings {
+    #[serde(default)]
+    pub protocol: ProtocolKind,
+    /// How the clients of a multiplexed protocol keep their connections.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "tolerant::or_default")]
+    pub channel: Option<Channel>,
+    /// A success is no more than a completed connect.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub only_connects: bool,
     /// With credentials removed; `$NAME` if it came from a variable.
     pub url: String,
     /// Set if `url` is a variable's name.
@@ -271,6 +281,41 @@ pub struct ProbeSettings {
     pub expectation: Option<Expectation>,
 }
 
+impl ProbeSettings {
+    /// Of a target that sends nothing.
+    pub fn of_endpoints() -> Self {
+        Self {
+            protocol: ProtocolKind::None,
+            channel: None,
+            only_connects: false,
+            url: String::new(),
+            url_digest: None,
+            method: String::new(),
+            route: Route::ClusterIp,
+            connections: Connections::Fresh,
+            sampling: None,
+            source_ports: SourcePorts::Kernel,
+            timeout_s: 0.0,
+            gap_merge_s: 0.0,
+            expect: "a serving endpoint".into(),
+            expectation: Some(Expectation::default()),
+        }
+    }
+
+    pub fn sends_requests(&self) -> bool {
+        self.protocol != ProtocolKind::None
+    }
+
+    /// Whether its clients keep a connection on which requests time out.
+    pub fn can_be_pinned(&self) -> bool {
+        self.protocol.is_multiplexed() && self.connections == Connections::Reused
+    }
+
+    pub fn keepalive(&self) -> Option<Keepalive> {
+        self.channel?.keepalive
+    }
+}
+
 /// What lets `compare` tell whether two runs had the same URL, where neither may store it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct UrlDigest {
@@ -282,9 +327,12 @@ pub struct UrlDigest {
 /// What counts as a success.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Expectation {
-    /// Empty means any 2xx.
+    /// Empty means any 2xx, or gRPC's OK.
     pub status: Vec<u16>,
     pub body_contains: Option<String>,
+    /// The records that a DNS answer must have.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub answers: Vec<String>,
 }
 
 /// The way that requests take to a target.
@@ -354,6 +402,9 @@ pub struct EndpointState {
     /// It is not ready, but can still get requests: it serves while it terminates, or is published whatever its state.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub lingers: bool,
+    /// It lingers for the first of those reasons.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub still_serves: bool,
 }
 
 /// A pod behind a target, or of a followed workload.

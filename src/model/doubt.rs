@@ -15,6 +15,7 @@ pub enum DoubtId {
     PoolTooSmall,
     RateTooLow,
     ViaApiProxy,
+    EndpointsOnly,
     Interference,
     NothingMeasured,
     Unmeasured,
@@ -28,7 +29,7 @@ pub enum DoubtId {
 
 impl DoubtId {
     /// Those that a target's `accept` can waive. With any of the others there is nothing to pass.
-    pub const ACCEPTABLE: [Self; 12] = [
+    pub const ACCEPTABLE: [Self; 13] = [
         Self::NoEffect,
         Self::NotTouched,
         Self::PodsCameBack,
@@ -37,6 +38,7 @@ impl DoubtId {
         Self::PoolTooSmall,
         Self::RateTooLow,
         Self::ViaApiProxy,
+        Self::EndpointsOnly,
         Self::Interference,
         Self::Unmeasured,
         Self::WatchLost,
@@ -55,6 +57,7 @@ impl DoubtId {
             Self::PoolTooSmall => "pool-too-small",
             Self::RateTooLow => "rate-too-low",
             Self::ViaApiProxy => "via-api-proxy",
+            Self::EndpointsOnly => "endpoints-only",
             Self::Interference => "interference",
             Self::NothingMeasured => "nothing-measured",
             Self::Unmeasured => "unmeasured",

@@ -12,8 +12,11 @@ pub struct RequestPath {
     pub hops: Vec<Hop>,
     /// What those workloads were seen to name may be all that they depend on: none takes settings from a Secret.
     pub is_traced: bool,
-    /// The requests ask for the path of a readiness probe, which as a rule calls on nothing else.
+    /// The requests ask what a readiness probe does, which as a rule calls on nothing else.
     pub is_health_check: bool,
+    /// Each client connects to every pod of a headless Service.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub reaches_every_pod: bool,
 }
 
 impl RequestPath {

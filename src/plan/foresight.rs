@@ -21,7 +21,7 @@ pub struct ForeseenDoubt {
 /// The doubts that follow from a playbook, whatever the cluster.
 pub fn of_playbook(playbook: &Playbook) -> Vec<ForeseenDoubt> {
     let mut doubts = certain(playbook);
-    for target in &playbook.targets {
+    for target in playbook.targets.iter().filter(|target| !target.protocol.is_round_robin()) {
         doubts.extend(about(target, None, small_pool(target, UNKNOWN_SHARE)));
     }
     doubts
@@ -91,7 +91,8 @@ fn certain(playbook: &Playbook) -> Vec<ForeseenDoubt> {
         doubts.push(of_run(DoubtKind::NoPodDisplaced));
     }
     for target in &playbook.targets {
-        let too_slow = sampling::slots_too_far_apart(target.rate, &target.objectives);
+        let too_slow =
+            sampling::slots_too_far_apart(target.rate, &target.objectives).filter(|_| target.sends_requests());
         doubts.extend(about(target, None, if target.via_api_proxy { Some(DoubtKind::ViaApiProxy) } else { too_slow }));
     }
     doubts
@@ -112,7 +113,10 @@ fn of_fault(
     };
     let mut doubts = Vec::from_iter(other_service(plan, index));
     doubts.extend(confining(path, manner, loss_of).into_iter().cloned().map(DoubtKind::Confined));
-    if !matches!(path.entrance, Entrance::Front(_)) {
+    doubts
+        .extend((target.protocol.only_connects() && path.entrance != Entrance::Own).then_some(DoubtKind::OnlyConnects));
+    doubts.extend((!target.sends_requests() && manner == Manner::Abrupt).then_some(DoubtKind::DeathUnseen));
+    if !matches!(path.entrance, Entrance::Front(_)) && !path.reaches_every_pod {
         let share = if loss.ready > 0 { loss.taken as f64 / loss.ready as f64 } else { UNKNOWN_SHARE };
         doubts.extend(small_pool(target, share));
     }

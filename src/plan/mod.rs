@@ -4,7 +4,7 @@ pub mod foresight;
 pub mod guards;
 pub mod permissions;
 pub mod settings;
-mod targets;
+pub mod targets;
 #[cfg(test)]
 mod tests;
 

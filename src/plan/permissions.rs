@@ -83,8 +83,7 @@ fn add_target(needs: &mut Needs, target: &Target, default_namespace: &str) {
     needs.wish(&["get", "watch"], Subject::new("apps", "statefulsets").in_namespace(namespace));
     // Those of other namespaces are read where that is allowed, and a runner in the cluster is not given them.
     needs.wish(&["get"], Subject::core("configmaps").in_namespace(namespace));
-    if target.via_api_proxy {
-        let Protocol::Http(http) = &target.protocol;
+    if let (Protocol::Http(http), true) = (&target.protocol, target.via_api_proxy) {
         needs.require(&[proxy_verb(&http.method)], Subject::core("services/proxy").in_namespace(namespace));
     }
 }

@@ -8,8 +8,8 @@ use super::error::{PlaybookError, Under, forbid};
 use super::forms::{Either, OneOrMore};
 use super::scalars::{MAX_RATE, Span};
 use super::target::{self, API_PROXY_RATE, DEFAULT_RATE};
-use super::{steps, values, written};
-use crate::model::Recovery;
+use super::{protocols, steps, values, written};
+use crate::model::{ProtocolKind, Recovery};
 
 const MAX_TARGETS: usize = 100;
 const MAX_STEPS: usize = 1000;
@@ -86,7 +86,7 @@ fn targets(
     })?;
     let (mut total, mut through_api) = (0.0, 0.0);
     for (index, target) in targets.iter().enumerate() {
-        total += target.rate;
+        total += if target.sends_requests() { target.rate } else { 0.0 };
         through_api += if target.via_api_proxy { target.rate } else { 0.0 };
         let taken = targets[..index].iter().any(|earlier| earlier.name == target.name);
         forbid(taken, "name", format!("another target is named `{}`; give each its own name", target.name))
@@ -109,7 +109,9 @@ fn check_target(written: &written::Target, files: &Files<'_>) -> Result<(), Play
     let too_long = written.timeout.as_ref().is_some_and(|span| span.0 > Duration::from_mins(5));
     forbid(too_long, "timeout", "expected at most 5m for one request")?;
     values::check_headers(&written.headers).under("headers")?;
-    written.url.iter().try_for_each(values::check_url).under("url")?;
+    values::check_headers(&written.metadata).under("metadata")?;
+    let protocol = protocols::stated(written).unwrap_or_default();
+    written.url.iter().try_for_each(|url| values::check_url(url, protocol)).under("url")?;
     written.tls.iter().try_for_each(|tls| check_tls_files(tls, files)).under("tls")?;
     values::check_expect(&written.expect).under("expect")
 }
@@ -127,7 +129,7 @@ fn check_tls_files(tls: &written::Tls, files: &Files<'_>) -> Result<(), Playbook
 }
 
 fn url(written: written::Secret) -> Result<Secret, PlaybookError> {
-    values::check_url(&written)?;
+    values::check_url(&written, ProtocolKind::Http)?;
     Ok(values::trimmed_secret(written))
 }
 
@@ -138,7 +140,7 @@ fn headers(written: written::Headers) -> Result<Vec<(http::HeaderName, Secret)>,
 
 fn expect(written: written::Expect) -> Result<Expect, PlaybookError> {
     values::check_expect(&written)?;
-    Ok(values::expect(written))
+    values::http_expect(written)
 }
 
 fn baseline(written: Option<Either<Span, written::Baseline>>) -> Baseline {

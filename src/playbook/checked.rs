@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use chrono::{NaiveDate, NaiveTime, Weekday};
 
-use super::{PlaybookError, Step};
+use super::{PlaybookError, Protocol, Step};
 use crate::model::{Connections, DoubtId, Objectives, Recovery, Sampling};
 
 /// A checked playbook.
@@ -51,11 +51,17 @@ pub enum Secret {
 impl Secret {
     /// The value itself. A variable's is trimmed of the line end that files and Secrets often leave on it.
     pub fn reveal(&self) -> anyhow::Result<String> {
+        let value = self.reveal_whole()?;
+        Ok(if matches!(self, Self::Env(_)) { value.trim_end_matches(['\r', '\n']).to_owned() } else { value })
+    }
+
+    /// The value with any line end, for where that is part of a protocol.
+    pub fn reveal_whole(&self) -> anyhow::Result<String> {
         match self {
             Self::Literal(value) => Ok(value.clone()),
             Self::Env(name) => match std::env::var(name) {
                 Ok(value) if value.trim().is_empty() => anyhow::bail!("the environment variable {name} is empty"),
-                Ok(value) => Ok(value.trim_end_matches(['\r', '\n']).to_owned()),
+                Ok(value) => Ok(value),
                 Err(std::env::VarError::NotPresent) => {
                     anyhow::bail!("the playbook reads the environment variable {name}, which is not set")
                 }
@@ -83,7 +89,8 @@ pub struct Target {
     pub url: Option<Secret>,
     /// With `scheme`, used when there is no `url`. Starts with a slash.
     pub path: String,
-    pub https: bool,
+    /// Whether TLS is used, where no `url` says so by its scheme.
+    pub is_secure: bool,
     pub via_api_proxy: bool,
     pub rate: f64,
     pub timeout: Duration,
@@ -97,33 +104,31 @@ pub struct Target {
     /// The doubts that it waives.
     pub accept: Vec<DoubtId>,
     pub protocol: Protocol,
+    /// False if the protocol is only the default.
+    pub is_protocol_stated: bool,
 }
 
 impl Target {
     /// How often its requests are routed, which decides the pods that they can reach.
     pub fn sampling(&self) -> Sampling {
-        match (&self.protocol, self.connections) {
-            (Protocol::Http(_), Connections::Reused) if !self.via_api_proxy => Sampling::Connections(self.pool),
-            (Protocol::Http(_), Connections::Reused | Connections::Fresh) => Sampling::EachRequest,
+        match self.connections {
+            Connections::Reused if !self.via_api_proxy => Sampling::Connections(self.pool),
+            Connections::Reused | Connections::Fresh => Sampling::EachRequest,
         }
     }
-}
 
-/// What a target speaks, with the settings that only this protocol has.
-#[derive(Debug, Clone)]
-pub enum Protocol {
-    Http(Http),
-}
+    pub fn sends_requests(&self) -> bool {
+        !matches!(self.protocol, Protocol::None)
+    }
 
-/// An HTTP target's request, and what its answer must be.
-#[derive(Debug, Clone)]
-pub struct Http {
-    pub method: http::Method,
-    pub headers: Vec<(http::HeaderName, Secret)>,
-    pub body: Option<Secret>,
-    pub expect: Expect,
-    /// A response header that names the pod.
-    pub backend_header: Option<http::HeaderName>,
+    /// Takes note that requests go to a headless Service, over whose pods a gRPC client balances unless told otherwise.
+    pub fn meet_headless_service(&mut self) {
+        if let Protocol::Grpc(grpc) = &mut self.protocol
+            && grpc.may_balance
+        {
+            (grpc.channel.round_robin, self.pool) = (true, 1);
+        }
+    }
 }
 
 /// A Service, and perhaps one of its ports.
@@ -146,10 +151,10 @@ pub struct Tls {
     pub insecure: bool,
 }
 
-/// What a good HTTP answer looks like.
+/// What a good HTTP or gRPC answer looks like.
 #[derive(Debug, Clone, Default)]
 pub struct Expect {
-    /// Empty means any 2xx.
+    /// Empty means any 2xx, or gRPC's OK.
     pub status: Vec<u16>,
     pub body_contains: Option<String>,
 }

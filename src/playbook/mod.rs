@@ -10,6 +10,8 @@ mod decode;
 mod document;
 mod error;
 mod forms;
+mod protocol_types;
+mod protocols;
 mod redact;
 pub mod scalars;
 mod secrets;
@@ -33,10 +35,13 @@ use document::YamlDocument;
 pub use error::PlaybookError;
 use error::Position;
 pub use forms::{Either, OneOrMore};
-pub use scalars::{is_object_name, method, positive_span, rate, time_zone};
+pub use protocol_types::*;
+pub use protocols::dns_name;
+pub use scalars::{is_object_name, positive_span, rate, time_zone};
 pub use secrets::redact_url;
 pub use step_types::*;
 pub use target::API_PROXY_RATE;
+pub use values::{fits as url_fits, url_form};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 

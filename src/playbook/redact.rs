@@ -24,10 +24,11 @@ fn hide(text: &mut String, keys: &[&str], secrets: &[String]) {
         ["notify", "url"] => {
             Url::parse(text).map_or(HIDDEN.into(), |url| format!("{}/{HIDDEN}", url.origin().ascii_serialization()))
         }
-        [.., "headers", name] if names_a_credential(name) => HIDDEN.to_owned(),
+        [.., "headers" | "metadata", name] if names_a_credential(name) => HIDDEN.to_owned(),
         ["control"] | ["targets", "url" | "path"] | ["abort", "check", "url"] => redact_url(text.trim()),
         // An alias or a paste may have put the same secret in free text.
-        [.., "command" | "undo" | "body" | "body_contains" | "hypothesis"] | [.., "headers", _] => {
+        [.., "command" | "undo" | "body" | "send" | "body_contains" | "hypothesis"]
+        | [.., "headers" | "metadata", _] => {
             secrets.iter().fold(text.clone(), |text, secret| text.replace(secret, HIDDEN))
         }
         _ => return,

@@ -5,16 +5,18 @@ use std::time::Duration;
 
 use chrono::{NaiveDate, NaiveTime, Timelike, Weekday};
 use chrono_tz::Tz;
+pub use hickory_proto::rr::RecordType;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, de::Error};
 
 use super::error::{closest, suggestion};
 use super::{ServiceRef, WorkloadRef};
 use crate::k8s::objects::Resource;
-use crate::model::DoubtId;
+use crate::model::{DoubtId, GRPC_STATUSES, ProtocolKind};
 use crate::text::clipped;
 
 pub const MAX_RATE: f64 = 200_000.0;
+const QUERY_TYPES: [&str; 9] = ["A", "AAAA", "CNAME", "MX", "NS", "PTR", "SOA", "SRV", "TXT"];
 const MAX_SPAN: Duration = Duration::from_hours(7 * 24);
 
 /// Defines a type that is read from one scalar by `$parse`, and has `$schema`.
@@ -57,7 +59,9 @@ scalar!(NodeName(String), node_name, {"type": "string"});
 scalar!(Variable(String), variable, {"type": "string", "pattern": "^[A-Za-z_][A-Za-z0-9_]*$"});
 scalar!(Service(ServiceRef), str::parse, {"type": "string", "examples": ["shop/checkout:http"]});
 scalar!(Workload(WorkloadRef), workload, {"type": "string", "examples": ["shop/deployment/checkout"]});
-scalar!(Method(http::Method), method, {"type": "string", "examples": ["GET", "POST"]});
+scalar!(Protocol(ProtocolKind), protocol, {"enum": (ProtocolKind::ALL.map(ProtocolKind::name))});
+scalar!(Status(u16), status, {"anyOf": [{"type": "integer", "minimum": 0, "maximum": 599}, {"enum": GRPC_STATUSES}]});
+scalar!(QueryType(RecordType), query_type, {"enum": QUERY_TYPES});
 scalar!(Accepted(DoubtId), accepted, {"enum": (DoubtId::ACCEPTABLE.map(DoubtId::name))});
 scalar!(HeaderName(http::HeaderName), header_name, {"type": "string"});
 scalar!(Day(Weekday), day, {"type": "string", "examples": ["mon", "tue", "wed", "thu", "fri", "sat", "sun"]});
@@ -74,7 +78,8 @@ fn whole(text: &str, min: u64, max: u64) -> Result<u64, String> {
     number.ok_or_else(|| expected(&format!("a whole number from {min} to {max}"), text))
 }
 
-fn span(text: &str) -> Result<Duration, String> {
+/// A duration, which may be zero.
+pub fn span(text: &str) -> Result<Duration, String> {
     match humantime::parse_duration(text) {
         Ok(span) if span <= MAX_SPAN => Ok(span),
         Ok(_) => Err(expected("at most 7 days (`m` is minutes, `M` months)", text)),
@@ -109,7 +114,26 @@ fn count(text: &str) -> Result<Option<usize>, String> {
     }
 }
 
-fn line(text: &str) -> Result<String, String> {
+fn protocol(text: &str) -> Result<ProtocolKind, String> {
+    let known = ProtocolKind::ALL.into_iter().find(|kind| kind.name().eq_ignore_ascii_case(text));
+    known.ok_or_else(|| expected(&format!("one of {}", ProtocolKind::ALL.map(ProtocolKind::name).join(", ")), text))
+}
+
+/// An HTTP status, or a gRPC one by its name or number.
+pub fn status(text: &str) -> Result<u16, String> {
+    let named = GRPC_STATUSES.iter().position(|name| name.eq_ignore_ascii_case(text)).map(|code| code as u64);
+    let status = named.or(whole(text, 100, 599).or_else(|_| whole(text, 0, 16)).ok()).map(|code| code as u16);
+    status.ok_or_else(|| expected("a whole number from 100 to 599, or for gRPC a status such as NOT_FOUND", text))
+}
+
+/// The type of DNS record to ask for.
+pub fn query_type(text: &str) -> Result<RecordType, String> {
+    let known = QUERY_TYPES.iter().find(|name| name.eq_ignore_ascii_case(text)).and_then(|name| name.parse().ok());
+    known.ok_or_else(|| expected(&format!("one of {}", QUERY_TYPES.join(", ")), text))
+}
+
+/// A short text with no line break.
+pub fn line(text: &str) -> Result<String, String> {
     if text.is_empty() || text.chars().count() > 253 || text.contains(char::is_control) {
         return Err("expected one line of 1 to 253 characters".into());
     }

@@ -67,9 +67,8 @@ impl Playbook {
         let mut headers: Vec<&(HeaderName, Secret)> = Vec::new();
         for target in &self.targets {
             values.extend(target.url.iter().map(|url| (Place::Url, url)));
-            let super::Protocol::Http(http) = &target.protocol;
-            values.extend(http.body.iter().map(|body| (Place::Other, body)));
-            headers.extend(&http.headers);
+            values.extend(target.protocol.content().map(|content| (Place::Other, content)));
+            headers.extend(target.protocol.headers());
         }
         if let Some(CheckProbe::Url { url, headers: own, .. }) = self.abort.check.as_ref().map(|check| &check.probe) {
             values.push((Place::Url, url));

@@ -1,6 +1,6 @@
 //! The text of a first playbook.
 
-use super::API_PROXY_RATE;
+use crate::text::some_of;
 
 /// What `init` found out, from which it writes a playbook.
 pub struct Starter<'a> {
@@ -9,7 +9,10 @@ pub struct Starter<'a> {
     pub service: &'a str,
     /// The keys that say how requests reach it.
     pub way: &'a [String],
-    pub through_api: bool,
+    /// `None` if nothing is sent.
+    pub rate: Option<f64>,
+    /// The pods whose emptyDir data the drain has to give up.
+    pub scratch_pods: &'a [String],
     /// Ways that were found and not chosen, in words.
     pub others: &'a [String],
     /// The key under `safety` that ties it to one cluster, and its value.
@@ -28,7 +31,20 @@ impl Starter<'_> {
         let way: String = self.way.iter().map(|line| format!("    {line}\n")).collect();
         let others: String =
             self.others.iter().map(|way| format!("    # Also: {}\n", way.replace(char::is_control, " "))).collect();
-        let rate = if self.through_api { API_PROXY_RATE } else { 200.0 };
+        let pace = |rate| {
+            format!(
+                "    rate: {rate} # requests a second; a gap that fits between two can be missed\n    timeout: 2s\n"
+            )
+        };
+        let pace = self.rate.map(pace).unwrap_or_default();
+        let (claim, failure) = match self.rate {
+            Some(_) => ("drops no request", "One failed request"),
+            None => ("leaves it serving", "Any gap"),
+        };
+        let scratch = match some_of(self.scratch_pods, 5).replace(char::is_control, " ").as_str() {
+            "" => String::new(),
+            pods => format!("      delete_emptydir_data: true # LOSES the emptyDir data of {pods}\n"),
+        };
         let guard = self
             .guard
             .as_ref()
@@ -40,21 +56,18 @@ impl Starter<'_> {
 # `gameday plan` on this file shows what would happen, and changes nothing.
 version: 1
 name: {name}-drain
-hypothesis: Draining the node with the most {name} pods drops no request.
+hypothesis: Draining the node with the most {name} pods {claim}.
 targets:
   - name: {target}
     service: {service} # its endpoints are watched
-    # A path that users request is best: some pods fail their readiness path on purpose as they stop.
-{way}{others}    rate: {rate} # requests a second; a gap that fits between two can be missed
-    timeout: 2s
-baseline: 10s # must be healthy before anything is touched
+{way}{others}{pace}baseline: 10s # must be healthy before anything is touched
 steps:
   - drain:
       nodes: {{hosting: {target}}}
       timeout: 5m
-# The node stays cordoned until the Service has recovered without it.
+{scratch}# The node stays cordoned until the Service has recovered without it.
 recovery: {{settle: 10s, timeout: 5m}}
-# One failed request fails the drill, unless you allow some with max_gap or min_availability.
+# {failure} fails the drill, unless you allow some with max_gap or min_availability.
 objectives:
   max_convergence: 2m
   # max_gap: 1s

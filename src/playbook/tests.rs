@@ -42,6 +42,46 @@ fn edited(from: &str, to: &str) -> String {
 }
 
 #[test]
+fn a_key_that_does_not_fit_its_protocol_is_an_error() {
+    for (keys, says) in [
+        ("protocol: grpc, path: /x", "path: does not apply to `protocol: grpc`; it is for http, http2"),
+        ("protocol: grpc, headers: {a: b}", "write `metadata`"),
+        ("protocol: grpc, method: GET", "package.Service/Method"),
+        ("protocol: grpc, message: AAAA", "needs the `method`"),
+        ("protocol: grpc, method: a.B/C, message: '!'", "base64"),
+        ("protocol: grpc, expect: {status: 200}", "expected a gRPC status"),
+        ("protocol: grpc, connections: fresh, keepalive: {time: 1s}", "only with `connections: reused`"),
+        ("protocol: grpc, url: 'http://a/'", "grpc://HOST:PORT"),
+        ("url: 'grpc://a:1', tls: {insecure: true}", "needs a grpcs://"),
+        ("url: 'tcp://a'", "tcp://HOST:PORT"),
+        ("expect: {status: OK}", "found a gRPC status"),
+        ("send: PING", "it is for tcp"),
+        ("keepalive: {time: 1s}", "it is for http2, grpc"),
+        ("protocol: http2, via: api-proxy", "it is for http"),
+        ("protocol: tcp, expect: {status: 200}", "expect.status: does not apply"),
+        ("protocol: tcp, connections: reused", "needs something to `send`"),
+        ("protocol: dns", "needs a name to look up"),
+        ("protocol: dns, query: 'a b'", "expected a DNS name"),
+        ("url: 'dns://a/b', query: c", "has a name already"),
+        ("protocol: none, rate: 5", "rate: does not apply"),
+        ("protocol: none, objectives: {max_p99: 1s}", "max_p99: does not apply"),
+        ("protocol: redis", "one of http, http2, grpc, tcp, dns, none"),
+    ] {
+        let text = format!("version: 1\nname: t\ntargets: [{{service: web, {keys}}}]\nsteps: [wait: 1s]");
+        let error = parse(&text, Path::new("p.yaml")).unwrap_err().to_string();
+        assert!(error.contains(says), "{keys}: {error}");
+    }
+}
+
+#[test]
+fn metadata_is_as_secret_as_headers() {
+    let target = "{service: web, protocol: grpc, metadata: {authorization: Bearer hunter2hunter2, x-key: {env: KEY}}}";
+    let playbook =
+        parse(&format!("version: 1\nname: t\ntargets: [{target}]\nsteps: [wait: 1s]"), Path::new("p")).unwrap();
+    assert!(!playbook.redacted.contains("hunter2") && playbook.variables().contains("KEY"), "{}", playbook.redacted);
+}
+
+#[test]
 fn defaults_and_overrides_are_applied() {
     let playbook = read(FULL.as_bytes()).unwrap();
     let [checkout, edge] = &playbook.targets[..] else { panic!() };
@@ -171,7 +211,7 @@ fn text_that_yaml_could_take_for_something_else_stays_as_written() {
         let yaml = edited("rate: 200", &keys).replace("- uncordon", "- exec: {command: [echo, *it]}");
         let playbook = read(format!("# Касса\n{yaml}").as_bytes()).unwrap();
         for playbook in [read(playbook.source.reveal().unwrap().as_bytes()).unwrap(), playbook] {
-            let Protocol::Http(http) = &playbook.targets[0].protocol;
+            let Protocol::Http(http) = &playbook.targets[0].protocol else { panic!() };
             let Step::Exec(action) = &playbook.steps[1] else { panic!() };
             assert_eq!(http.body, Some(Secret::Literal(text.into())));
             assert_eq!(http.headers, [(text.parse().unwrap(), Secret::Literal(text.into()))]);
@@ -190,7 +230,7 @@ fn any_text_survives_quoting_and_decoding() {
             "version: 1\nname: a\nsteps: [uncordon]\ntargets:\n- service: a\n  body: {}",
             starter::quoted(&text)
         );
-        let Protocol::Http(http) = read(yaml.as_bytes()).unwrap().targets.remove(0).protocol;
+        let Protocol::Http(http) = read(yaml.as_bytes()).unwrap().targets.remove(0).protocol else { panic!() };
         assert_eq!(http.body.unwrap().reveal().unwrap(), text);
     }
 }

@@ -7,6 +7,7 @@ use super::error::{PlaybookError, Under, forbid};
 use super::forms::{Either, OneOrMore};
 use super::scalars::header_name;
 use super::written;
+use crate::model::ProtocolKind;
 
 const MAX_HEADERS: usize = 100;
 
@@ -29,15 +30,53 @@ pub fn headers(written: written::Headers) -> Result<Vec<(HeaderName, Secret)>, P
     written.0.into_iter().map(|(key, value)| Ok((name(&key)?, trimmed_secret(value)))).collect()
 }
 
-pub fn expect(written: written::Expect) -> Expect {
-    let status = written.status.into_iter().flat_map(OneOrMore::into_vec).map(|code| code.0 as u16).collect();
+pub fn http_expect(written: written::Expect) -> Result<Expect, PlaybookError> {
+    forbid(written.answer.is_some(), "answer", "applies only to a DNS target")?;
+    let expect = expect(written);
+    let is_grpc = expect.status.iter().any(|status| *status < 100);
+    forbid(is_grpc, "status", "expected a whole number from 100 to 599, found a gRPC status")?;
+    Ok(expect)
+}
+
+pub fn grpc_expect(written: written::Expect) -> Result<Expect, PlaybookError> {
+    let expect = expect(written);
+    let is_http = expect.status.iter().any(|status| *status >= 100);
+    forbid(is_http, "status", "expected a gRPC status, such as OK or NOT_FOUND, found an HTTP one")?;
+    Ok(expect)
+}
+
+fn expect(written: written::Expect) -> Expect {
+    let status = written.status.into_iter().flat_map(OneOrMore::into_vec).map(|code| code.0).collect();
     Expect { status, body_contains: written.body_contains }
 }
 
-pub fn check_url(written: &written::Secret) -> Result<(), PlaybookError> {
-    check_literal(written, "a URL that starts with http:// or https://", |text| {
-        text.contains("://") && url::Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"))
+pub fn check_url(written: &written::Secret, protocol: ProtocolKind) -> Result<(), PlaybookError> {
+    check_literal(written, url_form(protocol), |text| {
+        text.contains("://") && url::Url::parse(text).is_ok_and(|url| fits(&url, protocol))
     })
+}
+
+/// Whether a URL has the form that a protocol needs.
+pub fn fits(url: &url::Url, protocol: ProtocolKind) -> bool {
+    let is_bare = url.has_host() && url.username().is_empty() && url.password().is_none() && url.query().is_none();
+    let has_path = !url.path().trim_start_matches('/').is_empty();
+    protocol.schemes().contains(&url.scheme())
+        && match url.scheme() {
+            "grpc" | "tcp" => is_bare && !has_path && url.port().is_some(),
+            "grpcs" => is_bare && !has_path,
+            "dns" => is_bare,
+            _ => true,
+        }
+}
+
+/// That form, in words.
+pub fn url_form(protocol: ProtocolKind) -> &'static str {
+    match protocol {
+        ProtocolKind::Grpc => "a URL of the form grpc://HOST:PORT or grpcs://HOST:PORT",
+        ProtocolKind::Tcp => "a URL of the form tcp://HOST:PORT",
+        ProtocolKind::Dns => "a URL of the form dns://SERVER/NAME",
+        _ => "a URL that starts with http:// or https://",
+    }
 }
 
 pub fn check_headers(written: &written::Headers) -> Result<(), PlaybookError> {
@@ -62,7 +101,7 @@ fn name(key: &str) -> Result<HeaderName, PlaybookError> {
 }
 
 /// Refuses a literal that is not `valid`, or that looks as if a variable were to be expanded in it.
-fn check_literal(written: &written::Secret, expected: &str, valid: fn(&str) -> bool) -> Result<(), PlaybookError> {
+fn check_literal(written: &written::Secret, expected: &str, valid: impl Fn(&str) -> bool) -> Result<(), PlaybookError> {
     match written {
         Either::Short(text) if text.contains("${") => {
             Err(PlaybookError::new("`${...}` is not expanded; write `{env: NAME}` for the whole value"))

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::forms::{Either, OneOrMore};
 use super::scalars::*;
@@ -69,6 +69,8 @@ pub struct Target {
     pub service: Option<Service>,
     /// Where requests go: an Ingress, a load balancer or a NodePort.
     pub url: Option<Secret>,
+    /// Default: that of a literal `url`'s scheme, or else http.
+    pub protocol: Option<Protocol>,
     /// With no `url`. Default /.
     pub path: Option<String>,
     /// With no `url`. Default http.
@@ -79,16 +81,39 @@ pub struct Target {
     pub rate: Option<Rate>,
     /// For each request. Default 1s.
     pub timeout: Option<Span>,
-    #[serde(default)]
-    pub connections: Connections,
+    /// Default: reused for http2 and grpc, and otherwise fresh.
+    pub connections: Option<Connections>,
     /// How many connections `reused` holds. Default 16.
     pub pool: Option<Whole<1, 10_000>>,
-    /// Default GET.
-    pub method: Option<Method>,
+    /// Default GET. For grpc, a unary method as package.Service/Method; default: the health check.
+    pub method: Option<Line>,
     #[serde(default)]
     #[schemars(with = "HeaderMap")]
     pub headers: Headers,
     pub body: Option<Secret>,
+    /// For grpc: its headers.
+    #[serde(default)]
+    #[schemars(with = "HeaderMap")]
+    pub metadata: Headers,
+    /// For grpc and tcp: the bytes to send, in base64.
+    pub message: Option<Secret>,
+    /// For grpc: the service that the health check asks about. Default: the whole server.
+    pub health_service: Option<Line>,
+    /// For http2 and grpc. Default: none, as their clients have.
+    pub keepalive: Option<Keepalive>,
+    /// For grpc: the first wait after a failed connect. Default 1s, as its clients have; 0s dials for each request.
+    pub backoff: Option<SpanOrZero>,
+    /// For grpc. Default: round_robin for a headless `service`, and otherwise pick_first.
+    pub balance: Option<Balance>,
+    /// For tcp: the text to send.
+    pub send: Option<Secret>,
+    /// For dns: the whole name to look up.
+    pub query: Option<Line>,
+    /// For dns. Default A.
+    pub query_type: Option<QueryType>,
+    /// For dns. Default udp.
+    pub transport: Option<Transport>,
+    /// For tcp, and for grpc with no `url`, it turns TLS on, even if it is empty.
     pub tls: Option<Tls>,
     #[serde(default)]
     pub expect: Expect,
@@ -103,11 +128,36 @@ pub struct Target {
     pub accept: Vec<Accepted>,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Balance {
+    /// Each client keeps to one address.
+    PickFirst,
+    /// Each client connects to every address of the name, and uses them in turn.
+    RoundRobin,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Transport {
+    Udp,
+    Tcp,
+}
+
+/// When a client gives up on a silent connection.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Keepalive {
+    /// The silence after which it pings.
+    pub time: Span,
+    /// How long a ping, or any data, may go unacknowledged. Default 20s.
+    pub timeout: Option<Span>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Connections {
     /// A new connection for every request, which tests routing.
-    #[default]
     Fresh,
     /// A fixed set of kept-alive connections, as long-lived clients hold.
     Reused,
@@ -146,9 +196,11 @@ pub struct Tls {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Expect {
-    /// Default: any 2xx.
-    pub status: Option<OneOrMore<Whole<100, 599>>>,
+    /// Default: any 2xx, or OK for grpc.
+    pub status: Option<OneOrMore<Status>>,
     pub body_contains: Option<String>,
+    /// For dns: records that the answer must all have, such as addresses. Default: any of the type asked for.
+    pub answer: Option<OneOrMore<Line>>,
 }
 
 /// A target's own, which override the playbook's key by key.

@@ -44,7 +44,7 @@ impl BatchBuffer {
             Err(error) => {
                 (sample.outcome, sample.status) = (error.outcome, error.status);
                 if let Some(class) = error.class() {
-                    self.causes.entry(class).or_insert(error.cause);
+                    self.causes.entry(class).or_insert_with(|| error.with_way_out());
                 }
             }
         }

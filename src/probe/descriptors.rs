@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::generator::{CONTROL_RATE, CONTROL_TIMEOUT};
+use super::multiplexed::MOST_ADDRESSES;
 use super::pauses::LATE;
 use crate::model::Connections;
 use crate::playbook::Target;
@@ -44,8 +45,17 @@ pub fn reserve_descriptors(targets: &[Target]) -> Result<(), String> {
 
 fn needed(targets: &[Target]) -> u64 {
     let of_target = |target: &Target| {
-        let kept = if target.connections == Connections::Reused { target.pool as u64 } else { 0 };
+        let each = if target.protocol.is_round_robin() { MOST_ADDRESSES } else { 1 };
+        let kept = if target.connections == Connections::Reused { (target.pool * each) as u64 } else { 0 };
+        if target.protocol.channel().is_some() && kept > 0 {
+            // Requests share them. One that is closing can stand beside the next.
+            return kept + target.pool as u64 + PER_TARGET;
+        }
         most_in_flight(target.rate, target.timeout).saturating_add(kept + PER_TARGET)
     };
-    targets.iter().map(of_target).fold(RESERVE + most_in_flight(CONTROL_RATE, CONTROL_TIMEOUT), u64::saturating_add)
+    targets
+        .iter()
+        .filter(|target| target.sends_requests())
+        .map(of_target)
+        .fold(RESERVE + most_in_flight(CONTROL_RATE, CONTROL_TIMEOUT), u64::saturating_add)
 }

@@ -116,8 +116,11 @@ impl<S: Fn(Batch)> Engine<S> {
     fn flush(&self, until: Time) {
         for (target, pacer) in self.pacers.iter().enumerate() {
             let batch = pacer.buffer.lock().batch(target, &pacer.pace, until);
-            if let Some(batch) = batch {
-                (self.sink)(Batch { resent: pacer.generator.take_resent(), ..batch });
+            if let Some(mut batch) = batch {
+                if let Some(counts) = pacer.generator.transport.counts() {
+                    counts.move_to(&mut batch);
+                }
+                (self.sink)(batch);
             }
         }
     }

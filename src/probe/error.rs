@@ -17,19 +17,34 @@ pub struct RequestError {
     pub cause: String,
     /// The status of an answer that failed for it.
     pub status: Option<u16>,
+    /// What to change, where the error points at the target's settings.
+    pub way_out: Option<&'static str>,
 }
 
 impl RequestError {
     pub(super) fn failed(class: Class, cause: impl Into<String>) -> Self {
-        Self { outcome: Outcome::Failed(class), cause: cause.into(), status: None }
+        Self { outcome: Outcome::Failed(class), cause: cause.into(), status: None, way_out: None }
     }
 
     pub(super) fn unmeasured(why: Blindness, cause: impl Into<String>) -> Self {
-        Self { outcome: Outcome::Unmeasured(why), cause: cause.into(), status: None }
+        Self { outcome: Outcome::Unmeasured(why), cause: cause.into(), status: None, way_out: None }
     }
 
     pub(super) fn timed_out(timeout: Duration) -> Self {
         Self::failed(Class::Timeout, format!("no complete answer within {}", seconds(timeout.as_secs_f64())))
+    }
+
+    pub(super) fn status(status: u16, cause: impl Into<String>) -> Self {
+        Self { status: Some(status), ..Self::failed(Class::Status, cause) }
+    }
+
+    pub(super) fn advising(self, way_out: &'static str) -> Self {
+        Self { way_out: Some(way_out), ..self }
+    }
+
+    /// The cause, and then the way out if one is known.
+    pub fn with_way_out(&self) -> String {
+        self.way_out.map_or_else(|| self.cause.clone(), |way_out| format!("{}; {way_out}", self.cause))
     }
 
     /// The class of the failure; `None` if the error was not the target's.
@@ -51,7 +66,12 @@ impl RequestError {
             chain.iter().rev().find_map(|error| of_protocol(*error).map(Outcome::Failed).or_else(|| recognise(*error)));
         let cause = chain.last().map(ToString::to_string).unwrap_or_default();
         let cause = cause.split(" (os error").next().unwrap_or_default();
-        Self { outcome: outcome.unwrap_or(Outcome::Failed(Class::Reset)), cause: clipped(cause, 300), status: None }
+        Self {
+            outcome: outcome.unwrap_or(Outcome::Failed(Class::Reset)),
+            cause: clipped(cause, 300),
+            status: None,
+            way_out: None,
+        }
     }
 }
 
@@ -101,6 +121,7 @@ impl From<io::Error> for RequestError {
 
 impl fmt::Display for RequestError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({})", self.cause, self.class().map_or("unmeasured", Class::name))
+        write!(f, "{} ({})", self.cause, self.class().map_or("unmeasured", Class::name))?;
+        self.way_out.map_or(Ok(()), |way_out| write!(f, "; {way_out}"))
     }
 }

@@ -3,13 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::{Context, bail};
+use url::Url;
+
 use super::direct::Direct;
 use super::http::{Http, Relayed};
-use super::protocol::{Answer, Description, Protocol};
-use super::{Relay, RequestError};
-use crate::journal::{Pace, ProbeSettings, Route, SourcePorts};
+use super::transport::{Description, Transport};
+use super::{Relay, RequestError, dns, grpc, http, http2, tcp};
+use crate::journal::{Pace, ProbeSettings, Route};
 use crate::model::Time;
-use crate::playbook::{self, Target, Tls};
+use crate::playbook::{self, Protocol, Target, Tls};
 
 pub(super) const CONTROL_RATE: f64 = 10.0;
 /// No longer than the wait for a lost SYN to be sent again, which would hide a short break.
@@ -17,31 +20,29 @@ pub(super) const CONTROL_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Sends one target's requests.
 pub struct Generator {
-    transport: Transport,
+    pub(super) transport: Box<dyn Transport>,
     description: Description,
     rate: f64,
     gap_merge: Duration,
     pub(super) timeout: Duration,
 }
 
-/// How the requests travel. It is an enum, since a trait object would allocate for every request.
-enum Transport {
-    Http(Box<Direct<Http>>),
-    Relayed(Box<Relayed>),
-}
-
 impl Generator {
     /// Reads the target's secrets and TLS files. The errors hold no secret.
     pub fn new(target: &Target, url: &str, relay: Option<Arc<dyn Relay>>) -> anyhow::Result<Self> {
+        let kind = target.protocol.kind();
+        let url = Url::parse(url).context("the URL is not valid")?;
+        if !playbook::url_fits(&url, kind) {
+            bail!("`protocol: {}` needs {}", kind.name(), playbook::url_form(kind));
+        }
         let (description, transport) = match (&target.protocol, relay) {
-            (playbook::Protocol::Http(settings), None) => {
-                let http = Http::new(settings, url)?.over(target.connections)?;
-                (http.describe(), Transport::Http(Box::new(Direct::new(http, target)?)))
-            }
-            (playbook::Protocol::Http(settings), Some(relay)) => {
-                let http = Http::new(settings, url)?;
-                (http.describe(), Transport::Relayed(Box::new(Relayed { http, relay })))
-            }
+            (Protocol::Http(settings), None) => http::transport(settings, target, &url)?,
+            (Protocol::Http(settings), Some(relay)) => Relayed::transport(settings, &url, relay)?,
+            (Protocol::Http2(settings, channel), _) => http2::transport(settings, *channel, target, &url)?,
+            (Protocol::Grpc(settings), _) => grpc::transport(settings, target, &url)?,
+            (Protocol::Tcp(settings), _) => tcp::transport(settings, target, &url)?,
+            (Protocol::Dns(settings), _) => dns::transport(settings, target, &url)?,
+            (Protocol::None, _) => bail!("`protocol: none` sends nothing"),
         };
         Ok(Self { transport, description, rate: target.rate, gap_merge: target.gap_merge, timeout: target.timeout })
     }
@@ -51,7 +52,7 @@ impl Generator {
         let http = Http::any_answer(url)?;
         Ok(Self {
             description: http.describe(),
-            transport: Transport::Http(Box::new(Direct::fresh(http, &Tls::default())?)),
+            transport: Box::new(Direct::fresh(http, &Tls::default())?),
             rate: CONTROL_RATE,
             gap_merge: Duration::from_secs(1),
             timeout: CONTROL_TIMEOUT,
@@ -66,16 +67,16 @@ impl Generator {
     /// How `target` is reached, for the record. `url` must have had its credentials removed.
     pub fn describe(&self, target: &Target, url: String, route: Route) -> ProbeSettings {
         ProbeSettings {
+            protocol: target.protocol.kind(),
+            channel: target.protocol.channel(),
+            only_connects: target.protocol.only_connects(),
             url_digest: None,
             url,
             method: self.description.method.clone(),
             route,
             connections: target.connections,
             sampling: Some(target.sampling()),
-            source_ports: match &self.transport {
-                Transport::Http(direct) => direct.source_ports(),
-                Transport::Relayed(_) => SourcePorts::Kernel,
-            },
+            source_ports: self.transport.source_ports(),
             timeout_s: self.timeout.as_secs_f64(),
             gap_merge_s: self.gap_merge.as_secs_f64(),
             expect: self.description.expect.clone(),
@@ -85,41 +86,10 @@ impl Generator {
 
     /// Sends one request, to learn whether the target can be reached at all.
     pub async fn try_once(&self) -> Result<(), RequestError> {
-        let request = async {
-            match &self.transport {
-                // A connection kept from here would be registered with the caller's runtime, not the load's.
-                Transport::Http(direct) => direct.send_and_close().await,
-                Transport::Relayed(relayed) => relayed.send().await,
-            }
-        };
-        match tokio::time::timeout(self.timeout, request).await {
+        let answer = tokio::time::timeout(self.timeout, self.transport.send_and_close()).await;
+        match answer {
             Ok(answer) => answer.map(drop),
-            Err(_) => Err(self.explain_timeout().await),
-        }
-    }
-
-    /// Sends one request of the load, with no deadline of its own.
-    pub(super) async fn send(&self) -> Answer {
-        match &self.transport {
-            Transport::Http(direct) => direct.send().await,
-            // Boxed, so that each request takes only the room that its own transport needs.
-            Transport::Relayed(relayed) => Box::pin(relayed.send()).await,
-        }
-    }
-
-    /// How many requests were sent again since this was last asked.
-    pub(super) fn take_resent(&self) -> u64 {
-        match &self.transport {
-            Transport::Http(direct) => direct.take_resent(),
-            Transport::Relayed(_) => 0,
-        }
-    }
-
-    /// Says whose fault it is that a request ran out of time.
-    pub(super) async fn explain_timeout(&self) -> RequestError {
-        match &self.transport {
-            Transport::Http(direct) => direct.explain_timeout(self.timeout),
-            Transport::Relayed(relayed) => relayed.explain_timeout(self.timeout).await,
+            Err(_) => Err(self.transport.explain_timeout(self.timeout).await),
         }
     }
 }

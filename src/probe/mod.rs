@@ -1,24 +1,31 @@
 //! Sends requests to the targets on a fixed schedule, and records how each one ended.
 //!
 //! ```text
-//! engine (a thread) -> pacer (one for each target) -> generator -> direct: fresh | reused -> dialer -> a stream
-//!        `- batch buffer -> journal batches               |           `- Protocol (http) speaks over the stream
-//!                                                         `- http::Relayed -> Relay
+//! engine (a thread) -> pacer (one for each target) -> generator -> a Transport
+//!        `- batch buffer -> journal batches             |- direct (fresh | reused): http, tcp, dns over TCP
+//!                                                       |- multiplexed: http2, grpc
+//!                                                       |- dns over UDP
+//!                                                       `- http::Relayed -> Relay
 //! ```
 //!
-//! A protocol is a folder that implements `Protocol`, and a variant of the generator's `Transport`.
+//! A protocol is one module, and one arm in `generator`. Streams come from the `dialer`.
 
 mod backends;
 mod batch_buffer;
 mod descriptors;
 mod dialer;
 mod direct;
+mod dns;
 mod engine;
 mod error;
 mod fresh;
 mod generator;
+mod greeting;
+mod grpc;
 mod http;
+mod http2;
 mod idle_close;
+mod multiplexed;
 mod pacer;
 mod pauses;
 mod ports;
@@ -26,10 +33,12 @@ mod protocol;
 mod resolver;
 mod reused;
 pub mod source;
+mod tcp;
 #[cfg(test)]
 mod tests;
 mod timer;
 mod tls;
+mod transport;
 
 pub use descriptors::reserve_descriptors;
 pub use engine::{Load, start};

@@ -1,6 +1,5 @@
 //! Keeps one target's schedule: slot n is sent when it is due, whatever became of the others.
 
-use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -99,7 +98,7 @@ impl Pacer {
         let paused = |now| pauses.paused(now).saturating_sub(paused_before).min(now - sent);
         let mut deadline = sent + timeout;
         let answer = {
-            let mut request = pin!(self.generator.send());
+            let mut request = self.generator.transport.send();
             loop {
                 if let Ok(answer) = tokio::time::timeout_at(clock.instant(deadline).into(), &mut request).await {
                     break Some(answer);
@@ -117,7 +116,7 @@ impl Pacer {
         }
         match answer {
             Some(answer) => answer,
-            None => Err(Box::pin(self.generator.explain_timeout()).await),
+            None => Err(self.generator.transport.explain_timeout(timeout).await),
         }
     }
 }

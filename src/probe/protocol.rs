@@ -1,4 +1,4 @@
-//! What the load needs of a protocol. Pacing, dialling, source ports, TLS and pooling are the same for all.
+//! A protocol that has one request at a time on a stream. Dialling, source ports, TLS and pooling are the same for all.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,7 +6,6 @@ use std::time::Duration;
 use super::RequestError;
 use super::dialer::{Destination, Stream};
 use super::idle_close::Hangup;
-use crate::journal::Expectation;
 
 /// How a request ended: with the name of the backend that served it, if that is known, or with an error.
 pub type Answer = Result<Option<Arc<str>>, RequestError>;
@@ -33,17 +32,12 @@ pub trait Protocol: Send + Sync {
     fn is_lost(connection: &Self::Connection) -> bool;
 
     /// How a connection ended, if it did so before any of the answer to its last request, and that may be repeated.
-    fn hangup(&self, connection: Self::Connection) -> Option<Hangup>;
+    fn hangup(&self, _connection: Self::Connection) -> Option<Hangup> {
+        None
+    }
 
-    /// The request and its check, for the record.
-    fn describe(&self) -> Description;
-}
-
-/// What a run's record says about a target's request. It holds no secret.
-pub struct Description {
-    pub method: String,
-    /// What counts as a success, in words.
-    pub expect: String,
-    /// The same as typed values, for `compare`.
-    pub expectation: Option<Expectation>,
+    /// What was wrong with the part of an answer that had come, for the request that was just dropped.
+    fn take_unfinished(&self) -> Option<RequestError> {
+        None
+    }
 }

@@ -9,6 +9,10 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use url::Host;
 
+use super::RequestError;
+use crate::journal::requests::Class;
+use crate::text::seconds;
+
 /// An older answer is still used while the next is fetched, so one slow lookup is no outage.
 const REFRESH_AFTER: Duration = Duration::from_secs(1);
 /// A lookup takes a thread and cannot be cancelled.
@@ -19,7 +23,7 @@ const MOST_LOOKUPS: usize = 8;
 #[error("the name did not resolve: {0}")]
 pub struct Unresolved(String);
 
-type Addresses = Arc<[SocketAddr]>;
+pub type Addresses = Arc<[SocketAddr]>;
 
 /// The source of a target's addresses.
 #[derive(Clone)]
@@ -49,9 +53,24 @@ impl Resolver {
         }
     }
 
-    /// Whether requests are held up for want of an address.
-    pub fn is_waiting(&self) -> bool {
-        matches!(self, Self::Name(name) if name.known.lock().is_none())
+    /// The error for a request that got no answer within `timeout`, which may have been for want of an address.
+    pub fn explain_timeout(&self, timeout: Duration) -> RequestError {
+        if matches!(self, Self::Name(name) if name.known.lock().is_none()) {
+            let limit = seconds(timeout.as_secs_f64());
+            return RequestError::failed(Class::Dns, format!("the name did not resolve within {limit}"));
+        }
+        RequestError::timed_out(timeout)
+    }
+
+    /// The addresses by a lookup of its own, for a caller that asks too seldom to keep them fresh.
+    pub async fn look_up(&self) -> io::Result<Addresses> {
+        match self {
+            Self::Address(addresses) => Ok(addresses.clone()),
+            Self::Name(name) => {
+                let permit = name.lookups.clone().acquire_owned().await.map_err(io::Error::other)?;
+                name.clone().look_up(permit).await?
+            }
+        }
     }
 
     pub async fn addresses(&self) -> io::Result<Addresses> {

@@ -3,7 +3,6 @@
 //! An ordinary pool hands out its newest connection, which would put a low rate on a single pod.
 
 use std::collections::VecDeque;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
@@ -12,6 +11,7 @@ use parking_lot::Mutex;
 use super::dialer::Dialer;
 use super::idle_close::{self, Timing};
 use super::protocol::{Answer, Protocol};
+use super::transport::Counts;
 
 const SPARE_IDLE: Duration = Duration::from_secs(1);
 
@@ -20,8 +20,7 @@ pub struct Pool<P: Protocol> {
     idle: Mutex<Idle<P::Connection>>,
     /// The shortest time after which the server was seen to have closed an idle connection.
     idle_timeout: Mutex<Option<Duration>>,
-    /// The requests that were sent again, and have not been reported.
-    resent: AtomicU64,
+    pub counts: Counts,
 }
 
 /// A connection that has carried a request.
@@ -61,7 +60,7 @@ impl<C> Drop for Loan<'_, C> {
 impl<P: Protocol> Pool<P> {
     pub fn new(lanes: usize) -> Self {
         let idle = Idle { lanes: (0..lanes).map(|_| None).collect(), spares: VecDeque::new() };
-        Self { idle: Mutex::new(idle), idle_timeout: Mutex::default(), resent: AtomicU64::default() }
+        Self { idle: Mutex::new(idle), idle_timeout: Mutex::default(), counts: Counts::default() }
     }
 
     /// Sends one request over the connection whose turn it is, and once more on a new one if it met an idle close.
@@ -80,16 +79,11 @@ impl<P: Protocol> Pool<P> {
                 if !Box::pin(self.met_idle_close(protocol, kept, idle, sent.elapsed())).await {
                     return answer;
                 }
-                self.resent.fetch_add(1, Relaxed);
+                self.counts.resent.fetch_add(1, Relaxed);
             }
         }
         // Boxed, so that most requests do not carry room for dialling.
         Box::pin(Self::send_on_new(protocol, dialer, &mut loan.connection)).await
-    }
-
-    /// How many requests were sent again since this was last asked.
-    pub fn take_resent(&self) -> u64 {
-        self.resent.swap(0, Relaxed)
     }
 
     async fn send_on_new(protocol: &P, dialer: &Dialer, keep: &mut Option<Kept<P::Connection>>) -> Answer {

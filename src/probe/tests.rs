@@ -136,7 +136,7 @@ async fn a_kept_connection_that_the_server_hung_up_on_is_no_failure() {
     let url = answering("HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n").await;
     let generator = Generator::new(&target("connections: reused, pool: 1"), &url, None).unwrap();
     for _ in 0..3 {
-        assert_eq!(tokio::time::timeout(PATIENT, generator.send()).await.unwrap(), Ok(None));
+        assert_eq!(tokio::time::timeout(PATIENT, generator.transport.send()).await.unwrap(), Ok(None));
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
 }
@@ -154,11 +154,11 @@ async fn a_connection_whose_request_was_answered_half_sent_is_not_used_again() {
         }
     });
     let mut target = target("connections: reused, pool: 1, method: POST");
-    let playbook::Protocol::Http(settings) = &mut target.protocol;
+    let playbook::Protocol::Http(settings) = &mut target.protocol else { panic!() };
     settings.body = Some(playbook::Secret::Literal("x".repeat(64 << 20)));
     let generator = Generator::new(&target, &url, None).unwrap();
     for _ in 0..2 {
-        assert_eq!(tokio::time::timeout(PATIENT, generator.send()).await.unwrap(), Ok(None));
+        assert_eq!(tokio::time::timeout(PATIENT, generator.transport.send()).await.unwrap(), Ok(None));
     }
 }
 

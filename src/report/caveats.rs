@@ -1,7 +1,7 @@
 //! The sentence for each caveat of a comparison.
 
 use crate::analysis::compare::{Caveat, ExposureFlaw, Hit, IncomparableValue, ProbeSetting, Side};
-use crate::analysis::result::FaultResult;
+use crate::analysis::result::{FaultResult, RunResult};
 use crate::journal::Route;
 use crate::model::Connections;
 use crate::text::{count, some_of};
@@ -11,6 +11,15 @@ pub const TOLERANCE: &str = "A difference counts if it exceeds 30% of the larger
     3 request intervals for a gap, 2 s for a recovery or 100 ms for latency. \
     An objective that was met and is now missed always counts, and so do failures in every one of 3 or more rounds \
     against none in as many.";
+
+/// The same for a comparison, in which it may be that nothing was sent.
+pub fn tolerance(runs: &[&RunResult]) -> &'static str {
+    if runs.iter().any(|run| run.sends_requests()) {
+        return TOLERANCE;
+    }
+    "A difference counts if it exceeds 30% of the larger figure, and also 0.5 s for a gap or 2 s for a recovery. \
+    An objective that was met and is now missed always counts."
+}
 
 pub fn sentences(caveats: &[Caveat]) -> Vec<String> {
     caveats.iter().map(sentence).collect()
@@ -86,6 +95,10 @@ pub fn sentence(caveat: &Caveat) -> String {
         Caveat::FailedBeforeFault { side, target } => {
             format!("{} saw {target} fail before any fault; such errors are not subtracted.", run(*side))
         }
+        Caveat::ClientChanged { target } => format!(
+            "The keepalive of {target} is that of gameday's own client. Users gain or lose by it only once their \
+             clients have it too."
+        ),
         Caveat::ValuesNotComparable(values) => not_comparable(values),
     }
 }
@@ -109,6 +122,9 @@ fn run(side: Side) -> &'static str {
 /// A setting's name and its value.
 fn probe_setting(setting: &ProbeSetting) -> (&'static str, String) {
     match setting {
+        ProbeSetting::Protocol(protocol) => ("protocol", protocol.name().into()),
+        ProbeSetting::RoundRobin(is_on) => ("`balance`", if *is_on { "round_robin" } else { "pick_first" }.into()),
+        ProbeSetting::Backoff(wait) => ("`backoff`", format!("{} s", wait.as_secs_f64())),
         ProbeSetting::Rate(rate) => ("rate", format!("{rate} requests a second")),
         ProbeSetting::Service(service) => ("Service", service.clone().unwrap_or("none".into())),
         ProbeSetting::Request { method, address, digest: Some(digest), .. } => {

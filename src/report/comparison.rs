@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::caveats::{self, TOLERANCE};
+use super::caveats;
 use super::chart::{self, ChartScale};
 use super::document::{Block, Document, Table, Text, Tone, row};
 use super::run::tone;
@@ -118,12 +118,13 @@ fn causes(comparison: &Comparison) -> String {
 }
 
 /// A setting's prefix and its name, those that matter most to a drill first.
-const KINDS: [(&str, &str); 6] = [
+const KINDS: [(&str, &str); 7] = [
     ("replicas", "replicas"),
     ("spread.", "spread rules"),
     ("budget.", "disruption budget"),
     ("configmap.", "ConfigMap"),
     ("service.", "Service"),
+    ("client.", "the clients' keepalive"),
     ("", "pod template"),
 ];
 
@@ -157,7 +158,7 @@ fn figures(before: &RunResult, after: &RunResult, comparison: &Comparison) -> Ve
     let rows = std::iter::once(verdicts).chain(comparison.figures.iter().map(figure));
     vec![
         Block::Table(Table::new(&["Figure", "Target", "Before", "After", "Change", "Tolerance"], rows)),
-        Block::Note(format!("Each figure is its run's worst. {TOLERANCE}").into()),
+        Block::Note(format!("Each figure is its run's worst. {}", caveats::tolerance(&[before, after])).into()),
     ]
 }
 

@@ -34,6 +34,7 @@ fn when_to_accept(id: DoubtId) -> Option<&'static str> {
         DoubtId::PodsCameBack => Some("their restart is all that you mean to test"),
         DoubtId::NotThroughService => Some("a cache or another hop really does stand between"),
         DoubtId::ConfinedRouting => Some("this client is the only one that matters"),
+        DoubtId::EndpointsOnly => Some("the endpoints' recovery is all that you mean to test"),
         DoubtId::NoFault
         | DoubtId::PoolTooSmall
         | DoubtId::RateTooLow
@@ -110,6 +111,31 @@ fn words(kind: &DoubtKind) -> (String, String) {
             ),
             "raise `rate`",
         ),
+        DoubtKind::TurnsTooFarApart { turn_s } => both(
+            &format!(
+                "each connection is used once in {}, so the failures of one that stays with a dead pod count as many \
+                 short gaps",
+                span(*turn_s)
+            ),
+            "raise `rate`, or set `gap_merge` above that time",
+        ),
+        DoubtKind::OnlyConnects => both(
+            "it only connects, and a proxy or a load balancer on the way takes a connection whatever the pods do",
+            "give it something to `send`, and text to `expect`",
+        ),
+        DoubtKind::DeathUnseen => both(
+            "it is timed by its endpoints, which list a dead node's pods as serving until Kubernetes misses the node",
+            "measure it with a protocol, such as `tcp`",
+        ),
+        DoubtKind::StillPinned => both(
+            "its clients were still pinned to the dead node when the undo freed them, and a real death would hold them \
+             for about 15 min",
+            "set `keepalive` as its real clients have it, or should",
+        ),
+        DoubtKind::EndpointsUnseen => both(
+            "it is timed by its endpoints, and the watch on them was lost for a time",
+            "repeat it with a steadier way to the API server, as --in-cluster has",
+        ),
         DoubtKind::ViaApiProxy => both(
             "the API server's proxy bypasses kube-proxy, and so can prove an outage but not its absence",
             "give the target a `url`, or run with --in-cluster",
@@ -146,7 +172,7 @@ fn words(kind: &DoubtKind) -> (String, String) {
             "choose a `control` URL that the drill cannot affect",
         ),
         DoubtKind::GapStillOpen => both(
-            "requests were still failing when the run ended, so the gap's length is unknown",
+            "its gap was still open when the run ended, so its length is unknown",
             "raise `recovery.timeout` or `recovery.settle`",
         ),
         DoubtKind::RecordEndedBeforeRecovery => {

@@ -135,6 +135,7 @@ pub fn with_gap(mut result: RunResult, duration_s: f64, failed: u64) -> RunResul
     let (step, fault, interference) = (Some(0), Some(0), Vec::new());
     let (statuses, cause) = ([].into(), None);
     let gap = Gap {
+        at_least: false,
         step,
         fault,
         start_s: 10.05,

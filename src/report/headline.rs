@@ -40,7 +40,8 @@ fn worst_gap(result: &RunResult) -> Option<(&TargetResult, &Gap, &FaultResult)> 
     let rank = |target: &TargetResult, gap: &Gap| {
         let mut misses = result.objectives.iter().filter(|objective| objective.met == Some(false));
         let missed = misses.any(|miss| miss.target == target.name && Some(miss.fault) == gap.fault);
-        (missed, (gap.duration_s * 1e6 * gap.failed as f64 / gap.sent.max(1) as f64) as u64)
+        let share = if gap.sent == 0 { 1.0 } else { gap.failed as f64 / gap.sent as f64 };
+        (missed, (gap.duration_s * 1e6 * share) as u64)
     };
     let gaps = result.targets.iter().flat_map(|target| target.gaps.iter().map(move |gap| (target, gap)));
     gaps.filter_map(|(target, gap)| Some((target, gap, result.faults.get(gap.fault?)?)))
@@ -71,6 +72,7 @@ fn outage(result: &RunResult, target: &TargetResult, gap: &Gap, fault: &FaultRes
         effect += &format!(", the worst of {}", count(gaps, "gap"));
     }
     let failures = match gap.sent {
+        0 => "no endpoint was serving".to_owned(),
         1 => "1 test request failed".to_owned(),
         sent => format!("{} test requests failed", share(gap.failed, sent)),
     };
@@ -94,7 +96,10 @@ fn why(result: &RunResult, target: &TargetResult, gap: &Gap, exposure: Option<St
     let is_plain = |cause: &GapCause| {
         cause.by_fault
             && cause.objects.iter().all(|object| result.is_own(target, object))
-            && !matches!(cause.rule.as_str(), "preempted" | "publish-not-ready" | "no-readiness-probe")
+            && !matches!(
+                cause.rule.as_str(),
+                "connections-pinned" | "preempted" | "publish-not-ready" | "no-readiness-probe"
+            )
     };
     match &gap.cause {
         Some(cause) if is_plain(cause) => exposure,
@@ -156,15 +161,20 @@ fn clean(result: &RunResult, first: &FaultResult) -> Vec<String> {
     if tested.is_empty() {
         tested.extend(&result.targets);
     }
-    let sent: u64 = tested.iter().flat_map(|target| &target.windows).map(|window| window.sent).sum();
-    let targets = match tested.as_slice() {
+    let (probed, watched): (Vec<_>, Vec<_>) = tested.into_iter().partition(|target| target.sends_requests());
+    let named = |targets: &[&TargetResult]| match targets {
         [only] => only.name.clone(),
         all => count(all.len(), "target"),
     };
+    let sent: u64 = probed.iter().flat_map(|target| &target.windows).map(|window| window.sent).sum();
     let mut effect = match sent {
-        0 => format!("no test request to {targets} was measured after {}", cause.trim_end_matches(',')),
-        sent => format!("{cause} dropped none of {} test requests to {targets}", thousands(sent)),
+        _ if probed.is_empty() => format!("{cause} left {} with a serving endpoint listed throughout", named(&watched)),
+        0 => format!("no test request to {} was measured after {}", named(&probed), cause.trim_end_matches(',')),
+        sent => format!("{cause} dropped none of {} test requests to {}", thousands(sent), named(&probed)),
     };
+    if !probed.is_empty() && !watched.is_empty() {
+        effect += &format!(", and {} had a serving endpoint listed throughout", named(&watched));
+    }
     if let Some(miss) = unrecovered(result).or_else(|| other_miss(result)) {
         effect += &format!(", but {miss}");
         return vec![effect];

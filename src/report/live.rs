@@ -6,6 +6,7 @@ use crate::analysis::limits::{Breach, MOST_BLIND, NodesLost};
 use crate::analysis::live::{self, BaselineFlaw, TargetStatus, Unsettled};
 use crate::analysis::log::RunLog;
 use crate::analysis::traffic::Tally;
+use crate::journal::requests::Blindness;
 use crate::text::{self, percent, thousands};
 
 /// The playbook's name, and the step that is under way.
@@ -22,7 +23,10 @@ pub fn title(log: &RunLog) -> String {
 /// One target's line, with its name padded to `width`.
 pub fn status(status: &TargetStatus<'_>, width: usize) -> String {
     let rate = status.availability.map_or("no data".into(), |ok| format!("{} ok", percent((ok * 1e3).floor() / 1e3)));
-    let mut row = format!("{:width$}  {rate:>9}  {} failed", status.name, thousands(status.failed));
+    let mut row = match status.failed {
+        Some(failed) => format!("{:width$}  {rate:>9}  {} failed", status.name, thousands(failed)),
+        None => format!("{:width$}  {:>9}", status.name, "watched"),
+    };
     match (status.ready, status.wanted) {
         (Some(ready), Some(wanted)) => row += &format!("  {ready} of {wanted} endpoints ready"),
         (Some(ready), None) => row += &format!("  {} ready", text::count(ready, "endpoint")),
@@ -75,6 +79,13 @@ pub fn breach(target: &str, breach: Breach) -> String {
             text::seconds(limit.over.as_secs_f64()),
             percent(limit.above)
         ),
+        Breach::Unserved { failing, limit } => format!(
+            "{target} had no serving endpoint for {} of {}, above abort.error_rate, {}",
+            percent(failing),
+            text::seconds(limit.over.as_secs_f64()),
+            percent(limit.above)
+        ),
+        Breach::Unmeasured(Blindness::WatchLost) => format!("the endpoints of {target} went unwatched for {blind_for}"),
         Breach::Unmeasured(cause) => {
             format!("no request to {target} was measured for {blind_for}: {}", blind_cause(cause))
         }
@@ -105,5 +116,15 @@ pub fn baseline(flaw: BaselineFlaw, tally: &Tally, min_availability: f64) -> Str
             ),
             percent(min_availability)
         ),
+    }
+}
+
+/// The same for a target that sends nothing.
+pub fn endpoints_baseline(flaw: BaselineFlaw) -> &'static str {
+    match flaw {
+        BaselineFlaw::MostlyUnmeasured => {
+            "its endpoints went unwatched for most of it; check the way to the API server"
+        }
+        BaselineFlaw::TooManyFailures => "it had no serving endpoint for a time; mend the service",
     }
 }

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::Serialize;
 
+use super::words::resend_cause;
 use crate::analysis::result::{GapKind, Latency, TargetResult};
+use crate::journal::requests::Class;
 use crate::text::{count, percent, seconds, some_of, thousands};
 
 const MOST_LISTED: usize = 20;
@@ -37,7 +39,15 @@ pub fn summary(ProbeResult { started_at, target, causes }: &ProbeResult) -> Stri
         row(class.name(), thousands(*failed) + &cause);
     }
     if target.resent > 0 {
-        row("resent", format!("{}, each after meeting the close of an idle connection", thousands(target.resent)));
+        let cause = resend_cause(target.probe.as_ref().map(|probe| probe.protocol).unwrap_or_default());
+        row("resent", format!("{}, each after {cause}", thousands(target.resent)));
+    }
+    if let Some(probe) = target.probe.as_ref().filter(|probe| probe.only_connects) {
+        row("success", format!("{}, which shows only that something took the connection", probe.expect));
+    }
+    let backs_off = target.probe.as_ref().and_then(|probe| probe.channel).is_some_and(|it| !it.backoff.is_zero());
+    if backs_off && target.errors.contains_key(&Class::Refused) {
+        row("backoff", "gRPC clients wait after a failed connect, which lengthens a gap; --backoff 0s does not".into());
     }
     for gap in target.gaps.iter().take(MOST_LISTED) {
         let kind = if gap.kind == GapKind::Total { "total" } else { "partial" };

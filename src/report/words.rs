@@ -7,7 +7,7 @@ use crate::analysis::result::{
     Convergence, DoubtDetail, EndpointsByNode, FaultResult, Gap, NotTested, ObjectiveResult, RunResult, Unconverged,
 };
 use crate::journal::requests::{Blindness, Class};
-use crate::model::{Hop, Link, Objective, StepKind};
+use crate::model::{Hop, Link, Objective, ProtocolKind, StepKind, status_name};
 use crate::text::{clipped, seconds, some_of, thousands};
 
 /// A name as part of a file's name.
@@ -52,7 +52,7 @@ pub fn span(span_s: f64) -> String {
 }
 
 pub fn gap_length(gap: &Gap) -> String {
-    format!("{}{}", if gap.open { "at least " } else { "" }, span(gap.duration_s))
+    format!("{}{}", if gap.is_unfinished() { "at least " } else { "" }, span(gap.duration_s))
 }
 
 /// `1,275 of 1,283`.
@@ -94,7 +94,7 @@ fn number(number: usize) -> String {
 pub fn errors(gap: &Gap) -> String {
     let classes = gap.errors.iter().filter(|(class, _)| **class != Class::Status || gap.statuses.is_empty());
     let classes = classes.map(|(class, times)| (*times, class.name().to_owned()));
-    let statuses = gap.statuses.iter().map(|(status, times)| (*times, format!("× status {status}")));
+    let statuses = gap.statuses.iter().map(|(status, times)| (*times, format!("× status {}", status_name(*status))));
     let mut ways: Vec<_> = classes.chain(statuses).collect();
     ways.sort_by_key(|(times, _)| std::cmp::Reverse(*times));
     some_of(ways.iter().map(|(times, way)| format!("{} {way}", thousands(*times))), 8)
@@ -170,6 +170,11 @@ pub fn step_name(kind: StepKind, nodes: &[String], subject: &str) -> String {
     format!("{} {}", kind.name(), if nodes.is_empty() { subject.to_owned() } else { some_of(nodes, 5) })
 }
 
+/// What makes a protocol's clients send a request again.
+pub fn resend_cause(protocol: ProtocolKind) -> &'static str {
+    if protocol.is_multiplexed() { "a GOAWAY or a refused stream" } else { "meeting an idle close" }
+}
+
 /// Why slots went unmeasured, as a clause.
 pub fn blind_cause(cause: Blindness) -> &'static str {
     match cause {
@@ -179,6 +184,7 @@ pub fn blind_cause(cause: Blindness) -> &'static str {
         Blindness::Relay => "the API server did not relay the requests",
         Blindness::Control => "the control URL was down",
         Blindness::Unfinished => "the run ended before the answers were recorded",
+        Blindness::WatchLost => "the watch on its endpoints was lost",
     }
 }
 

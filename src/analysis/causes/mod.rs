@@ -58,6 +58,8 @@ pub enum Failure {
         taken: usize,
         ready: usize,
         nodes: Vec<String>,
+        /// The clients kept their connections to its pods after those were withdrawn.
+        pinned: bool,
     },
     /// Requests went on reaching a pod for `reach` after it was told to stop, and failed for the last `failing` of that.
     StoppedEarly {
@@ -149,6 +151,7 @@ impl<'a> Inquiry<'a> {
         let fits =
             |suspect: &Suspect| case.overlaps(suspect) && self.fits_errors(case, suspect) && self.was_needed(suspect);
         let mut suspects: Vec<_> = self.outages.iter().filter(|it| it.link.is_some() && fits(it)).cloned().collect();
+        suspects.iter_mut().for_each(|suspect| self.extend_pin(case, suspect));
         if !case.gap.interference.is_empty() {
             return suspects;
         }
@@ -170,6 +173,22 @@ impl<'a> Inquiry<'a> {
             suspects.extend(stopping);
         }
         suspects
+    }
+
+    /// Lengthens a death by the time for which the clients went on timing out on their connections to its pods.
+    fn extend_pin(&self, case: Case<'_>, suspect: &mut Suspect) {
+        let is_first_hop = matches!(
+            (&suspect.link, &self.on.target.info.path.entrance),
+            (Some(Link::Entrance), _) | (Some(Link::Own), Entrance::Own)
+        );
+        let Some(until) = connections::held_until(self.on).filter(|_| is_first_hop) else { return };
+        let until = until.min(case.end);
+        // The node's return ends a pin before its pods are Ready again, so this may be before the suspect's end.
+        let after = if case.gap.at_least { suspect.from } else { suspect.to + RETURN_LAG };
+        let timed_out = self.on.target.traffic.tally(after, until).errors.contains_key(&Class::Timeout);
+        if let (Failure::DeadNode { pinned, .. }, true) = (&mut suspect.failure, timed_out) {
+            (*pinned, suspect.to) = (true, suspect.to.max(until));
+        }
     }
 
     /// The workloads that were down for just the time of a gap. They count only where the path may have hops unseen.

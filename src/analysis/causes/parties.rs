@@ -94,8 +94,12 @@ impl<'a> Party<'a> {
         let fault = self.on.fault;
         let dead: Vec<_> = self.pods.iter().filter(|pod| fault.takes(pod) && pod.ready.is_some()).collect();
         let withdrawn = dead.iter().map(|pod| first_from(&pod.withdrawals, fault.at).unwrap_or(Time::MAX)).max()?;
-        let failure =
-            Failure::DeadNode { taken: self.taken, ready: self.ready, nodes: nodes_of(dead.iter().copied().copied()) };
+        let failure = Failure::DeadNode {
+            taken: self.taken,
+            ready: self.ready,
+            nodes: nodes_of(dead.iter().copied().copied()),
+            pinned: false,
+        };
         (fault.start.manner() == Manner::Abrupt && self.taken > 0)
             .then(|| self.suspect(Some(dead[0]), failure, (fault.at, withdrawn)))
     }

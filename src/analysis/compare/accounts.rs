@@ -1,6 +1,9 @@
 //! Whether what changed can account for better figures.
 
+use super::changes::KEEPALIVE;
 use super::{Caveat, ConfigChange, Figure, Measure, Movement, Pair};
+use crate::analysis::result::Gap;
+use crate::journal::requests::Class;
 use crate::model::Manner;
 
 /// The settings that decide where a workload's pods are and how many can go, and so help only that workload.
@@ -46,6 +49,12 @@ fn can_account(change: &ConfigChange, [(before, target), _]: &Pair) -> bool {
     let is_at_fault = blamed.contains(change.object.as_str()) || blamed.is_empty();
     if change.target != target.name || is_under(&INERT) {
         false
+    } else if change.setting == KEEPALIVE {
+        // It does nothing but leave a silent connection.
+        let is_of_death =
+            |gap: &&Gap| gap.fault.and_then(|it| before.faults.get(it)).is_some_and(|it| it.manner() == Manner::Abrupt);
+        let was_silent = target.gaps.iter().filter(is_of_death).any(|gap| gap.errors.contains_key(&Class::Timeout));
+        change.after.is_some() && was_silent
     } else if is_under(&[TOLERATIONS]) {
         // They decide when pods leave a dead node, and whether a stranded one has somewhere to go.
         let was_stranded =

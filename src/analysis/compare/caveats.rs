@@ -1,10 +1,12 @@
 //! The reasons not to take a comparison's figures at face value.
 
+use std::time::Duration;
+
 use super::{ComparisonVerdict, Exposure, IncomparableValue};
 use crate::analysis::result::FaultResult;
 use crate::journal::migration::Stored;
 use crate::journal::{Expectation, Route, UrlDigest};
-use crate::model::{Connections, Verdict};
+use crate::model::{Connections, ProtocolKind, Verdict};
 
 /// Something that a reader of a comparison must know. Where there are two values, the first run's comes first.
 #[derive(Debug, Clone)]
@@ -66,6 +68,10 @@ pub enum Caveat {
     UrlsNotComparable {
         target: String,
     },
+    /// The change is to gameday's own client, which stands for the real ones.
+    ClientChanged {
+        target: String,
+    },
     ValuesNotComparable(Vec<IncomparableValue>),
 }
 
@@ -79,6 +85,9 @@ pub enum Side {
 /// One thing about how a target was probed that must be the same in both runs.
 #[derive(Debug, Clone, PartialEq)]
 pub enum ProbeSetting {
+    Protocol(ProtocolKind),
+    RoundRobin(bool),
+    Backoff(Duration),
     Rate(f64),
     Service(Option<String>),
     /// `address` is the whole URL where the playbook gave one, and otherwise the path.

@@ -7,6 +7,10 @@ use serde::Serialize;
 use super::Pair;
 use crate::analysis::result::{RunResult, TargetResult};
 use crate::journal::WorkloadConfig;
+use crate::model::Keepalive;
+
+/// The one setting that is a client's, and no workload's.
+pub const KEEPALIVE: &str = "client.keepalive";
 
 /// A setting that differs between the two runs.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -14,7 +18,7 @@ pub struct ConfigChange {
     /// A target that the workload is behind, or on the path of; empty if there is none.
     pub target: String,
     pub object: String,
-    /// Is or starts with `replicas`, `spread.`, `budget.`, `template.`, `configmap.` or `service.`.
+    /// Is or starts with `replicas`, `spread.`, `budget.`, `template.`, `configmap.`, `service.` or `client.`.
     pub setting: String,
     /// `None` if it was not set.
     pub before: Option<String>,
@@ -50,6 +54,7 @@ pub fn between(before: &RunResult, after: &RunResult, pairs: &[Pair]) -> Differe
     for [(_, old), (_, new)] in pairs.iter().filter(|pair| pair.iter().all(|(_, each)| !each.workloads.is_empty())) {
         differences.add(&old.name, &old.workloads, &new.workloads);
     }
+    differences.changes.extend(pairs.iter().filter_map(keepalive_change));
     for old in all_configs(before) {
         let Some(new) = all_configs(after).find(|new| new.object == old.object) else { continue };
         let is_own = |pair: &Pair| pair[0].1.workloads.iter().any(|own| own.object == old.object);
@@ -66,6 +71,19 @@ pub fn between(before: &RunResult, after: &RunResult, pairs: &[Pair]) -> Differe
         }
     }
     differences
+}
+
+fn keepalive_change(pair: &Pair) -> Option<ConfigChange> {
+    let written = |it: Keepalive| {
+        format!(
+            "{{time: {}, timeout: {}}}",
+            humantime::format_duration(it.time),
+            humantime::format_duration(it.timeout)
+        )
+    };
+    let ([before, after], target) = (pair.map(|(_, target)| target.keepalive().map(written)), pair[0].1.name.clone());
+    let (object, setting) = (format!("Clients of {target}"), KEEPALIVE.to_owned());
+    (before != after).then_some(ConfigChange { target, object, setting, before, after })
 }
 
 /// Those of the targets' own workloads, and of all the others.

@@ -10,6 +10,8 @@ use crate::analysis::result::{Convergence, ObjectiveResult, RunResult, TargetRes
 /// Like drains of one service differ by up to a quarter, and so does the time to notice a dead node.
 const NOISE: f64 = 0.3;
 const STRAY_FAILURES: f64 = 3.0;
+/// The least that counts in the gap of a target that sends nothing.
+const WATCH_JITTER_S: f64 = 0.5;
 /// Three rounds that all fail and three that all do not fall that way by chance at most once in 64.
 const TELLING_ROUNDS: usize = 3;
 
@@ -158,7 +160,8 @@ fn convergence_of<'a>(result: &'a RunResult, objective: &ObjectiveResult) -> Opt
 impl Measure {
     fn tolerance(self, larger: f64, rate: f64) -> f64 {
         let least = match self {
-            Self::Gap => STRAY_FAILURES / rate,
+            Self::Gap if rate > 0.0 => STRAY_FAILURES / rate,
+            Self::Gap => WATCH_JITTER_S,
             Self::Failed => STRAY_FAILURES,
             Self::Restored => 2.0,
             Self::P99 => 100.0,
@@ -167,12 +170,14 @@ impl Measure {
     }
 
     pub(super) fn read(self, result: &RunResult, target: &TargetResult) -> Option<Reading> {
-        let measured = target.windows.iter().any(|window| window.sent > 0);
+        let was_sent = target.windows.iter().any(|window| window.sent > 0);
+        let was_watched = !target.sends_requests() && target.windows.iter().any(|it| it.availability.is_some());
         match self {
-            Self::Gap | Self::Failed if !measured => None,
+            Self::Gap | Self::Failed if !was_sent && !was_watched => None,
+            Self::Failed if was_watched => None,
             Self::Gap => {
                 let gaps = target.gaps.iter().filter(|gap| gap.fault.is_some());
-                let gaps = gaps.map(|gap| Reading { value: gap.duration_s, at_least: gap.open });
+                let gaps = gaps.map(|gap| Reading { value: gap.duration_s, at_least: gap.is_unfinished() });
                 Reading::worst(gaps.chain([Reading::exactly(0.0)]))
             }
             Self::Failed => Reading::worst(failed_by_round(result, target).map(Reading::exactly)),

@@ -16,8 +16,13 @@ pub(super) fn objections(before: &RunResult, after: &RunResult, figures: &[Figur
     }
     for [(_, first), (_, second)] in pairs {
         for (old, new) in probing(first).into_iter().zip(probing(second)).filter(|(old, new)| !old.agrees_with(new)) {
+            let is_protocol = matches!(old, ProbeSetting::Protocol(_));
             let caveat = Caveat::ProbingDiffers { target: first.name.clone(), settings: Box::new([old, new]) };
             objections.push(Objection::fatal(caveat));
+            // All else differs with it.
+            if is_protocol {
+                break;
+            }
         }
     }
     objections.extend(faults_differ(before, after));
@@ -46,6 +51,9 @@ pub fn notes(before: &RunResult, after: &RunResult) -> Vec<Caveat> {
     for [(_, first), (_, second)] in pairs(before, after) {
         if probing(first).iter().zip(probing(second)).any(|(old, new)| old.hides_url_from(&new)) {
             notes.push(Caveat::UrlsNotComparable { target: first.name.clone() });
+        }
+        if first.keepalive() != second.keepalive() {
+            notes.push(Caveat::ClientChanged { target: first.name.clone() });
         }
     }
     for (result, side) in [(before, Side::Before), (after, Side::After)] {
@@ -88,7 +96,12 @@ fn soundness(result: &RunResult, side: Side) -> Option<Objection> {
 
 /// How a target was probed, always in the same order.
 fn probing(target: &TargetResult) -> Vec<ProbeSetting> {
-    let mut settings = vec![ProbeSetting::Rate(target.rate), ProbeSetting::Service(target.service.clone())];
+    let protocol = target.probe.as_ref().map(|probe| probe.protocol).unwrap_or_default();
+    let mut settings = vec![
+        ProbeSetting::Protocol(protocol),
+        ProbeSetting::Rate(target.rate),
+        ProbeSetting::Service(target.service.clone()),
+    ];
     if let Some(probe) = &target.probe {
         let address = match probe.route {
             // A ClusterIP is new whenever its Service is made again.
@@ -106,6 +119,9 @@ fn probing(target: &TargetResult) -> Vec<ProbeSetting> {
             ProbeSetting::Timeout { seconds: probe.timeout_s },
             ProbeSetting::Success { expectation: migration::expectation(probe), words: probe.expect.clone() },
             ProbeSetting::GapMerge { seconds: probe.gap_merge_s },
+            // Keepalive is left out: it is a fix, and counts among the changes.
+            ProbeSetting::RoundRobin(probe.channel.is_some_and(|channel| channel.round_robin)),
+            ProbeSetting::Backoff(probe.channel.map(|channel| channel.backoff).unwrap_or_default()),
         ]);
     }
     settings

@@ -232,7 +232,7 @@ fn typed_values_decide_whatever_the_wording_and_agree_with_a_released_runs_sente
             run.faults[0].parameters = [("grace_period".into(), grace)].into();
             let probe = run.targets[0].probe.as_mut().unwrap();
             probe.expect = "reworded".into();
-            probe.expectation = Some(Expectation { status: status.to_vec(), body_contains: None });
+            probe.expectation = Some(Expectation { answers: Vec::new(), status: status.to_vec(), body_contains: None });
         })
     };
     assert_eq!(verdict(&released, &typed(clean(), 1_210, &[])), Better);

@@ -40,7 +40,7 @@ pub fn of(log: &RunLog, id: FaultId) -> Found<Bite> {
     let is_in_span = |times: &[Time]| first_from(times, fault.at).is_some_and(|at| at <= log.span_end(id));
     let is_down = |node: &NodeLog| is_in_span(&node.not_ready) || is_in_span(&node.gone);
     let pods_left = targets().any(|on| !withdrawn(on).is_empty());
-    let requests_failed = || targets().any(failures_rose);
+    let requests_failed = || targets().filter(|on| on.target.sends_requests()).any(failures_rose);
 
     let bite = match fault.start.manner() {
         Manner::Graceful if pods_left || (fault.evictions > 0 && fault.applied.is_some()) => Some(Bite::PodsLeft),
@@ -62,7 +62,8 @@ pub fn of(log: &RunLog, id: FaultId) -> Found<Bite> {
         Manner::Rolling if log.cluster.nodes.values().any(is_down) => Some(Bite::NodesDown),
         Manner::Rolling => requests_failed().then_some(Bite::RequestsFailed),
         // It is a fault only because they did.
-        Manner::Cordoned => Some(Bite::RequestsFailed),
+        Manner::Cordoned if targets().any(|on| on.target.sends_requests()) => Some(Bite::RequestsFailed),
+        Manner::Cordoned => Some(Bite::PodsLeft),
     };
     bite.ok_or_else(|| vec![DoubtKind::NoEffect(fault.start.manner())])
 }

@@ -16,7 +16,10 @@ const HICCUP_S: f64 = 0.1;
 
 /// That nothing of a window went unseen that could have been a miss.
 pub fn of(Measured { on, window, unconverged, .. }: Measured, complete: bool) -> Found<()> {
-    let mut doubts = Vec::from_iter(unmeasured(on, window).or_else(|| latency_unmeasured(on, window)));
+    let mut doubts = Vec::from_iter(match on.target.sends_requests() {
+        true => unmeasured(on, window).or_else(|| latency_unmeasured(on, window)),
+        false => on.target.endpoints.watch_was_lost(on.fault.at, on.span_end()).then_some(DoubtKind::EndpointsUnseen),
+    });
     if on.log.runner.stopped.is_none() && window.gaps.iter().any(|gap| gap.open) {
         doubts.push(DoubtKind::GapStillOpen);
     }

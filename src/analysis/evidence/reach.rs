@@ -12,7 +12,7 @@ use crate::analysis::doubts::DoubtKind;
 use crate::analysis::fault_on_target::FaultOnTarget;
 use crate::analysis::log::endpoints::{ROUTING_LAG, WATCH_LAG};
 use crate::journal::Route;
-use crate::model::{Confinement, Entrance, Manner, RequestPath, Sampling, ServiceLoss, Time};
+use crate::model::{Confinement, Entrance, Manner, ProtocolKind, RequestPath, Sampling, ServiceLoss, Time};
 
 /// What is less likely than this did not happen by chance.
 const NO_CHANCE: f64 = 1e-4;
@@ -33,6 +33,10 @@ pub enum Reach {
     Declared,
     /// Those pods are of another workload on its path.
     ThroughHop,
+    /// Each client has a connection to every pod.
+    RoundRobin,
+    /// Nothing is sent, and the pods' own endpoints are the measure.
+    Endpoints,
 }
 
 /// The evidence that a target's requests could have seen what a fault did.
@@ -41,6 +45,10 @@ pub fn of(measured: Measured) -> Found<Reach> {
     let info = &on.target.info;
     if info.probe.route == Route::ApiProxy {
         return Err(vec![DoubtKind::ViaApiProxy]);
+    }
+    if !on.target.sends_requests() {
+        let has_dead_pods = on.manner() == Manner::Abrupt && on.affected() > 0;
+        return unless(has_dead_pods.then_some(DoubtKind::DeathUnseen)).map(|()| Reach::Endpoints);
     }
     let answered = pods_answered(on);
     let death = death(measured);
@@ -51,6 +59,12 @@ pub fn of(measured: Measured) -> Found<Reach> {
             doubts.push(DoubtKind::OtherService { service: service.clone() });
         }
         (None, _) => {}
+    }
+    if info.probe.only_connects && info.path.entrance != Entrance::Own {
+        doubts.push(DoubtKind::OnlyConnects);
+    }
+    if window.gaps.iter().any(|gap| gap.at_least) {
+        doubts.push(DoubtKind::StillPinned);
     }
     let confined = confining(&info.path, on.manner(), |service| loss_of(on, service));
     doubts.extend(confined.into_iter().cloned().map(DoubtKind::Confined));
@@ -64,8 +78,12 @@ pub fn of(measured: Measured) -> Found<Reach> {
     };
     if let Some(pool) = pool.filter(|_| answered != Some(true)) {
         let opened = on.target.traffic.tally(Time::ZERO, on.fault.at).sent() as usize;
-        doubts.extend(sampling::pool_too_small(pool.min(opened), pooled_share(on)));
+        let share = pooled_share(on);
+        // A round robin misses only the pods that came after it had looked the name up.
+        let share = if info.path.reaches_every_pod && share > 0.0 { 1.0 } else { share };
+        doubts.extend(sampling::pool_too_small(pool.min(opened), share));
     }
+    doubts.extend(pool.and_then(|pool| scattered_pin(measured, pool)));
     let too_slow = sampling::slots_too_far_apart(info.pace.rate, &info.objectives);
     if window.figures.sent > 0 {
         doubts.extend(too_slow.or_else(|| unsampled_outage(measured)).or_else(|| unsampled_death(measured, death?)));
@@ -74,6 +92,7 @@ pub fn of(measured: Measured) -> Found<Reach> {
     Ok(match (answered, &info.path.entrance, pool) {
         (Some(true), _, _) => Reach::PodsAnswered,
         (_, Entrance::Front(_) | Entrance::Unknown, _) if info.probe.route == Route::Url => Reach::Declared,
+        (_, _, Some(_)) if info.path.reaches_every_pod => Reach::RoundRobin,
         (_, _, Some(_)) => Reach::PoolCovers,
         (_, _, None) => Reach::RoutedAfresh,
     })
@@ -137,6 +156,17 @@ fn pooled_share(on: FaultOnTarget) -> f64 {
     }
 }
 
+/// The doubt about a client that stays with a dead pod, and has its turn too seldom for its failures to make one gap.
+fn scattered_pin(Measured { on, window, .. }: Measured, pool: usize) -> Option<DoubtKind> {
+    let info = &on.target.info;
+    let can_stay = info.probe.can_be_pinned() || info.probe.protocol == ProtocolKind::Dns;
+    let each = on.before().filter(|_| info.path.reaches_every_pod).map_or(1, |before| before.ready);
+    let turn_s = pool.saturating_mul(each) as f64 / info.pace.rate;
+    let is_scattered = window.gaps.len() > 1 && turn_s >= info.pace.gap_merge.as_secs_f64();
+    (can_stay && is_scattered && on.manner() == Manner::Abrupt && info.objectives.max_gap.is_some())
+        .then_some(DoubtKind::TurnsTooFarApart { turn_s })
+}
+
 /// The doubt about requests that succeeded while nothing behind the Service could have served them.
 fn served_by_nothing(on: FaultOnTarget, death: Option<Death>) -> Option<DoubtKind> {
     let traffic = &on.target.traffic;
@@ -176,6 +206,7 @@ fn unsampled_death(measured: Measured, Death { since, until, share }: Death) -> 
     let tally = traffic.tally(since, until);
     // A kept-alive connection leaves a dead pod at its first timeout, so one request on each shows all its harm.
     if let Some(Sampling::Connections(pool)) = on.target.info.probe.sampling
+        && !on.target.info.path.reaches_every_pod
         && (tally.failed > 0 || tally.sent() >= pool as u64)
     {
         return None;

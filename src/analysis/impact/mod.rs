@@ -26,6 +26,8 @@ pub struct ImpactRow {
     pub down_s: f64,
     /// The part of that in which some requests succeeded.
     pub partly_down_s: f64,
+    /// That time is known to be less than users would have had.
+    pub at_least: bool,
     pub nodes: Vec<String>,
     pub recovered: Option<bool>,
     pub is_gone_for_good: bool,
@@ -109,6 +111,7 @@ fn of_target(log: &RunLog, target: &TargetLog, drawn: &TargetConclusion, is_unte
         drawn.traffic.blind.iter().map(|blind| (blind.start_s, blind.start_s + blind.duration_s)).collect();
     let mut lane = Lane { down: of_kind(GapKind::Total), degraded: of_kind(GapKind::Partial), unmeasured };
     let is_measured = drawn.windows.iter().any(|window| window.sent > 0)
+        || !target.sends_requests()
         || target.endpoints.levels.is_empty()
         || log.runner.faults.is_empty();
     if !is_measured {
@@ -142,10 +145,11 @@ fn of_target(log: &RunLog, target: &TargetLog, drawn: &TargetConclusion, is_unte
         state,
         down_s: length_s(lane.down.iter().chain(&lane.degraded)),
         partly_down_s: length_s(lane.degraded.iter()),
+        at_least: gaps.iter().any(|gap| gap.at_least),
         nodes: nodes.into_iter().collect(),
         recovered: (!target.endpoints.watch_is_lost()).then_some(!is_short && open.is_none()),
         is_gone_for_good: harm.as_ref().is_some_and(Harm::is_gone_for_good),
-        measured_by: if is_measured { MeasuredBy::Requests } else { MeasuredBy::Endpoints },
+        measured_by: if is_measured && target.sends_requests() { MeasuredBy::Requests } else { MeasuredBy::Endpoints },
         reason: harm.map(|harm| (harm.reason, harm.fault)),
         worst_losses: worst_losses(log, &profile.object),
         emptied_service: None,
@@ -195,6 +199,7 @@ fn of_bystander(harm: &Harm<'_>) -> Option<ImpactRow> {
         state,
         down_s: (down_s(log, outages.iter()) * 1e6).round() / 1e6,
         partly_down_s: 0.0,
+        at_least: false,
         nodes: harm.nodes(),
         recovered: (harm.is_gone_for_good() || log.workloads.were_seen_since(log.now)).then_some(is_back),
         is_gone_for_good: harm.is_gone_for_good(),

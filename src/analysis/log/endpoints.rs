@@ -19,6 +19,8 @@ pub struct EndpointLog {
     ready: BTreeMap<String, EndpointState>,
     /// The ids of those that are not, and can still get requests.
     lingering: BTreeSet<String>,
+    /// Those of them that do serve.
+    still_serving: BTreeSet<String>,
     /// When each stretch with neither kind began and ended; the last may end at `Time::MAX`.
     unserved: Vec<(Time, Time)>,
     /// Every time that one became ready or stopped being so.
@@ -56,13 +58,18 @@ impl EndpointLog {
         let mut flips = Vec::new();
         for id in removed {
             self.lingering.remove(id);
+            self.still_serving.remove(id);
             flips.extend(self.ready.remove(id).map(|gone| (gone, false)));
         }
         for endpoint in changed {
-            if endpoint.lingers {
-                self.lingering.insert(endpoint.id.clone());
-            } else {
-                self.lingering.remove(&endpoint.id);
+            for (ids, is_in) in
+                [(&mut self.lingering, endpoint.lingers), (&mut self.still_serving, endpoint.still_serves)]
+            {
+                if is_in {
+                    ids.insert(endpoint.id.clone());
+                } else {
+                    ids.remove(&endpoint.id);
+                }
             }
             let was = match endpoint.ready {
                 true => self.ready.insert(endpoint.id.clone(), endpoint.clone()),
@@ -133,6 +140,11 @@ impl EndpointLog {
 
     pub fn watch_was_lost(&self, from: Time, to: Time) -> bool {
         self.lost.iter().any(|&(since, until)| since <= to && until > from)
+    }
+
+    /// Whether any endpoint serves now, be it ready or terminating.
+    pub fn is_served(&self) -> bool {
+        !self.ready.is_empty() || !self.still_serving.is_empty()
     }
 
     /// `None` for a target whose endpoints are not watched.

@@ -19,7 +19,7 @@ pub use self::runner::{EndpointsBefore, FaultLog, LoggedChange};
 use self::timeline::{Happening, Timeline};
 use self::workloads::WorkloadsLog;
 use super::traffic::Traffic;
-use crate::journal::requests::Batch;
+use crate::journal::requests::{Batch, Blindness, Class, Outcome};
 use crate::journal::{Entry, FaultStart, Header, Record, TargetInfo};
 use crate::model::Time;
 
@@ -96,8 +96,15 @@ impl RunLog {
             self.timeline.add(at, Happening::Outside(Box::new(change.clone())));
         }
         self.workloads.add(at, &entry.record);
+        if let Record::Endpoints { target, .. } | Record::WatchLost { target, .. } | Record::WatchResumed { target } =
+            &entry.record
+            && let Some(target) = self.targets.get_mut(*target)
+        {
+            target.time_by_endpoints(at);
+        }
         match &entry.record {
             Record::Requests(batch) => self.add_batch(batch),
+            Record::Tick => self.targets.iter_mut().for_each(|target| target.time_by_endpoints(at)),
             Record::Endpoints { target, changed, removed, .. } => {
                 let Some(target) = self.targets.get_mut(*target) else { return };
                 for flip in target.endpoints.update(at, changed, removed) {
@@ -155,6 +162,7 @@ impl RunLog {
             control.finish();
         }
         for target in &mut log.targets {
+            target.time_by_endpoints(log.now);
             target.traffic.finish();
             target.apply_control(log.control.as_ref(), Time::ZERO);
         }
@@ -242,6 +250,26 @@ impl TargetLog {
     /// How long each of its requests may take.
     pub fn timeout(&self) -> Duration {
         Duration::try_from_secs_f64(self.info.probe.timeout_s).unwrap_or_default()
+    }
+
+    pub fn sends_requests(&self) -> bool {
+        self.info.probe.sends_requests()
+    }
+
+    /// If it sends nothing, fills its slots before `until` from how its endpoints stand, so that it has gaps, windows and
+    /// limits as any target does.
+    fn time_by_endpoints(&mut self, until: Time) {
+        if self.sends_requests() || self.endpoints.ready_now().is_none() {
+            return;
+        }
+        let outcome = if self.endpoints.watch_is_lost() {
+            Outcome::Unmeasured(Blindness::WatchLost)
+        } else if self.endpoints.is_served() {
+            Outcome::Ok
+        } else {
+            Outcome::Failed(Class::Refused)
+        };
+        self.traffic.fill(until, outcome);
     }
 
     /// Brings the masks up to date, after either series has told of the time from `since` on.

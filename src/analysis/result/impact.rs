@@ -20,6 +20,9 @@ pub struct Impact {
     pub down_s: f64,
     /// The part of `down_s` that was in partial gaps.
     pub partly_down_s: f64,
+    /// One of its gaps is known to be shorter than users would have had.
+    #[serde(default)]
+    pub at_least: bool,
     /// Where it lost pods.
     pub nodes: Vec<String>,
     /// `None` if it could not be seen.

@@ -18,7 +18,7 @@ use crate::journal::migration::Stored;
 use crate::journal::requests::Class;
 use crate::journal::{CommandRun, NodeState, ProbeSettings, Setting, WorkloadConfig, migration, tolerant};
 use crate::model::{
-    DoubtId, Expected, Finding, Hop, InterferenceKind, Limit, Link, Manner, Objective, Parameters, Rescale,
+    DoubtId, Expected, Finding, Hop, InterferenceKind, Keepalive, Limit, Link, Manner, Objective, Parameters, Rescale,
     ServiceLoss, StepKind, StepOutcome, Stop, Verdict, WorkloadLoss,
 };
 
@@ -83,6 +83,11 @@ pub struct RunResult {
 }
 
 impl RunResult {
+    /// False if every target is timed by its endpoints.
+    pub fn sends_requests(&self) -> bool {
+        self.targets.iter().any(TargetResult::sends_requests)
+    }
+
     /// The row of the impact that stands for a target.
     pub fn impact_on(&self, target: &TargetResult) -> Option<&Impact> {
         self.impact.iter().find(|row| row.target.as_ref() == Some(&target.name))
@@ -249,7 +254,7 @@ pub struct TargetResult {
     pub sent: u64,
     pub failed: u64,
     pub unmeasured: u64,
-    /// Requests that met the close of an idle connection, and were sent again on a new one.
+    /// Requests that were sent again, since the server had not begun on them.
     pub resent: u64,
     /// `None` if nothing was measured.
     pub availability: Option<f64>,
@@ -276,6 +281,14 @@ pub struct TargetResult {
 }
 
 impl TargetResult {
+    pub fn sends_requests(&self) -> bool {
+        self.probe.as_ref().is_none_or(ProbeSettings::sends_requests)
+    }
+
+    pub fn keepalive(&self) -> Option<Keepalive> {
+        self.probe.as_ref()?.keepalive()
+    }
+
     /// The workloads that its gaps were laid to.
     pub fn blamed(&self) -> BTreeSet<&str> {
         let causes = self.gaps.iter().filter(|gap| gap.fault.is_some()).filter_map(|gap| gap.cause.as_ref());
@@ -304,6 +317,10 @@ pub struct Gap {
     pub duration_s: f64,
     pub kind: GapKind,
     pub open: bool,
+    /// Users would have had a longer one: only the undo freed pinned clients, or dead pods were listed before it began.
+    #[serde(default)]
+    pub at_least: bool,
+    /// Zero for a target that sends nothing, whose gap is a time with no serving endpoint.
     pub sent: u64,
     pub failed: u64,
     pub errors: BTreeMap<Class, u64>,
@@ -316,6 +333,13 @@ pub struct Gap {
     /// `None` if the evidence names none.
     #[serde(default)]
     pub cause: Option<GapCause>,
+}
+
+impl Gap {
+    /// Whether its length is only a lower bound.
+    pub fn is_unfinished(&self) -> bool {
+        self.open || self.at_least
+    }
 }
 
 /// Whether nearly all of a gap's requests failed.

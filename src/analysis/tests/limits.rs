@@ -133,6 +133,6 @@ fn masks_laid_batch_by_batch_in_any_order_are_those_of_the_whole_run() {
             (whole.tally.clone(), whole.gaps),
             "seed {seed}"
         );
-        assert_eq!(live::statuses(analysis.log()).next().unwrap().failed, whole.tally.failed, "seed {seed}");
+        assert_eq!(live::statuses(analysis.log()).next().unwrap().failed, Some(whole.tally.failed), "seed {seed}");
     }
 }

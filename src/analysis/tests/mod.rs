@@ -35,6 +35,9 @@ impl Script {
             route: Route::ClusterIp,
             connections: Connections::Fresh,
             sampling: Some(Sampling::EachRequest),
+            protocol: Default::default(),
+            channel: None,
+            only_connects: false,
             source_ports: SourcePorts::InTurn,
             timeout_s: 1.0,
             gap_merge_s: 1.0,
@@ -181,5 +184,12 @@ impl Script {
 }
 
 fn endpoint(pod: &str, node: &str, ready: bool) -> EndpointState {
-    EndpointState { id: pod.into(), name: pod.into(), node: Some(node.into()), ready, lingers: false }
+    EndpointState {
+        id: pod.into(),
+        name: pod.into(),
+        node: Some(node.into()),
+        ready,
+        lingers: false,
+        still_serves: false,
+    }
 }

@@ -89,7 +89,7 @@ fn what_cannot_support_a_pass_is_inconclusive_and_says_why() {
         (Script::recovered().requests(11.0, 11.08, LATE), "of the fault's window went unmeasured"),
         (slow().requests(11.0, 11.5, LATE), "could hide a missed objective"),
         (slow().requests(11.0, 11.4, REFUSED).requests(11.4, 12.1, LATE).objectives(max_gap(1.0)), "could hide"),
-        (Script::recovered().requests(119.9, 120.0, REFUSED).objectives(max_gap(1.0)), "still failing"),
+        (Script::recovered().requests(119.9, 120.0, REFUSED).objectives(max_gap(1.0)), "still open"),
         (proxied, "bypasses kube-proxy"),
     ] {
         let result = script.end(120.0);

@@ -117,6 +117,7 @@ impl GapSlots {
             duration_s: (self.end - self.start).as_micros() as f64 / 1e6,
             kind: if failed * 10 >= sent * 9 { GapKind::Total } else { GapKind::Partial },
             open: false,
+            at_least: false,
             sent,
             failed,
             errors: self.errors.clone(),

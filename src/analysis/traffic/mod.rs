@@ -34,6 +34,8 @@ pub struct Traffic {
     successes: Successes,
     lateness: PackedHistogram,
     resent: u64,
+    /// When servers ended multiplexed connections, and how many with a GOAWAY and without.
+    closes: Vec<(Time, Closes)>,
     /// The runs of slots that a status failed, by their start, each with its length.
     statuses: BTreeMap<u64, (u16, u64)>,
 }
@@ -45,6 +47,13 @@ pub struct Tally {
     pub failed: u64,
     pub unmeasured: u64,
     pub errors: BTreeMap<Class, u64>,
+}
+
+/// The multiplexed connections that servers ended.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Closes {
+    pub goaways: u64,
+    pub hangups: u64,
 }
 
 /// Neighbouring slots that went unmeasured for one cause.
@@ -92,6 +101,7 @@ impl Traffic {
             successes: Successes::default(),
             lateness: PackedHistogram::default(),
             resent: 0,
+            closes: Vec::new(),
             statuses: BTreeMap::new(),
         }
     }
@@ -103,7 +113,29 @@ impl Traffic {
         self.statuses.extend(batch.status_runs().map(|(status, run)| (run.start, (status, run.count()))));
         self.lateness.merge(&batch.lateness);
         self.resent = self.resent.saturating_add(batch.resent);
+        if batch.goaways > 0 || batch.hangups > 0 {
+            let closes = Closes { goaways: batch.goaways, hangups: batch.hangups };
+            self.closes.push((self.pace.due(batch.issued), closes));
+        }
         self.follow_gaps();
+    }
+
+    /// Gives one outcome to every slot before `until` that has none, for a series that no request stands behind.
+    pub fn fill(&mut self, until: Time, outcome: Outcome) {
+        let (start, end) = (self.slots.settled(), self.pace.slots_before(until));
+        if start < end {
+            self.slots.add(end, vec![SlotRun { start, end, outcome, delay_ms: 0 }]);
+            self.follow_gaps();
+        }
+    }
+
+    /// The connections that were reported as ended in a range.
+    pub fn closes(&self, from: Time, to: Time) -> Closes {
+        let within = self.closes.iter().filter(|(at, _)| (from..=to).contains(at));
+        within.fold(Closes::default(), |sum, (_, each)| Closes {
+            goaways: sum.goaways.saturating_add(each.goaways),
+            hangups: sum.hangups.saturating_add(each.hangups),
+        })
     }
 
     /// When a batch's first slot was due. The batch tells nothing new of any earlier time.

@@ -238,6 +238,7 @@ impl Model {
                 since == 0 || (close(&last, &end_of_run) && as_usual())
             };
             Gap {
+                at_least: false,
                 step: None,
                 fault: None,
                 start_s: self.due(first).seconds(),

@@ -173,7 +173,17 @@ pub fn legacy_backends(endpoints: &Endpoints) -> Vec<Backend<'_>> {
                 let is_pod = pod.is_some();
                 by_id.insert(
                     id,
-                    Backend { id, name, is_pod, node, ready, routable: ready, terminating: false, hints: None },
+                    Backend {
+                        id,
+                        name,
+                        is_pod,
+                        node,
+                        ready,
+                        routable: ready,
+                        serving: ready,
+                        terminating: false,
+                        hints: None,
+                    },
                 );
             }
         }

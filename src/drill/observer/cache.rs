@@ -114,8 +114,10 @@ impl WatchCache {
         let is_listed = |id: &str| backends.binary_search_by_key(&id, |backend| backend.id).is_ok();
         let removed: Vec<_> = known.extract_if(.., |id, _| !is_listed(id)).map(|(id, _)| id).collect();
         let changed = backends.iter().filter(|now| {
-            let is = (now.ready, now.routable, now.node);
-            known.get(now.id).is_none_or(|was| (was.ready, was.ready || was.lingers, was.node.as_deref()) != is)
+            let is = (now.ready, now.routable, now.serving, now.node);
+            known.get(now.id).is_none_or(|was| {
+                (was.ready, was.ready || was.lingers, was.ready || was.still_serves, was.node.as_deref()) != is
+            })
         });
         let changed: Vec<_> = changed.map(states::endpoint).collect();
         known.extend(changed.iter().map(|endpoint| (endpoint.id.clone(), endpoint.clone())));

@@ -10,6 +10,7 @@ pub fn endpoint(backend: &Backend<'_>) -> EndpointState {
         node: backend.node.map(Into::into),
         ready: backend.ready,
         lingers: backend.routable && !backend.ready,
+        still_serves: backend.serving && !backend.ready,
     }
 }
 

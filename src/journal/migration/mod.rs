@@ -138,14 +138,14 @@ fn expect(sentence: &str) -> Option<Expectation> {
         None => (sentence, None),
     };
     if statuses == "any 2xx status" {
-        return Some(Expectation { status: Vec::new(), body_contains });
+        return Some(Expectation { body_contains, ..Expectation::default() });
     }
     let statuses = statuses.strip_prefix("status ")?;
     let (listed, more) = statuses.split_once(" and ").unwrap_or((statuses, "0 more"));
     let more: u16 = more.strip_suffix(" more")?.parse().ok()?;
     let mut status: Vec<u16> = listed.split(", ").map(|status| status.parse().ok()).collect::<Option<_>>()?;
     status.resize(status.len() + usize::from(more), 0);
-    Some(Expectation { status, body_contains })
+    Some(Expectation { status, body_contains, answers: Vec::new() })
 }
 
 /// The text that Rust's `{:?}` wrote between quotes.

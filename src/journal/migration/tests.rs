@@ -70,7 +70,7 @@ fn each_expect_sentence_agrees_with_its_own_expectation_and_no_others() {
     ];
     for (row, (sentence, ..)) in cases.iter().enumerate() {
         for (column, (_, status, body_contains)) in cases.iter().cloned().enumerate() {
-            let exact = Stored::Exact(Expectation { status, body_contains });
+            let exact = Stored::Exact(Expectation { answers: Vec::new(), status, body_contains });
             assert_eq!(Stored::read(sentence, expect(sentence)).agrees_with(&exact), row == column, "{sentence}");
         }
     }

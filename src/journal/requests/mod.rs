@@ -64,9 +64,14 @@ pub struct Batch {
     pub lateness: PackedHistogram,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub served: Vec<Served>,
-    /// How many requests were sent again since the last batch, because they met the close of an idle connection.
+    /// How many requests were sent again since the last batch, because the server had not begun on them.
     #[serde(skip_serializing_if = "is_zero")]
     pub resent: u64,
+    /// How many multiplexed connections the server ended since the last batch, with a GOAWAY and without one.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub goaways: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub hangups: u64,
     /// For each status that failed a request, those slots alone, spelled as `slots` is.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub statuses: Vec<(u16, String)>,
@@ -157,7 +162,7 @@ impl Batch {
             statuses: statuses(first, &samples),
             lateness: PackedHistogram::of(sent.map(|sample| coarse(sample.lateness))),
             served: served(pace, &samples),
-            resent: 0,
+            ..Self::default()
         }
     }
 

@@ -37,9 +37,11 @@ pub enum Blindness {
     Relay,
     Control,
     Unfinished,
+    /// Of a target that is timed by its endpoints.
+    WatchLost,
 }
 
-const LETTERS: [(char, Outcome); 15] = [
+const LETTERS: [(char, Outcome); 16] = [
     ('o', Outcome::Ok),
     ('r', Outcome::Failed(Class::Refused)),
     ('x', Outcome::Failed(Class::Reset)),
@@ -55,6 +57,7 @@ const LETTERS: [(char, Outcome); 15] = [
     ('R', Outcome::Unmeasured(Blindness::Relay)),
     ('C', Outcome::Unmeasured(Blindness::Control)),
     ('U', Outcome::Unmeasured(Blindness::Unfinished)),
+    ('W', Outcome::Unmeasured(Blindness::WatchLost)),
 ];
 
 impl Outcome {

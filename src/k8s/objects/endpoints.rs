@@ -85,6 +85,7 @@ pub struct Backend<'a> {
     pub node: Option<&'a str>,
     /// `serving && !terminating`.
     pub ready: bool,
+    pub serving: bool,
     pub terminating: bool,
     /// kube-proxy may send it requests, if only for want of a ready endpoint.
     pub routable: bool,
@@ -104,6 +105,7 @@ pub fn merge_slices<'a>(slices: impl IntoIterator<Item = &'a EndpointSlice>, por
         for backend in slice.endpoints.iter().filter_map(SliceEndpoint::backend) {
             let known: &mut Backend<'_> = by_id.entry(backend.id).or_insert(backend);
             known.ready &= backend.ready;
+            known.serving &= backend.serving;
             known.terminating |= backend.terminating;
             known.routable |= backend.routable;
             known.node = known.node.or(backend.node);
@@ -124,6 +126,7 @@ impl SliceEndpoint {
             is_pod: pod.is_some(),
             node: self.node_name.as_deref(),
             ready: serving && !self.conditions.terminating,
+            serving,
             terminating: self.conditions.terminating,
             routable: serving || self.conditions.ready == Some(true),
             hints: self.hints.as_deref(),

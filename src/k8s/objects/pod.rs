@@ -40,6 +40,7 @@ mirror! {
         pub ports: Vec<ContainerPort>,
         pub resources: Requirements,
         pub readiness_probe: Option<Box<Probe>>,
+        pub liveness_probe: Option<Box<Probe>>,
         pub lifecycle: Lifecycle,
         /// `Always` makes an init container a sidecar.
         pub restart_policy: String,
@@ -78,6 +79,12 @@ mirror! {
 
     pub struct Probe {
         pub http_get: Option<HttpGet>,
+        pub grpc: Option<GrpcCheck>,
+    }
+
+    pub struct GrpcCheck {
+        pub port: u16,
+        pub service: String,
     }
 
     pub struct HttpGet {

@@ -76,7 +76,13 @@ impl Service {
         self.spec.ports.iter().filter(|port| matches!(port.protocol.as_str(), "" | "TCP"))
     }
 
-    pub fn tcp_port(&self, name_or_number: &str) -> Option<&ServicePort> {
-        self.tcp_ports().find(|port| port.name == name_or_number || name_or_number.parse() == Ok(port.port))
+    pub fn udp_ports(&self) -> impl Iterator<Item = &ServicePort> {
+        self.spec.ports.iter().filter(|port| port.protocol == "UDP")
+    }
+}
+
+impl ServicePort {
+    pub fn goes_by(&self, name_or_number: &str) -> bool {
+        self.name == name_or_number || name_or_number.parse() == Ok(self.port)
     }
 }

@@ -55,6 +55,13 @@ pub fn filter_chosen(pod: &Pod, options: &DrainOptions) -> Treatment {
     Treatment::Evict
 }
 
+/// Whether only `delete_emptydir_data` stands between a pod and its eviction.
+pub fn would_lose_data(pod: &Pod) -> bool {
+    let [keep, wipe] =
+        [false, true].map(|delete_emptydir_data| DrainOptions { delete_emptydir_data, ..DrainOptions::default() });
+    matches!(filter(pod, &keep, true), Treatment::Refuse(_)) && filter(pod, &wipe, true) == Treatment::Evict
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

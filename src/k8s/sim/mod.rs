@@ -9,6 +9,7 @@ pub mod mentions;
 pub mod roles;
 pub mod routing;
 pub mod scheduler;
+pub mod speech;
 pub mod target_service;
 
 /// A Service, and the name of the port whose endpoints count; `None` counts them all.

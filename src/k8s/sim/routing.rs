@@ -57,7 +57,7 @@ fn entering(entrance: Entrance, confinements: Vec<Confinement>) -> RequestPath {
 /// Whether a URL names one pod of a Service: by its address, or as `web-0.web.shop.svc` does.
 fn is_one_pod(url: &Url, service: &Service, snapshot: &Snapshot) -> bool {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    let is_node_port = service.tcp_ports().any(|it| it.node_port.is_some() && it.node_port == url.port());
+    let is_node_port = service.spec.ports.iter().any(|it| it.node_port.is_some() && it.node_port == url.port());
     let mut pods = snapshot.pods.iter().filter(|pod| service.selects(pod));
     // A pod on its node's network has the node's address.
     !is_node_port
@@ -66,10 +66,10 @@ fn is_one_pod(url: &Url, service: &Service, snapshot: &Snapshot) -> bool {
 
 /// The Service that has a URL's address. Several can share a load balancer, each with its own ports.
 fn find<'a>(url: &Url, namespace: &str, snapshot: &'a Snapshot) -> Option<(&'a Service, Address)> {
-    let (host, port) = (url.host_str()?.trim_matches(['[', ']']).trim_end_matches('.'), url.port_or_known_default()?);
+    let (host, port) = (url.host_str()?.trim_matches(['[', ']']).trim_end_matches('.'), port_of(url)?);
     let address_of = |service: &Service| {
         let (spec, balancers) = (&service.spec, &service.status.load_balancer.ingress);
-        let has_port = service.tcp_ports().any(|it| it.port == port);
+        let has_port = service.spec.ports.iter().any(|it| it.port == port);
         if spec.cluster_ip == host || spec.cluster_ips.iter().any(|ip| ip == host) || is_named(service, host, namespace)
         {
             Some(Address::Internal)
@@ -81,8 +81,16 @@ fn find<'a>(url: &Url, namespace: &str, snapshot: &'a Snapshot) -> Option<(&'a S
     };
     let by_address = snapshot.services.iter().find_map(|service| Some((service, address_of(service)?)));
     // A node can go by any name or address, but no two Services share a node port.
-    let has_node_port = |service: &&Service| service.tcp_ports().any(|it| it.node_port == Some(port));
+    let has_node_port = |service: &&Service| service.spec.ports.iter().any(|it| it.node_port == Some(port));
     by_address.or_else(|| Some((snapshot.services.iter().find(has_node_port)?, Address::OneNode)))
+}
+
+fn port_of(url: &Url) -> Option<u16> {
+    url.port_or_known_default().or(match url.scheme() {
+        "grpcs" => Some(443),
+        "dns" => Some(53),
+        _ => None,
+    })
 }
 
 /// Whether the cluster's DNS gives a Service for this name, to a client in `namespace`.

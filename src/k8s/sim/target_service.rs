@@ -1,7 +1,8 @@
 //! The Service behind a target.
 
 use super::WatchedService;
-use crate::k8s::objects::{IntOrString, Pod, Service, ServicePort, Snapshot, Workload, merge_slices};
+use super::speech::Speech;
+use crate::k8s::objects::{Pod, Service, ServicePort, Snapshot, Workload, merge_slices};
 
 /// A target's Service, as the cluster has it.
 #[derive(Debug, Clone)]
@@ -9,6 +10,8 @@ pub struct TargetService {
     pub service: Service,
     /// The port that requests go to; `None` if the target has a `url` and names no port.
     pub port: Option<ServicePort>,
+    /// What that port seems to speak.
+    pub speech: Speech,
     /// False where Kubernetes keeps no endpoints, as for an ExternalName.
     pub watched: bool,
     /// The workloads whose pods it selects, or would if they had any.
@@ -42,15 +45,16 @@ impl TargetService {
     }
 
     /// `host:port` inside the cluster. A headless Service has only its name, and its pods' own port.
-    pub fn address(&self) -> String {
+    pub fn address(&self, snapshot: &Snapshot) -> String {
         let (meta, port) = (&self.service.metadata, self.port.clone().unwrap_or_default());
-        match (self.service.cluster_ip(), port.target_port) {
-            (Some(ip), _) if ip.contains(':') => format!("[{ip}]:{}", port.port),
-            (Some(ip), _) => format!("{ip}:{}", port.port),
-            (None, Some(IntOrString::Int(own))) => {
-                format!("{}.{}.svc:{own}", meta.name, meta.namespace)
+        match self.service.cluster_ip() {
+            Some(ip) if ip.contains(':') => format!("[{ip}]:{}", port.port),
+            Some(ip) => format!("{ip}:{}", port.port),
+            None => {
+                let mut listed = snapshot.slices_of(&meta.namespace, &meta.name).into_iter().flat_map(|it| &it.ports);
+                let own = listed.find(|listed| listed.name == port.name).and_then(|listed| listed.port);
+                format!("{}.{}.svc:{}", meta.name, meta.namespace, own.unwrap_or(port.port))
             }
-            (None, _) => format!("{}.{}.svc:{}", meta.name, meta.namespace, port.port),
         }
     }
 }

@@ -14,10 +14,11 @@ use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 
 use super::response::ResponseCheck;
-use crate::probe::RequestError;
+use crate::journal::requests::Class;
 use crate::probe::dialer::Stream;
 use crate::probe::idle_close::Hangup;
 use crate::probe::protocol::Answer;
+use crate::probe::{RequestError, greeting};
 
 /// Also the longest response head.
 const MOST_BUFFERED: usize = 128 << 10;
@@ -35,7 +36,8 @@ type Driver = http1::Connection<TokioIo<Box<dyn Stream>>, Full<Bytes>>;
 /// An open HTTP/1.1 connection.
 pub struct Connection {
     sender: http1::SendRequest<Full<Bytes>>,
-    driver: Box<Driver>,
+    /// `None` once an answer was in another protocol.
+    driver: Option<Box<Driver>>,
     has_ended: bool,
     /// How long the server says that it keeps an idle connection.
     idle_timeout: Option<Duration>,
@@ -56,15 +58,15 @@ impl Connection {
     /// Starts HTTP on a stream, for requests whose body is this long.
     pub async fn over(stream: Box<dyn Stream>, body_bytes: usize) -> Result<Self, RequestError> {
         let mut builder = http1::Builder::new();
-        builder.max_buf_size(MOST_BUFFERED).writev(body_bytes > MOST_COPIED);
+        builder.max_buf_size(MOST_BUFFERED).max_headers(super::MOST_HEADERS).writev(body_bytes > MOST_COPIED);
         let (sender, driver) = builder.handshake(TokioIo::new(stream)).await?;
-        Ok(Self { sender, driver: Box::new(driver), has_ended: false, idle_timeout: None, loss: None })
+        Ok(Self { sender, driver: Some(Box::new(driver)), has_ended: false, idle_timeout: None, loss: None })
     }
 
     /// Whether it can carry another request. This is when a server's hanging up on it is noticed.
     pub fn poll_reusable(&mut self, idle: Duration) -> bool {
         let mut unheard = Context::from_waker(Waker::noop());
-        self.has_ended = self.has_ended || self.driver.poll_unpin(&mut unheard).is_ready();
+        self.has_ended = self.has_ended || self.driver.as_mut().is_none_or(|it| it.poll_unpin(&mut unheard).is_ready());
         // Left a little early, as ordinary clients leave it, so that no request is on its way when the time is up.
         let is_expiring = self.idle_timeout.is_some_and(|timeout| idle >= timeout - (timeout / 4).min(IDLE_MARGIN));
         !self.has_ended && !is_expiring && self.sender.is_ready()
@@ -72,6 +74,17 @@ impl Connection {
 
     /// Sends a request, and checks its response.
     pub async fn exchange(&mut self, request: Request<Bytes>, check: &ResponseCheck) -> Answer {
+        let answer = self.ask(request, check).await;
+        if self.is_lost() && answer.as_ref().is_err_and(|error| error.class() == Some(Class::Body)) {
+            let unparsed = self.take_unparsed();
+            if !unparsed.starts_with(b"HTTP/") {
+                return answer.map_err(|error| greeting::recognise(&unparsed).unwrap_or(error));
+            }
+        }
+        answer
+    }
+
+    async fn ask(&mut self, request: Request<Bytes>, check: &ResponseCheck) -> Answer {
         let Self { sender, driver, has_ended, idle_timeout, loss } = self;
         let response = sender.try_send_request(request.map(Full::new));
         let mut answer = pin!(async {
@@ -85,10 +98,15 @@ impl Connection {
         });
         std::future::poll_fn(|context| {
             // The request hears of the connection's errors too.
-            *has_ended = *has_ended || driver.poll_unpin(context).is_ready();
+            *has_ended = *has_ended || driver.as_mut().is_none_or(|it| it.poll_unpin(context).is_ready());
             answer.poll_unpin(context)
         })
         .await
+    }
+
+    /// What was read and could not be taken for an answer. The connection is of no more use.
+    fn take_unparsed(&mut self) -> Bytes {
+        self.driver.take().map(|driver| driver.into_parts().read_buf).unwrap_or_default()
     }
 
     pub fn is_lost(&self) -> bool {
@@ -97,7 +115,7 @@ impl Connection {
 
     /// How it ended, if no byte of the last answer had come. A request that was written must be `idempotent`.
     pub fn into_hangup(self, idempotent: bool) -> Option<Hangup> {
-        let parts = self.driver.into_parts();
+        let parts = self.driver?.into_parts();
         match self.loss? {
             Loss::Unsent => Some(Hangup::Unsent),
             Loss::Dismissed => idempotent.then_some(Hangup::Dismissed),

@@ -1,5 +1,6 @@
 //! HTTP/1.1, as a protocol of the load and for single requests.
 
+mod body;
 mod connection;
 mod errors;
 mod relay;
@@ -10,28 +11,38 @@ mod single_request;
 use std::time::Duration;
 
 use anyhow::Context;
+pub use body::{MOST_BODY_BYTES, Search};
 use bytes::Bytes;
 use connection::Connection;
 use http::header::CONNECTION;
 use http::{HeaderValue, Method};
 pub use relay::{Relay, RelayFailed, Relayed};
-use request::PreparedRequest;
-pub use response::MOST_BODY_BYTES;
-use response::ResponseCheck;
+pub use request::PreparedRequest;
+pub use response::ResponseCheck;
 pub use single_request::request_once;
+use url::Url;
 
 use super::RequestError;
 use super::dialer::{Destination, Stream};
+use super::direct::Direct;
 use super::idle_close::Hangup;
-use super::protocol::{Answer, Description, Protocol};
-use super::tls::Handshake;
+use super::protocol::{Answer, Protocol};
+use super::transport::{Description, Prepared};
 use crate::model::Connections;
-use crate::playbook::{self, Secret};
+use crate::playbook::{self, Secret, Target};
+
+/// hyper's own limit is 100, which real servers exceed with cookies.
+const MOST_HEADERS: usize = 1000;
+
+pub fn transport(settings: &playbook::Http, target: &Target, url: &Url) -> anyhow::Result<Prepared> {
+    let http = Http::new(settings, url.as_str())?.over(target.connections)?;
+    Ok((http.describe(), Box::new(Direct::new(http, target)?)))
+}
 
 /// One target's HTTP request, and the check of its response.
 pub struct Http {
-    request: PreparedRequest,
-    check: ResponseCheck,
+    pub request: PreparedRequest,
+    pub check: ResponseCheck,
 }
 
 impl Http {
@@ -58,16 +69,21 @@ impl Http {
         }
         Ok(Self { request, ..self })
     }
+
+    pub fn describe(&self) -> Description {
+        Description {
+            method: self.request.method.to_string(),
+            expect: self.check.in_words(),
+            expectation: self.check.expectation(),
+        }
+    }
 }
 
 impl Protocol for Http {
     type Connection = Connection;
 
     fn destination(&self) -> Destination {
-        let request = &self.request;
-        let handshake =
-            request.is_https().then(|| Handshake { alpn: b"http/1.1", addressed_to: request.host_override() });
-        Destination { host: request.host(), port: request.port(), handshake }
+        self.request.destination(b"http/1.1")
     }
 
     fn open(&self, stream: Box<dyn Stream>) -> impl Future<Output = Result<Connection, RequestError>> + Send {
@@ -88,13 +104,5 @@ impl Protocol for Http {
 
     fn hangup(&self, connection: Connection) -> Option<Hangup> {
         connection.into_hangup(self.request.method.is_idempotent())
-    }
-
-    fn describe(&self) -> Description {
-        Description {
-            method: self.request.method.to_string(),
-            expect: self.check.in_words(),
-            expectation: self.check.expectation(),
-        }
     }
 }

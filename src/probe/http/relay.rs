@@ -6,11 +6,14 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use http_body_util::Full;
+use url::Url;
 
 use super::Http;
 use crate::journal::requests::Blindness;
+use crate::playbook;
 use crate::probe::RequestError;
 use crate::probe::protocol::Answer;
+use crate::probe::transport::{Prepared, Transport};
 use crate::text::seconds;
 
 /// The relay itself failed, for this reason, so the request says nothing about the target.
@@ -32,25 +35,39 @@ pub trait Relay: Send + Sync {
 
 /// One target's request, sent through a relay.
 pub struct Relayed {
-    pub http: Http,
-    pub relay: Arc<dyn Relay>,
+    http: Http,
+    relay: Arc<dyn Relay>,
 }
 
 impl Relayed {
-    /// Sends one request, with no deadline of its own.
-    pub async fn send(&self) -> Answer {
-        match self.relay.send(self.http.request.to_http()).await {
-            Ok(response) => self.http.check.read(response.map(Full::new)).await,
-            Err(failed) => Err(RequestError::unmeasured(Blindness::Relay, failed.0)),
-        }
+    pub fn transport(settings: &playbook::Http, url: &Url, relay: Arc<dyn Relay>) -> anyhow::Result<Prepared> {
+        let http = Http::new(settings, url.as_str())?;
+        Ok((http.describe(), Box::new(Self { http, relay })))
+    }
+}
+
+impl Transport for Relayed {
+    fn send(&self) -> BoxFuture<'_, Answer> {
+        Box::pin(async {
+            match self.relay.send(self.http.request.to_http()).await {
+                Ok(response) => self.http.check.read(response.map(Full::new)).await,
+                Err(failed) => Err(RequestError::unmeasured(Blindness::Relay, failed.0)),
+            }
+        })
     }
 
-    /// The error for a request that got no answer within `timeout`: the target's only if the relay itself answers.
-    pub async fn explain_timeout(&self, timeout: Duration) -> RequestError {
-        if tokio::time::timeout(timeout, self.relay.answers()).await == Ok(true) {
-            return RequestError::timed_out(timeout);
-        }
-        let cause = format!("{} did not answer within {}", self.relay.name(), seconds(timeout.as_secs_f64()));
-        RequestError::unmeasured(Blindness::Relay, cause)
+    fn send_and_close(&self) -> BoxFuture<'_, Answer> {
+        self.send()
+    }
+
+    /// The silence is the target's only if the relay itself answers.
+    fn explain_timeout(&self, timeout: Duration) -> BoxFuture<'_, RequestError> {
+        Box::pin(async move {
+            if tokio::time::timeout(timeout, self.relay.answers()).await == Ok(true) {
+                return RequestError::timed_out(timeout);
+            }
+            let cause = format!("{} did not answer within {}", self.relay.name(), seconds(timeout.as_secs_f64()));
+            RequestError::unmeasured(Blindness::Relay, cause)
+        })
     }
 }

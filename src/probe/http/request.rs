@@ -3,12 +3,14 @@
 use anyhow::{Context, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use http::header::{ACCEPT, AUTHORIZATION, HOST, USER_AGENT};
+use http::header::{ACCEPT, AUTHORIZATION, HOST, TE, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri};
 use percent_encoding::percent_decode_str;
 use url::{Host, Position, Url};
 
 use crate::playbook::Secret;
+use crate::probe::dialer::Destination;
+use crate::probe::tls::Handshake;
 
 const AGENT: &str = concat!("gameday/", env!("CARGO_PKG_VERSION"));
 
@@ -55,16 +57,17 @@ impl PreparedRequest {
         self.url.scheme() == "https"
     }
 
-    pub fn host(&self) -> Host {
-        self.url.host().map_or(Host::Domain(String::new()), |host| host.to_owned())
-    }
-
-    pub fn port(&self) -> u16 {
-        self.url.port_or_known_default().unwrap_or(80)
+    /// Where to dial, and over TLS, the protocol to ask for.
+    pub fn destination(&self, alpn: &'static [u8]) -> Destination {
+        Destination {
+            host: self.url.host().map_or(Host::Domain(String::new()), |host| host.to_owned()),
+            port: self.url.port_or_known_default().unwrap_or(80),
+            handshake: self.is_https().then(|| Handshake { alpn: Some(alpn), addressed_to: self.host_override() }),
+        }
     }
 
     /// The name in the user's own Host header, without its port.
-    pub fn host_override(&self) -> Option<String> {
+    fn host_override(&self) -> Option<String> {
         let authority: http::uri::Authority = self.headers.get(HOST)?.to_str().ok()?.parse().ok()?;
         Some(authority.host().to_owned())
     }
@@ -74,6 +77,20 @@ impl PreparedRequest {
         let authority = HeaderValue::from_str(&self.url[Position::BeforeHost..Position::AfterPort])?;
         self.headers.entry(HOST).or_insert(authority);
         self.uri = self.url[Position::BeforePath..].parse()?;
+        Ok(self)
+    }
+
+    /// As HTTP/2 has it: a Host header becomes the authority, and the headers about one connection go.
+    pub fn multiplexed(mut self) -> anyhow::Result<Self> {
+        if let Some(host) = self.headers.remove(HOST) {
+            let mut parts = self.uri.into_parts();
+            parts.authority = Some(host.as_bytes().try_into().context("the Host header is not a host name")?);
+            self.uri = parts.try_into()?;
+        }
+        for name in ["connection", "keep-alive", "proxy-connection", "transfer-encoding", "upgrade"] {
+            self.headers.remove(name);
+        }
+        ensure!(self.headers.get(TE).is_none_or(|value| value == "trailers"), "HTTP/2 allows only `TE: trailers`");
         Ok(self)
     }
 

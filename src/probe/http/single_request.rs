@@ -23,8 +23,12 @@ pub async fn request_once(
     let body = body.map(Bytes::from).unwrap_or_default();
     let request = PreparedRequest::new(method, url, headers, body).map_err(|error| format!("{error:#}"))?;
     crate::crypto::install();
-    let builder =
-        || reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).retry(reqwest::retry::never());
+    let builder = || {
+        reqwest::Client::builder()
+            .http1_max_headers(super::MOST_HEADERS)
+            .redirect(reqwest::redirect::Policy::none())
+            .retry(reqwest::retry::never())
+    };
     let client = match builder().build() {
         Err(_) if !request.is_https() => builder().tls_backend_preconfigured(tls::unused()).build(),
         built => built,

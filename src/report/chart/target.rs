@@ -59,11 +59,16 @@ pub fn target(
     let mut drawing =
         Drawing { canvas: Canvas::new(name), result, target, scale, time, bottom: PLOT_TOP, panels: Vec::new() };
     drawing.canvas.title(&clipped(title, 95));
-    drawing.requests();
-    if !target.series.ready.is_empty() {
+    if target.sends_requests() {
+        drawing.requests();
+        if !target.series.ready.is_empty() {
+            drawing.endpoints();
+        }
+        drawing.latency();
+    } else {
         drawing.endpoints();
+        drawing.name_gaps();
     }
-    drawing.latency();
     frame::steps(&mut drawing.canvas, result, &time, &drawing.panels);
     frame::time_axis(&mut drawing.canvas, result, &time, drawing.bottom, scale.aligned.then_some(origin));
     let gaps = if target.gaps.is_empty() { "no gap".into() } else { count(target.gaps.len(), "gap") };
@@ -137,7 +142,7 @@ impl Drawing<'_> {
         filled
     }
 
-    /// Brackets each gap under the requests, and names those that there is room for, the longest first.
+    /// Brackets each gap under the last panel, and names those that there is room for, the longest first.
     fn name_gaps(&mut self) {
         let mut gaps: Vec<_> = self.target.gaps.iter().collect();
         gaps.sort_by(|a, b| b.duration_s.total_cmp(&a.duration_s));

@@ -7,6 +7,7 @@ use crate::report::words::{self, errors, sentence, span};
 use crate::text::some_of;
 
 pub const NO_GRACEFUL_SHUTDOWN: &str = "no-graceful-shutdown";
+pub const CONNECTIONS_PINNED: &str = "connections-pinned";
 const MOST_TOLD: usize = 4;
 
 /// `None` if there is no suspect. `end` is that of the run.
@@ -15,7 +16,7 @@ pub fn of(gap: &Gap, suspects: &[Suspect], end: Time) -> Option<GapCause> {
     let objects: Vec<_> = suspects.iter().map(|suspect| suspect.object.clone()).collect();
     let mut evidence: Vec<_> =
         suspects.iter().flat_map(|suspect| [timing(gap, suspect, end), place(suspect)]).collect();
-    evidence.push(format!("The requests failed as {}.", errors(gap)));
+    evidence.extend((gap.sent > 0).then(|| format!("The requests failed as {}.", errors(gap))));
     Some(GapCause {
         object: objects.join(", "),
         rule: rule(first).to_owned(),
@@ -33,6 +34,7 @@ pub fn rule(suspect: &Suspect) -> &'static str {
         Failure::NoReadyPod { taken, ready, nodes } if taken >= ready && nodes.len() == 1 => "replicas-on-one-node",
         Failure::NoReadyPod { .. } => "no-ready-pod",
         Failure::Preempted { .. } => "preempted",
+        Failure::DeadNode { pinned: true, .. } => CONNECTIONS_PINNED,
         Failure::DeadNode { .. } => "dead-node",
         Failure::StoppedEarly { .. } => NO_GRACEFUL_SHUTDOWN,
         Failure::RoutedUnready { .. } => "publish-not-ready",
@@ -85,7 +87,11 @@ pub fn clause(suspect: &Suspect, end: Time) -> String {
         Failure::Preempted { by, node } => {
             format!("{object} had no ready pod for {length}, after the replacement of {by} preempted it on {node}")
         }
-        Failure::DeadNode { taken, ready, nodes } => {
+        Failure::DeadNode { taken, ready, nodes, pinned: true } => format!(
+            "clients kept their connections to a dead node of {object}, as {}",
+            words::replicas_on(*taken, *ready, nodes)
+        ),
+        Failure::DeadNode { taken, ready, nodes, .. } => {
             format!("{object} was sent requests on a dead node, as {}", words::replicas_on(*taken, *ready, nodes))
         }
         Failure::StoppedEarly { pod, .. } => {
@@ -108,7 +114,13 @@ pub fn brief(failure: &Failure) -> String {
         Failure::NoReadyPod { taken: 0, .. } => "no ready pod".into(),
         Failure::NoReadyPod { taken, ready, nodes } => share_on(*taken, *ready, nodes),
         Failure::Preempted { by, node } => format!("preempted on {node} by {}", words::short_name(by)),
-        Failure::DeadNode { taken, ready, nodes } => format!("{}, which died", share_on(*taken, *ready, nodes)),
+        Failure::DeadNode { taken, ready, nodes, pinned } => {
+            format!(
+                "{}, which died{}",
+                share_on(*taken, *ready, nodes),
+                if *pinned { " and kept its clients" } else { "" }
+            )
+        }
         Failure::StoppedEarly { .. } => "stopped while it still got requests".into(),
         Failure::RoutedUnready { .. } => "publishNotReadyAddresses".into(),
         Failure::NotListening { .. } => "no readiness probe".into(),
@@ -130,6 +142,7 @@ fn timing(gap: &Gap, suspect: &Suspect, end: Time) -> String {
     let (began, ended) = (beside(suspect.from, gap.start_s), beside(suspect.to.min(end), gap.start_s + gap.duration_s));
     let (first, last) = match &suspect.failure {
         Failure::NoReadyPod { .. } | Failure::Preempted { .. } => ("lost its last ready pod", Some("had one again")),
+        Failure::DeadNode { pinned: true, .. } => ("lost a node", None),
         Failure::DeadNode { .. } => ("lost a node", Some("could be routed round it")),
         Failure::StoppedEarly { .. } => ("had a pod signalled to stop", None),
         Failure::RoutedUnready { .. } => ("had a new pod placed", Some("had it Ready")),

@@ -3,13 +3,13 @@
 use std::cmp::Reverse;
 
 use super::causes::{self, NO_GRACEFUL_SHUTDOWN};
+use super::connections;
 use super::fixes::{PRIORITY, SHUTDOWN, UNREADY, beyond_pre_stop};
-use crate::analysis::causes::connections::StaleRouting;
 use crate::analysis::causes::{Failure, Suspect, are_rivals};
 use crate::analysis::conclusion::{Conclusion, TargetConclusion};
 use crate::analysis::refuted::Refuted;
 use crate::analysis::result::{Backends, Fix};
-use crate::journal::{SourcePorts, TargetInfo};
+use crate::journal::TargetInfo;
 use crate::model::{Finding, Severity, Time};
 use crate::report::words::sentence;
 use crate::text::{self, thousands};
@@ -90,7 +90,7 @@ fn of_target(conclusion: &Conclusion, info: &TargetInfo, target: &TargetConclusi
             blamed.iter().filter(|(it, _)| it.object == suspect.object && causes::rule(it) == causes::rule(suspect));
         findings.extend(of_suspect(conclusion, suspect, alike.map(|(_, failed)| failed).sum()));
     }
-    findings.extend(target.stale_routing.iter().map(|stale| of_stale_routing(info, stale)));
+    findings.extend(target.stale_routing.iter().map(|stale| connections::finding_of(info, stale)));
     findings.extend(target.backends.as_ref().filter(|it| it.even == Some(false)).map(|it| imbalance(info, it)));
     findings
 }
@@ -132,47 +132,8 @@ fn has_pre_stop(conclusion: &Conclusion, object: &str) -> bool {
     }
 }
 
-fn requests(failed: u64) -> String {
+pub(super) fn requests(failed: u64) -> String {
     text::count(failed as usize, "request")
-}
-
-fn of_stale_routing(info: &TargetInfo, stale: &StaleRouting) -> Finding {
-    let object = match info.workloads.as_slice() {
-        [workload] => workload.object.clone(),
-        _ => format!("Service {}", info.service.as_deref().unwrap_or(&info.name)),
-    };
-    match *stale {
-        StaleRouting::ConnectionsPinned { failed, late } => {
-            let message = format!(
-                "{} failed on kept-alive connections while other endpoints were ready, {} of them after the routing \
-                 had changed. A connection stays with its pod when the endpoint is withdrawn. Here each request gave \
-                 up after {}; a client with no timeout waits on a dead node for up to 15 min.",
-                requests(failed),
-                thousands(late),
-                text::seconds(info.probe.timeout_s),
-            );
-            let fix = "Give clients a request timeout that closes the connection, a maximum connection age and a retry \
-                       on a new connection. Have the server answer with `Connection: close` while it shuts down.";
-            finding("connections-pinned", Severity::Medium, object, message, fix)
-        }
-        StaleRouting::FailuresAfterWithdrawal { late, for_s } => {
-            let suspect = match info.probe.source_ports {
-                SourcePorts::Kernel => {
-                    "The kernel chose the source ports, and conntrack ties a port whose SYN was lost to the dead pod \
-                     for 120 s, so some of these failures may be the prober's own."
-                }
-                SourcePorts::InTurn => "A load balancer or proxy on the way seems to have gone on using the dead node.",
-            };
-            let message = format!(
-                "{} failed up to {} after the endpoints were withdrawn. {suspect}",
-                requests(late),
-                text::seconds(for_s),
-            );
-            let fix = "Check the health checks of any load balancer in front. To rule out the prober, drill a fresh \
-                       http:// target, whose source ports go in turn.";
-            finding("failures-after-withdrawal", Severity::Medium, object, message, fix)
-        }
-    }
 }
 
 fn imbalance(info: &TargetInfo, backends: &Backends) -> Finding {
@@ -191,6 +152,6 @@ fn imbalance(info: &TargetInfo, backends: &Backends) -> Finding {
     finding("traffic-imbalance", Severity::Medium, object, message, fix)
 }
 
-fn finding(rule: &str, severity: Severity, object: String, message: String, fix: &str) -> Finding {
+pub(super) fn finding(rule: &str, severity: Severity, object: String, message: String, fix: &str) -> Finding {
     Finding { rule: rule.to_owned(), severity, object, message, fix: fix.to_owned(), fix_yaml: None, names: Vec::new() }
 }

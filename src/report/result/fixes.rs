@@ -46,6 +46,13 @@ const RETRIES: Advice = Advice {
     text: "Kubernetes sends requests to a dead node's pods until it misses the node, whatever the workload sets. Give \
         its clients a short timeout and a retry, or put a proxy with its own health checks in front.",
 };
+pub const KEEPALIVE: Advice = Advice {
+    summary: "keepalive in its clients",
+    text: "Turn keepalive on in its clients, at 10 s with a timeout of 3 s: `keepalive.ClientParameters` in Go's gRPC, \
+        `keepAliveTime` and `keepAliveTimeout` in Java's, `grpc.keepalive_time_ms` and `grpc.keepalive_timeout_ms` in \
+        Python's and C++'s, and `ReadIdleTimeout` and `PingTimeout` in Go's HTTP/2. Let a gRPC server permit pings that \
+        often first, or it closes the connection. To prove it, give the target `keepalive: {time: 10s, timeout: 3s}`.",
+};
 const ANOTHER_TRY: Advice = Advice {
     summary: "allow another try",
     text: "Give it a `podFailurePolicy` that ignores the condition `DisruptionTarget`, or a higher `backoffLimit`. \
@@ -81,7 +88,7 @@ fn fix(conclusion: &Conclusion, Implicated { profile, charges }: &Implicated) ->
     let summaries: Vec<_> =
         remedy.iter().map(Remedy::summary).chain(advice.iter().map(|it| it.summary.into())).collect();
     let texts = remedy.iter().map(Remedy::advice).chain(advice.iter().map(|it| it.text.into()));
-    let sentences: Vec<_> = std::iter::once(sentence(&ground(charges.first()?))).chain(texts).collect();
+    let sentences: Vec<_> = std::iter::once(sentence(&ground(conclusion, charges.first()?))).chain(texts).collect();
     (!summaries.is_empty()).then(|| Fix {
         object: profile.object.clone(),
         summary: summaries.join(", "),
@@ -134,6 +141,7 @@ fn advice_on(charge: &Charge, profile: &WorkloadProfile, remedy: Option<&Remedy<
         Charge::Caused { failure: Failure::Preempted { .. }, .. }
         | Charge::WentDown { reason: Reason::Preempted { .. }, .. } => Some(&PRIORITY),
         Charge::Caused { failure: Failure::RoutedUnready { .. }, .. } => Some(&UNREADY),
+        Charge::Caused { failure: Failure::DeadNode { pinned: true, .. }, .. } => Some(&KEEPALIVE),
         Charge::Caused { failure: Failure::DeadNode { .. }, .. } => Some(&RETRIES),
         _ if remedy.is_some_and(|remedy| is_answered(charge, remedy)) => None,
         Charge::Caused { failure: Failure::StoppedEarly { .. }, .. } | Charge::StoppedWithOthers { .. } => {
@@ -166,8 +174,11 @@ fn has_old_pods(profile: &WorkloadProfile) -> bool {
 }
 
 /// Why the workload is implicated.
-fn ground(charge: &Charge) -> String {
+fn ground(conclusion: &Conclusion, charge: &Charge) -> String {
+    let is_watched =
+        |name: &String| conclusion.header.targets.iter().any(|it| it.name == *name && !it.probe.sends_requests());
     match charge {
+        Charge::Caused { target, .. } if is_watched(target) => format!("It left {target} with no serving endpoint"),
         Charge::Caused { target, .. } => format!("It made requests to {target} fail"),
         Charge::StoppedWithOthers { target } => {
             format!("It may have made requests to {target} fail: its pod stopped just then, as did another hop's")

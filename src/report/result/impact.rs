@@ -57,6 +57,7 @@ fn impact(conclusion: &Conclusion, row: &ImpactRow, fixes: &[Fix]) -> Impact {
         state: row.state,
         down_s: row.down_s,
         partly_down_s: row.partly_down_s,
+        at_least: row.at_least,
         nodes: row.nodes.clone(),
         recovered: row.recovered,
         gone_for_good: row.is_gone_for_good,

@@ -3,6 +3,7 @@
 mod breakdown;
 mod causes;
 mod changes;
+mod connections;
 mod doubts;
 mod findings;
 mod fixes;

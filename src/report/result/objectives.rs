@@ -76,7 +76,9 @@ fn observed(ruling: &Ruling) -> String {
         Observation::NotMeasured => "not measured".into(),
         Observation::Failures { failed, sent } => format!("{} failed", share(failed, sent)),
         Observation::NoGap => "no gap".into(),
-        Observation::LongestGap { seconds } => time(seconds),
+        Observation::LongestGap { seconds, at_least: false } => time(seconds),
+        Observation::LongestGap { seconds, at_least: true } => format!("at least {}", time(seconds)),
+        Observation::TimeServed { share } => format!("{} of the time", percent(share)),
         Observation::Availability { share: available, failed, sent } => {
             format!("{} ({} failed)", percent(available), share(failed, sent))
         }
@@ -117,8 +119,8 @@ fn observed_value(observed: Observation) -> Option<f64> {
     match observed {
         Observation::Failures { failed, .. } => Some(failed as f64),
         Observation::NoGap => Some(0.0),
-        Observation::LongestGap { seconds } => Some(seconds),
-        Observation::Availability { share, .. } => Some(share),
+        Observation::LongestGap { seconds, .. } => Some(seconds),
+        Observation::Availability { share, .. } | Observation::TimeServed { share } => Some(share),
         Observation::P99 { millis } => Some((millis * 1e3).round() / 1e6),
         Observation::Restored { after_s } | Observation::Assisted { after_s, .. } => Some(after_s),
         Observation::NotMeasured

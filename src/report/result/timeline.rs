@@ -82,11 +82,15 @@ fn gap_edges(target: &str, gap: &Gap) -> [Moment; 2] {
     let kind = if gap.kind == GapKind::Total { "total" } else { "partial" };
     let (length, failed) = (text::seconds(gap.duration_s), thousands(gap.failed));
     let ending = if gap.open { "was still open at the end" } else { "ended" };
+    let (beginning, failures) = match gap.sent {
+        0 => (format!("The last serving endpoint of {target} went"), String::new()),
+        _ => (format!("Requests to {target} began to fail"), format!(", {failed} failed")),
+    };
     [
-        Moment { at_s: gap.start_s, text: format!("Requests to {target} began to fail") },
+        Moment { at_s: gap.start_s, text: beginning },
         Moment {
             at_s: gap.start_s + gap.duration_s,
-            text: format!("The {kind} gap of {target} {ending}: {length}, {failed} failed"),
+            text: format!("The {kind} gap of {target} {ending}: {length}{failures}"),
         },
     ]
 }

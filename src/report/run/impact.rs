@@ -48,8 +48,12 @@ pub fn table(result: &RunResult) -> Vec<Block> {
         blocks.push(Block::Folded(format!("Stayed up: {}", parts.join(" and ")), vec![Block::Table(table)]));
     }
     if shown.iter().any(|row| row.target.is_none()) {
-        let note = "Targets are in bold, and timed by their requests. The others are timed by their ready pods, and \
-            may have failed requests besides.";
+        let note = if result.sends_requests() {
+            "Targets are in bold, and timed by their requests. The others are timed by their ready pods, and may have \
+            failed requests besides."
+        } else {
+            "Targets are in bold, and timed by their serving endpoints. The others are timed by their ready pods."
+        };
         blocks.push(Block::Note(note.into()));
     }
     if !result.impact_is_whole {
@@ -97,6 +101,7 @@ pub fn harm(row: &Impact) -> (Tone, String) {
     } else {
         span(row.down_s)
     };
+    let time = if row.at_least { format!("at least {time}") } else { time };
     let unrecovered = if row.recovered == Some(false) { ", not back in full" } else { "" };
     let basis = if row.measured_by == MeasuredBy::Endpoints { ", by its endpoints" } else { "" };
     match row.state {
@@ -106,7 +111,7 @@ pub fn harm(row: &Impact) -> (Tone, String) {
         ImpactState::Degraded if row.down_s > 0.0 => (Tone::Bad, format!("partly down {time}{unrecovered}")),
         ImpactState::Degraded => (Tone::Doubt, format!("short of pods{unrecovered}")),
         ImpactState::NotTested => (Tone::Doubt, "not tested".into()),
-        ImpactState::Unharmed => (Tone::Good, "unharmed".into()),
+        ImpactState::Unharmed => (Tone::Good, format!("unharmed{basis}")),
     }
 }
 
@@ -114,7 +119,10 @@ pub fn harm(row: &Impact) -> (Tone, String) {
 pub fn charts(result: &RunResult) -> Vec<Block> {
     let charts = result.targets.iter().enumerate().filter_map(|(index, target)| {
         let name = format!("chart-{}-{}", index + 1, slug(&target.name));
-        let title = format!("{}, at {} requests a second", target.name, target.rate);
+        let title = match target.sends_requests() {
+            true => format!("{}, at {} requests a second", target.name, target.rate),
+            false => format!("{}, by its endpoints", target.name),
+        };
         chart::target(name, &title, result, target, &ChartScale::of(&[(result, target)]))
     });
     let charts: Vec<_> = charts.map(Block::Chart).collect();
@@ -123,6 +131,7 @@ pub fn charts(result: &RunResult) -> Vec<Block> {
     if charts.is_empty() || lanes.len() < 2 {
         return charts;
     }
-    let title = "Requests, endpoints and latency of each target".into();
+    let shown = if result.sends_requests() { "Requests, endpoints and latency" } else { "Endpoints" };
+    let title = format!("{shown} of each target");
     vec![Block::Chart(chart::lanes(result, &lanes)), Block::Folded(title, charts)]
 }

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use crate::analysis::evidence::{Bite, Reach};
 use crate::analysis::result::{ChangeResult, RunResult, TargetResult};
-use crate::journal::{NodeState, Route, SourcePorts};
-use crate::model::Connections;
+use crate::journal::{NodeState, ProbeSettings, Route, SourcePorts};
+use crate::model::{Channel, Connections, ProtocolKind, Sampling};
 use crate::report::document::{Block, Table, Text, row};
-use crate::report::words::{clock, date, fault_name, millis, path, span};
+use crate::report::words::{clock, date, fault_name, millis, path, resend_cause, span};
 use crate::text::{count, some_of};
 
 const MOST_NAMED: usize = 20;
@@ -39,8 +39,10 @@ pub fn section(result: &RunResult) -> Vec<Block> {
         rows.extend(probe(target).map(|probe| row![of("Probe"), probe]));
         rows.extend(reach(target).map(|reach| row![of("Reach"), reach]));
         rows.extend(path(&target.hops).map(|path| row![of("Path"), path]));
-        rows.push(row![of("Resolution"), resolution(target)]);
-        rows.push(row![of("Unmeasured"), unmeasured(result, target)]);
+        if target.sends_requests() {
+            rows.push(row![of("Resolution"), resolution(target)]);
+            rows.push(row![of("Unmeasured"), unmeasured(result, target)]);
+        }
     }
     let bites = result
         .faults
@@ -73,25 +75,60 @@ fn probe(target: &TargetResult) -> Option<Text> {
         Route::Url => "to the playbook's URL",
         Route::ApiProxy => "through the API server's proxy, which bypasses kube-proxy",
     };
-    let connections = match (probe.connections, probe.source_ports) {
-        (Connections::Reused, _) if target.resent > 0 => &format!(
-            "kept-alive connections, with {} sent again after meeting an idle close",
-            count(target.resent as usize, "request")
-        ),
-        (Connections::Reused, _) => "kept-alive connections",
-        (Connections::Fresh, SourcePorts::InTurn) => {
-            "a new connection for each request, from source ports used in turn"
-        }
-        (Connections::Fresh, SourcePorts::Kernel) => "a new connection for each request, from ports the kernel chose",
-    };
+    let connections = connections(target, probe);
     let watched =
         target.service.as_ref().map_or("no endpoints".into(), |service| format!("the endpoints of {service}"));
+    if !probe.sends_requests() {
+        return Some(format!("nothing was sent; {watched} were watched").into());
+    }
     let how = format!(
         " {route}; {connections}; a success is {} within {}; {watched} were watched",
         probe.expect,
         span(probe.timeout_s)
     );
     Some(Text::code(format!("{} {}", probe.method, probe.url)).and(how))
+}
+
+fn connections(target: &TargetResult, probe: &ProbeSettings) -> String {
+    let unit = if probe.protocol == ProtocolKind::Dns { "socket" } else { "connection" };
+    let over = if probe.protocol == ProtocolKind::Http2 { "HTTP/2 over " } else { "" };
+    let mut words = match (probe.connections, probe.source_ports, probe.channel) {
+        (Connections::Fresh, SourcePorts::InTurn, _) => {
+            format!("{over}a new {unit} for each request, from source ports used in turn")
+        }
+        (Connections::Fresh, SourcePorts::Kernel, _) => {
+            format!("a new {unit} for each request, from ports the kernel chose")
+        }
+        (Connections::Reused, _, Some(channel)) => format!("{over}{}", clients(probe, channel)),
+        (Connections::Reused, _, None) if probe.protocol == ProtocolKind::Dns => "fixed sockets".into(),
+        (Connections::Reused, _, None) => "kept-alive connections".into(),
+    };
+    if target.resent > 0 {
+        words += &format!(
+            ", with {} sent again after {}",
+            count(target.resent as usize, "request"),
+            resend_cause(probe.protocol)
+        );
+    }
+    words
+}
+
+/// `16 clients that each keep one connection, with no keepalive`.
+fn clients(probe: &ProbeSettings, channel: Channel) -> String {
+    let clients = match probe.sampling {
+        Some(Sampling::Connections(clients)) => count(clients, "client"),
+        Some(Sampling::EachRequest) | None => "clients".into(),
+    };
+    let kept = if channel.round_robin { "a connection to every address, used in turn" } else { "one connection" };
+    let keepalive = channel.keepalive.map_or("no keepalive".into(), |it| {
+        format!("keepalive after {} with a timeout of {}", span(it.time.as_secs_f64()), span(it.timeout.as_secs_f64()))
+    });
+    let mut words = format!("{clients}, each with {kept}, and {keepalive}");
+    if !channel.backoff.is_zero() {
+        let first = span(channel.backoff.as_secs_f64());
+        words += &format!("; after a failed connect they back off, from {first} up, so a gap can outlast its cause");
+    }
+    words
 }
 
 /// Why its requests are taken to come to the pods that the faults took.
@@ -101,6 +138,8 @@ fn reach(target: &TargetResult) -> Option<String> {
         Reach::RoutedAfresh => "each request is routed afresh among all of the Service's endpoints",
         Reach::PoolCovers => "it has enough connections for some to lead to the affected pods",
         Reach::ThroughHop => "the affected pods are of another workload on its path",
+        Reach::RoundRobin => "each client has a connection to every pod",
+        Reach::Endpoints => "the affected pods' own endpoints were watched",
         Reach::Declared => "that its URL leads to the affected pods is the playbook's word, and was not checked",
     });
     let words: BTreeSet<_> = words.collect();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::analysis::result::{Backends, Gap, GapKind, RunResult, TargetResult};
 use crate::report::document::{Block, Table, Text, row};
-use crate::report::words::{clock, errors, exact_clock, fault_name, gap_length, millis, share, span};
+use crate::report::words::{clock, errors, exact_clock, fault_name, gap_length, millis, nodes, share, span};
 use crate::text::{count, percent, some_of, thousands};
 
 const MOST_NOTES: usize = 2;
@@ -13,6 +13,9 @@ const MOST_FOLDED_GAPS: usize = 200;
 
 pub fn section(result: &RunResult) -> Vec<Block> {
     let mut blocks = gaps(result);
+    if !result.sends_requests() {
+        return Block::Section("What the endpoints showed".into()).over(blocks);
+    }
     blocks.extend(Block::folded_if(result.targets.len() > MOST_NOTES, "Totals of each target", totals(result)));
     let served = result.targets.iter().filter_map(|target| Some(backends(result, target, target.backends.as_ref()?)));
     blocks.extend(Block::subsection_or_fold(
@@ -44,10 +47,18 @@ pub fn resolution(result: &RunResult) -> Vec<Block> {
         Block::Note((note + ".").into())
     });
     let notes: Vec<_> = notes.collect();
-    if notes.len() <= MOST_NOTES {
-        return notes;
+    let title = format!("No request failed for {} targets, but a short gap can be missed", notes.len());
+    let mut blocks = Block::folded_if(notes.len() > MOST_NOTES, &title, notes);
+    let watched: Vec<_> = result.targets.iter().filter(|it| !it.sends_requests()).map(|it| it.name.clone()).collect();
+    if !watched.is_empty() {
+        let note = format!(
+            "Nothing was sent to {}. A gap there is a time with no serving endpoint, and harm that endpoints do not \
+             show was not measured.",
+            nodes(&watched)
+        );
+        blocks.push(Block::Note(note.into()));
     }
-    vec![Block::Folded(format!("No request failed for {} targets, but a short gap can be missed", notes.len()), notes)]
+    blocks
 }
 
 fn gaps(result: &RunResult) -> Vec<Block> {
@@ -56,9 +67,13 @@ fn gaps(result: &RunResult) -> Vec<Block> {
     if gaps.is_empty() {
         return Vec::new();
     }
-    let mut note = "A gap runs from a failed request to the first success after its last failure. \
+    let has_requests = gaps.iter().any(|(_, gap)| gap.sent > 0);
+    let mut note = String::from(if has_requests {
+        "A gap runs from a failed request to the first success after its last failure. \
         It is total if at least 90% of its requests failed."
-        .to_owned();
+    } else {
+        "A gap runs from the loss of the last serving endpoint until one serves again."
+    });
     if gaps.len() > MOST_GAPS {
         gaps.sort_by(|(_, a), (_, b)| b.duration_s.total_cmp(&a.duration_s));
         note += &format!(" The longest come first; result.json lists all {}.", thousands(gaps.len() as u64));
@@ -67,7 +82,7 @@ fn gaps(result: &RunResult) -> Vec<Block> {
     }
     let rows = gaps.iter().take(MOST_GAPS + MOST_FOLDED_GAPS).map(|(target, gap)| gap_row(result, target, gap));
     let table = Table::new(&["Target", "Gap", "Kind", "Began (UTC)", "After", "Requests failed", "How"], rows);
-    let mut blocks = table.folded_after(MOST_GAPS, "gap");
+    let mut blocks = table.without("Requests failed", !has_requests).folded_after(MOST_GAPS, "gap");
     blocks.push(Block::Note(note.into()));
     blocks
 }
@@ -80,8 +95,8 @@ fn gap_row(result: &RunResult, target: &TargetResult, gap: &Gap) -> Vec<Text> {
         format!("{kind}{}", if gap.open { ", still open at the end" } else { "" }),
         exact_clock(result, gap.start_s),
         gap.fault.map_or("no fault yet".into(), |fault| fault_name(result, fault)),
-        share(gap.failed, gap.sent),
-        errors(gap),
+        if gap.sent > 0 { share(gap.failed, gap.sent) } else { "none sent".into() },
+        if gap.sent > 0 { errors(gap) } else { "no serving endpoint".into() },
     ]
 }
 
@@ -92,7 +107,7 @@ fn most_first<K>(counts: &BTreeMap<K, u64>) -> impl Iterator<Item = (&K, u64)> {
 }
 
 fn totals(result: &RunResult) -> Vec<Block> {
-    let rows = result.targets.iter().map(|target| {
+    let rows = result.targets.iter().filter(|target| target.sends_requests()).map(|target| {
         let latency = target.latency_ms.map(|latency| [latency.p50, latency.p99, latency.max].map(millis));
         let [p50, p99, max] = latency.unwrap_or_else(|| ["none"; 3].map(String::from));
         let availability = target.availability.map_or("not measured".into(), percent);

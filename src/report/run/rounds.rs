@@ -27,7 +27,9 @@ pub fn section(result: &RunResult) -> Vec<Block> {
     let columns = ["Round", "Nodes", "Endpoints before", "Longest gap", "Failed", "Restored after", "Objectives"];
     let mut blocks = vec![Block::Section("Rounds".into())];
     blocks.extend(spread(result));
-    blocks.extend(Table::new(&columns, rows).folded_after(MOST_ROUNDS, "round"));
+    blocks.extend(
+        Table::new(&columns, rows).without("Failed", !result.sends_requests()).folded_after(MOST_ROUNDS, "round"),
+    );
     blocks
 }
 
@@ -46,7 +48,8 @@ pub fn spread(result: &RunResult) -> Vec<Block> {
     let recoveries = rounds.iter().filter_map(|round| round.restored_s.or(unrestored(result, round).map(|_| f64::MAX)));
     let rows = [
         figure("Longest gap", rounds.iter().map(|round| round.longest_gap_s), gap_or_none),
-        figure("Failed requests", rounds.iter().map(|round| round.failed as f64), |failed| thousands(failed as u64)),
+        figure("Failed requests", rounds.iter().map(|round| round.failed as f64), |failed| thousands(failed as u64))
+            .filter(|_| result.sends_requests()),
         figure(
             "Restored after",
             recoveries,

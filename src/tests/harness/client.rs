@@ -6,6 +6,7 @@ use apiserver::{ApiServer, Backend, Traffic};
 
 use crate::journal::requests::{Class, Outcome};
 use crate::model::Sampling;
+use crate::playbook::Target;
 
 /// Which of a Service's pods a client's connections go to.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -41,6 +42,8 @@ pub struct Client {
     stuck_to: Option<Backend>,
     /// Its kept-alive connections, which it uses in turn.
     pool: VecDeque<Option<Backend>>,
+    /// It keeps a connection on which a request has timed out.
+    holds_on: bool,
 }
 
 impl Default for Way {
@@ -59,9 +62,16 @@ impl Client {
             turn: way.first_turn,
             rng: fastrand::Rng::with_seed(1),
             way,
+            holds_on: false,
             stuck_to: None,
             pool: vec![None; connections].into(),
         }
+    }
+
+    /// The client of a target. A keepalive is taken to free it at once.
+    pub fn of(way: Way, target: &Target) -> Self {
+        let holds_on = target.protocol.channel().is_some_and(|channel| channel.keepalive.is_none());
+        Self { holds_on, ..Self::new(way, target.sampling()) }
     }
 
     pub fn send(&mut self, server: &ApiServer) -> Outcome {
@@ -88,7 +98,7 @@ impl Client {
         let backend = kept.or_else(|| self.connect(server));
         let outcome = outcome(server, backend.as_ref());
         if is_kept_alive {
-            self.pool.push_back(backend.filter(|_| outcome == Outcome::Ok));
+            self.pool.push_back(backend.filter(|_| outcome == Outcome::Ok || self.holds_on));
         }
         outcome
     }

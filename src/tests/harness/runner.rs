@@ -17,7 +17,7 @@ use crate::analysis::result::RunResult;
 use crate::drill::{self, Drill, DrillHandle, Options, Ports};
 use crate::journal::Record;
 use crate::model::{Refusal, StopCause};
-use crate::playbook::{self, Playbook, Target};
+use crate::playbook::{self, Playbook};
 
 /// No drill here lasts this long.
 const DEADLINE: Duration = Duration::from_secs(900);
@@ -65,7 +65,7 @@ impl Runner {
     }
 
     async fn run(self, playbook: Playbook, options: Options) -> Ending {
-        let targets = playbook.targets.iter().map(Target::sampling).collect();
+        let targets = playbook.targets.iter().filter(|it| it.sends_requests()).cloned().collect();
         let source = ScriptedSource { world: self.world.clone(), targets };
         let prepared = match drill::prepare(playbook, self.world.cluster(&self.client), options, &self.shell).await {
             Ok(prepared) if prepared.refusal().is_some() => return Ending::Refused(prepared.plan.refusals),

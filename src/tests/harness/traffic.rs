@@ -14,7 +14,8 @@ use super::client::{Client, Way};
 use crate::clock::Clock;
 use crate::journal::Pace;
 use crate::journal::requests::{Batch, Class, Outcome, Sample};
-use crate::model::{Sampling, Time};
+use crate::model::Time;
+use crate::playbook::Target;
 use crate::probe::Generator;
 use crate::probe::source::{BatchSink, Sending, Source};
 
@@ -29,6 +30,8 @@ pub struct Network {
     pub way: Mutex<Way>,
     /// What a cache or a load balancer answers for the targets, if it does not pass requests on.
     pub front_answers: Mutex<Option<Outcome>>,
+    /// The connections that have ended with a GOAWAY and without, for the next batch to report.
+    pub closes: Mutex<(u64, u64)>,
 }
 
 /// Sends each target's requests as a model client. Each ends at once, in a batch of its own.
@@ -36,7 +39,7 @@ pub struct Network {
 pub struct ScriptedSource {
     pub world: World,
     /// The generator after these is the control URL's.
-    pub targets: Vec<Sampling>,
+    pub targets: Vec<Target>,
 }
 
 struct Senders {
@@ -57,7 +60,7 @@ impl Source for ScriptedSource {
         for (target, (_, pace)) in generators.into_iter().enumerate() {
             let (source, sink, end) = (self.clone(), sink.clone(), senders.end.clone());
             let way = self.world.network.way.lock().clone();
-            let mut client = self.targets.get(target).map(|&sampling| Client::new(way, sampling));
+            let mut client = self.targets.get(target).map(|target| Client::of(way, target));
             senders.tasks.spawn(async move {
                 for slot in 0.. {
                     sleep_until(clock.instant(pace.due(slot)).into()).await;
@@ -67,7 +70,8 @@ impl Source for ScriptedSource {
                     let sample = Sample::new(slot..slot + 1, source.outcome(client.as_mut()));
                     let status = (sample.outcome == Outcome::Failed(Class::Status)).then_some(502);
                     let sample = Sample { latency: Duration::from_millis(1), status, ..sample };
-                    sink(Batch { issued: slot + 1, ..Batch::new(target, &pace, vec![sample]) });
+                    let (goaways, hangups) = std::mem::take(&mut *source.world.network.closes.lock());
+                    sink(Batch { issued: slot + 1, goaways, hangups, ..Batch::new(target, &pace, vec![sample]) });
                 }
             });
         }

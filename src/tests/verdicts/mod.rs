@@ -3,7 +3,9 @@
 mod bite;
 mod generated;
 mod judged;
+mod none;
 mod others;
+mod protocols;
 mod reach;
 
 use apiserver::{Timers, manifests};

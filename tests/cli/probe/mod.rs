@@ -2,9 +2,15 @@
 //!
 //! A busy machine leaves slots unmeasured, so no test counts on a given slot being sent.
 
+mod curl;
+mod dns;
+mod frames;
+mod grpc;
+mod http2;
 mod idle_close;
 mod result;
 mod server;
+mod tcp;
 
 use std::collections::BTreeSet;
 use std::process::{Child, Command, Stdio};
@@ -65,6 +71,22 @@ fn assert_all(class: &str, url: &str, flags: &str) {
     }
 }
 
+/// As `assert_all`, where the first failure must also say this.
+#[track_caller]
+fn assert_fails(class: &str, says: &str, url: &str, flags: &str) {
+    let result = probe(url, flags);
+    assert!(result.errors == [(class.to_owned(), result.sent)].into() && result.exit == 1, "{result:?}");
+    assert!(result.causes[class].contains(says), "{:?}", result.causes);
+}
+
+/// A port that is bound but not listening, so that no other test can take it.
+fn closed_port() -> (socket2::Socket, std::net::SocketAddr) {
+    let socket = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::STREAM, None).unwrap();
+    socket.bind(&std::net::SocketAddr::from(([127, 0, 0, 1], 0)).into()).unwrap();
+    let address = socket.local_addr().unwrap().as_socket().unwrap();
+    (socket, address)
+}
+
 fn sending(bytes: &'static str) -> Server {
     Server::new(move |_, out| out.write_all(bytes.as_bytes()).map(|()| false))
 }
@@ -97,10 +119,12 @@ fn every_slot_is_accounted_for_and_sent_once() {
 
 #[test]
 fn a_closed_port_is_refused() {
-    // Bound but not listening, so that no other test can take the port.
-    let socket = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::STREAM, None).unwrap();
-    socket.bind(&std::net::SocketAddr::from(([127, 0, 0, 1], 0)).into()).unwrap();
-    assert_all("refused", &format!("http://{}/", socket.local_addr().unwrap().as_socket().unwrap()), BRIEF);
+    let (_held, address) = closed_port();
+    assert_all("refused", &format!("http://{address}/"), BRIEF);
+    assert_all("refused", &format!("http://{address}/"), &format!("{BRIEF} --http2"));
+    assert_all("refused", &format!("grpc://{address}"), BRIEF);
+    assert_all("refused", &format!("tcp://{address}"), &format!("{BRIEF} --send a"));
+    assert_all("refused", &format!("dns://{address}/a"), &format!("{BRIEF} --transport tcp"));
 }
 
 #[test]

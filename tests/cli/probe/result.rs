@@ -12,6 +12,7 @@ pub struct Probed {
     pub resent: u64,
     pub availability: Option<f64>,
     pub errors: BTreeMap<String, u64>,
+    pub causes: BTreeMap<String, String>,
     pub gaps: Vec<Gap>,
     pub blind: Vec<Blind>,
     pub latency_ms: Option<Latency>,
@@ -29,6 +30,7 @@ pub struct Gap {
     pub kind: String,
     pub failed: u64,
     pub open: bool,
+    pub statuses: BTreeMap<u16, u64>,
 }
 
 #[derive(Debug, Deserialize)]

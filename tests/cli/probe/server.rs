@@ -1,7 +1,7 @@
 //! A loopback server that does whatever a test says with each request.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::thread;
@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 use rustls::server::WebPkiClientVerifier;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{RootCertStore, ServerConfig, ServerConnection, StreamOwned};
 
 #[derive(Debug, Clone)]
@@ -73,26 +74,27 @@ impl Server {
         Self::start(Arc::new(ok), Some(Arc::new(config.unwrap())))
     }
 
+    /// Presents this certificate, whatever is wrong with it, and never sends `close_notify`.
+    pub fn presenting(
+        certificate: &[u8],
+        key: &KeyPair,
+        script: impl Fn(&Seen, &mut dyn Write) -> std::io::Result<bool> + Send + Sync + 'static,
+    ) -> Self {
+        Self::start(Arc::new(script), Some(Arc::new(tls_config(certificate, key))))
+    }
+
     fn start(script: Arc<Script>, tls: Option<Arc<ServerConfig>>) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let server = Self { port: listener.local_addr().unwrap().port(), seen: Arc::default() };
-        let seen = server.seen.clone();
+        let log = Arc::new(Mutex::default());
+        let seen = log.clone();
         let converse = move |mut stream: TcpStream| {
             let port = stream.peer_addr()?.port();
-            stream.set_nodelay(true)?;
             let Some(config) = &tls else { return serve(&stream, port, &*script, &seen) };
             let session = ServerConnection::new(config.clone()).unwrap();
             // Closing over unread bytes would send a reset in place of the alert.
             serve(StreamOwned::new(session, &stream), port, &*script, &seen)
                 .or_else(|_| stream.read_to_end(&mut Vec::new()).map(drop))
         };
-        thread::spawn(move || {
-            for stream in listener.incoming().flatten() {
-                let converse = converse.clone();
-                thread::spawn(move || converse(stream));
-            }
-        });
-        server
+        Self { port: listen(converse).port(), seen: log }
     }
 
     pub fn url(&self) -> String {
@@ -110,6 +112,28 @@ impl Server {
             thread::sleep(Duration::from_millis(5));
         }
     }
+}
+
+pub fn tls_config(certificate: &[u8], key: &KeyPair) -> ServerConfig {
+    #[allow(deprecated, reason = "ring is the one provider that is built")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let key = provider.key_provider.load_private_key(key.serialize_der().try_into().unwrap()).unwrap();
+    let identity = SingleCertAndKey::from(CertifiedKey::new(vec![certificate.to_vec().into()], key));
+    let builder = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
+    builder.with_no_client_auth().with_cert_resolver(Arc::new(identity))
+}
+
+/// Gives each connection to `converse`, on a thread of its own, and returns the address.
+pub fn listen(converse: impl Fn(TcpStream) -> std::io::Result<()> + Send + Sync + 'static) -> SocketAddr {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (address, converse) = (listener.local_addr().unwrap(), Arc::new(converse));
+    thread::spawn(move || {
+        for stream in listener.incoming().flatten() {
+            let converse = converse.clone();
+            thread::spawn(move || stream.set_nodelay(true).and_then(|()| converse(stream)));
+        }
+    });
+    address
 }
 
 fn serve(stream: impl Read + Write, source_port: u16, script: &Script, log: &Mutex<Vec<Seen>>) -> std::io::Result<()> {

@@ -1,32 +1,41 @@
 //! A target's TLS settings, read from its files.
 
+mod errors;
+mod stream;
+mod verifiers;
+
+use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow, ensure};
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use encoding_rs_io::DecodeReaderBytes;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::{ClientConfig, RootCertStore};
 use rustls_platform_verifier::BuilderVerifierExt;
+use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use url::Host;
 
+use self::stream::Secured;
+use self::verifiers::Verifier;
+use super::RequestError;
 use crate::playbook::Tls;
 
 /// What a protocol asks of a TLS handshake.
+#[derive(Clone)]
 pub struct Handshake {
     /// The protocol's name, to negotiate.
-    pub alpn: &'static [u8],
+    pub alpn: Option<&'static [u8]>,
     /// The name that the request is addressed to, for when the host is a bare address.
     pub addressed_to: Option<String>,
 }
 
 /// Secures one target's streams.
 pub struct TlsClient {
-    pub connector: TlsConnector,
-    pub name: ServerName<'static>,
+    connector: TlsConnector,
+    name: ServerName<'static>,
 }
 
 impl TlsClient {
@@ -34,19 +43,21 @@ impl TlsClient {
         let connector = Arc::new(config(tls, handshake.alpn)?).into();
         Ok(Self { connector, name: server_name(tls, host, handshake.addressed_to)? })
     }
+
+    pub async fn secure(&self, stream: TcpStream) -> Result<Secured, RequestError> {
+        self.connector.connect(self.name.clone(), stream).await.map(Secured).map_err(errors::of_handshake)
+    }
 }
 
-fn config(tls: &Tls, alpn: &[u8]) -> anyhow::Result<ClientConfig> {
+fn config(tls: &Tls, alpn: Option<&[u8]>) -> anyhow::Result<ClientConfig> {
     let builder = builder();
+    let algorithms = builder.crypto_provider().signature_verification_algorithms;
     let builder = if tls.insecure {
-        let algorithms = builder.crypto_provider().signature_verification_algorithms;
-        builder.dangerous().with_custom_certificate_verifier(Arc::new(AnyCertificate(algorithms)))
+        builder.dangerous().with_custom_certificate_verifier(Arc::new(Verifier::Anyone(algorithms)))
     } else if let Some(path) = &tls.ca {
-        let mut roots = RootCertStore::empty();
-        for certificate in certificates(path)? {
-            roots.add(certificate).with_context(|| format!("{} holds a broken certificate", path.display()))?;
-        }
-        builder.with_root_certificates(roots)
+        let verifier = Verifier::trusting(certificates(path)?, builder.crypto_provider().clone())
+            .with_context(|| format!("{} holds a broken certificate", path.display()))?;
+        builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier))
     } else {
         builder.with_platform_verifier().context("cannot load this machine's CA certificates; name a CA file")?
     };
@@ -56,7 +67,7 @@ fn config(tls: &Tls, alpn: &[u8]) -> anyhow::Result<ClientConfig> {
             .with_client_auth_cert(certificates(certificate)?, private_key(key)?)
             .with_context(|| format!("cannot use the key {} with {}", key.display(), certificate.display()))?,
     };
-    config.alpn_protocols = vec![alpn.to_vec()];
+    config.alpn_protocols = Vec::from_iter(alpn.map(<[u8]>::to_vec));
     Ok(config)
 }
 
@@ -97,51 +108,12 @@ fn private_key(path: &Path) -> anyhow::Result<PrivateKeyDer<'static>> {
 }
 
 fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
-    use std::io::Read;
     const MOST_BYTES: u64 = 4 << 20;
     let mut bytes = Vec::new();
     std::fs::File::open(path)
-        .and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes))
+        .and_then(|file| DecodeReaderBytes::new(file).take(MOST_BYTES + 1).read_to_end(&mut bytes))
         .with_context(|| format!("cannot read {}", path.display()))?;
     ensure!(bytes.len() as u64 <= MOST_BYTES, "{} is over {} MiB", path.display(), MOST_BYTES >> 20);
-    Ok(bytes)
-}
-
-/// What `insecure` asks for: the handshake must be sound, but the certificate can be anyone's.
-#[derive(Debug)]
-struct AnyCertificate(WebPkiSupportedAlgorithms);
-
-impl ServerCertVerifier for AnyCertificate {
-    fn verify_server_cert(
-        &self,
-        _: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
-        _: &ServerName<'_>,
-        _: &[u8],
-        _: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(message, certificate, signature, &self.0)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, certificate, signature, &self.0)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_schemes()
-    }
+    // Joined files keep a byte order mark before each part, whose certificate the parser would skip.
+    Ok(String::from_utf8_lossy(&bytes).replace('\u{feff}', "").into_bytes())
 }

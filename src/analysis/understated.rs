@@ -1,0 +1,28 @@
+//! The gaps that are known to be shorter than what users would have had.
+
+use super::fault_on_target::FaultOnTarget;
+use super::log::endpoints::{ROUTING_LAG, WATCH_LAG};
+use super::result::Gap;
+use super::window::edges;
+use crate::journal::requests::Class;
+use crate::model::Manner;
+
+/// Whether a node's death makes a gap one of those.
+pub fn is_gap(on: FaultOnTarget, gap: &Gap) -> bool {
+    let (probe, (start, end)) = (&on.target.info.probe, edges(gap));
+    if on.manner() != Manner::Abrupt {
+        return false;
+    }
+    if !probe.sends_requests() {
+        // The pods were dead for as long as it took Kubernetes to miss them.
+        let withdrawn = on.target.endpoints.flips_in(start - WATCH_LAG, start + WATCH_LAG);
+        return withdrawn.iter().any(|flip| !flip.ready && flip.at >= on.fault.at && on.hits(&flip.id));
+    }
+    // With no keepalive, a client is freed only by the node's return, or by TCP after a quarter of an hour.
+    let Some(undone) = on.undone_at().filter(|_| probe.can_be_pinned() && probe.keepalive().is_none()) else {
+        return false;
+    };
+    let lately = (undone - ROUTING_LAG - on.target.info.pace.gap_merge).max(start).max(on.fault.at);
+    let is_of_fault = start < undone && undone <= on.span_end();
+    is_of_fault && on.target.traffic.tally(lately, undone.min(end)).errors.contains_key(&Class::Timeout)
+}

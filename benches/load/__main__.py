@@ -10,6 +10,7 @@ from tools import CLIENT_CORE, SERVER_CORE
 
 BENCHMARKS = {
     "cpu": speed.cpu,
+    "http2": speed.multiplexed_cpu,
     "rate": speed.highest_rate,
     "lateness": exactness.lateness,
     "edges": exactness.edges,

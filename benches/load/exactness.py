@@ -4,6 +4,8 @@ import random
 from collections.abc import Iterator
 from datetime import datetime
 
+import dialects
+from dialects import Dialect
 from scripted import Kind, Outage, Server
 from tools import Row, nginx, note, probe, scratch, start_probe
 
@@ -20,12 +22,13 @@ def lateness() -> Iterator[Row]:
     yield Row("Send lateness at 1,000/s", "p99 under 2 ms", measured, late["p99"] < 2 and not result["unmeasured"])
 
 
-def observe(kind: Kind) -> tuple[list[Outage], list[Outage]]:
+def observe(dialect: Dialect, kind: Kind) -> tuple[list[Outage], list[Outage]]:
     """The outages that a server had, and the gaps that gameday saw."""
-    server, outages, phase = Server(), [], random.Random(1)
+    server, outages, phase = Server(dialect), [], random.Random(1)
     seconds = sum(LENGTHS_S) + QUIET_S * len(LENGTHS_S) + 1
     with scratch() as folder:
-        client = start_probe(server.url, RATE, seconds, folder / "record", "--timeout=500ms", "--gap-merge=200ms")
+        flags = ("--timeout=500ms", "--gap-merge=200ms", *dialect.flags)
+        client = start_probe(server.url, RATE, seconds, folder / "record", *flags)
         server.serve(0.5)
         for length in LENGTHS_S:
             outages.append(server.fail(kind, length))
@@ -42,21 +45,25 @@ def overlap(one: Outage, other: Outage) -> bool:
 
 
 def edges() -> Iterator[Row]:
+    yield from map(edges_in, dialects.ALL)
+
+
+def edges_in(dialect: Dialect) -> Row:
     errors: list[float] = []
     missed = invented = 0
     for kind in Kind:
-        outages, gaps = observe(kind)
+        outages, gaps = observe(dialect, kind)
         pairs = [(outage, gap) for outage in outages for gap in gaps if overlap(outage, gap)]
         off = [
             (round((gap.start - real.start) * RATE, 2), round((gap.end - real.end) * RATE, 2)) for real, gap in pairs
         ]
-        note(f"{kind.value}: edges off by {off} slots")
+        note(f"{dialect.name}, {kind.value}: edges off by {off} slots")
         errors += [abs(slots) for pair in off for slots in pair]
         missed += sum(not any(overlap(outage, gap) for gap in gaps) for outage in outages)
         invented += sum(not any(overlap(outage, gap) for outage in outages) for gap in gaps)
     worst = max(errors, default=float("inf"))
-    yield Row(
-        "Gap edges at 1,000/s, in outages of 10 ms to 10 s (refused, black hole, 503, one in three)",
+    return Row(
+        f"Gap edges at 1,000/s, {dialect.name}",
         "within 2 slots; no total outage missed, none invented",
         f"within {worst:.1f} slots; {missed} of {len(Kind) * len(LENGTHS_S)} missed, {invented} invented",
         worst <= 2 and not missed and not invented,

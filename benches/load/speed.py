@@ -44,6 +44,27 @@ def cpu() -> Iterator[Row]:
             yield Row(what, f"at most {limit} of oha's" if limit else "", measured, ratio <= limit if limit else None)
 
 
+def multiplexed_cpu() -> Iterator[Row]:
+    rate, pool = 10_000, ("--pool", CONNECTIONS)
+    with nginx("http2") as url:
+        cases = {"HTTP/2": (url, "--http2"), "gRPC": (url.replace("http", "grpc"),)}
+        ours: dict[str, list[float]] = {name: [] for name in cases}
+        theirs = []
+        for _ in range(ROUNDS):
+            for name, (address, *flags) in cases.items():
+                ours[name].append(micros_each(probe(address, rate, SECONDS, *pool, *flags)))
+            peer = oha(url, "-q", str(rate), "--http2")
+            theirs.append(peer.cpu_s * 1e6 / oha_successes(peer))
+            note(f"gameday {ours}, oha {theirs[-1]:.1f} µs")
+    for name, each in ours.items():
+        measured = (
+            f"{median(each) / median(theirs):.2f} of oha's: {median(each):.1f} µs against {median(theirs):.1f} µs"
+        )
+        yield Row(
+            f"CPU a request at 10,000/s, {name}", "at most oha's for HTTP/2", measured, median(each) <= median(theirs)
+        )
+
+
 def holds_once(url: str, rate: int) -> bool:
     # A short timeout keeps rate × timeout under the usual hard limit on open files.
     result = probe(url, rate, SECONDS, *REUSED, "--timeout", "100ms").json

@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from dialects import SERVING
+
 GAMEDAY = os.environ.get("GAMEDAY", "gameday")
 SERVER_CORE, CLIENT_CORE = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
 
@@ -27,7 +29,13 @@ http {{
   access_log off;
   keepalive_requests 1000000000;
   client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp; uwsgi_temp_path tmp; scgi_temp_path tmp;
-  server {{ listen 127.0.0.1:{port} backlog=4096; return 200 ok; }}
+  server {{
+    listen 127.0.0.1:{port} backlog=4096 {protocol};
+    location / {{ return 200 ok; }}
+    # A health check's answer. Only a file can hold its bytes, and only an error page gives a file to a POST.
+    location /grpc.health {{ error_page 418 =200 /serving; return 418; }}
+    location = /serving {{ root .; default_type application/grpc; add_trailer grpc-status 0; }}
+  }}
 }}
 """
 
@@ -110,11 +118,12 @@ def free_port() -> int:
 
 
 @contextlib.contextmanager
-def nginx() -> Iterator[str]:
-    """Yields the URL of a server that answers `ok`."""
+def nginx(protocol: str = "") -> Iterator[str]:
+    """Yields the URL of a server that answers `ok`. `protocol` is empty or `http2`."""
     port = free_port()
     with scratch() as folder:
-        (folder / "nginx.conf").write_text(NGINX.format(port=port))
+        (folder / "nginx.conf").write_text(NGINX.format(port=port, protocol=protocol))
+        (folder / "serving").write_bytes(SERVING)
         server = subprocess.Popen(["nginx", "-p", folder, "-c", "nginx.conf", "-e", "stderr"])
         try:
             for _ in range(500):

@@ -73,6 +73,10 @@ pub enum DoubtKind {
     OnlyConnects,
     /// The target sends nothing, and its endpoints list a dead node's pods as serving.
     DeathUnseen,
+    /// The same, and for this long all that they listed were stopping pods, which may have exited.
+    OnlyStoppingPods {
+        seconds: f64,
+    },
     /// Its clients were still pinned to a dead node when that was brought back.
     StillPinned,
     /// No miss was seen, but the requests bypassed kube-proxy.
@@ -151,7 +155,7 @@ impl DoubtKind {
             Self::MuchUnmeasured { .. } | Self::CouldHideMiss { .. } | Self::LatencyUnmeasured { .. } => {
                 DoubtId::Unmeasured
             }
-            Self::DeathUnseen => DoubtId::EndpointsOnly,
+            Self::DeathUnseen | Self::OnlyStoppingPods { .. } => DoubtId::EndpointsOnly,
             Self::StillPinned
             | Self::GapStillOpen
             | Self::NotSettled

@@ -127,6 +127,13 @@ fn words(kind: &DoubtKind) -> (String, String) {
             "it is timed by its endpoints, which list a dead node's pods as serving until Kubernetes misses the node",
             "measure it with a protocol, such as `tcp`",
         ),
+        DoubtKind::OnlyStoppingPods { seconds } => both(
+            &format!(
+                "for {} its only endpoints were of stopping pods, and if those had exited it missed an objective",
+                span(*seconds)
+            ),
+            "measure it with a protocol, such as `tcp`",
+        ),
         DoubtKind::StillPinned => both(
             "its clients were still pinned to the dead node when the undo freed them, and a real death would hold them \
              for about 15 min",

@@ -112,7 +112,7 @@ impl Lab {
     pub fn exec(&self, program: &str) -> Command {
         let mut command = self.script();
         command.arg("exec");
-        if program == GAMEDAY || program.ends_with("/witness") {
+        if program == GAMEDAY || program.ends_with("/witness") || program.ends_with("/python") {
             command.args(AHEAD);
         }
         command.arg(program);

@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::harness::{GAMEDAY, Lab, ROOT, Running, succeed, unix_time, wait_until, workload};
 use crate::playbooks::lingering;
 
-const IMAGE: &str = "lab.invalid/gameday:1";
+pub const IMAGE: &str = "lab.invalid/gameday:1";
 const DRAIN: &str = "
 version: 1
 name: remote
@@ -26,12 +26,17 @@ metadata: {name: none}
 spec: {maxUnavailable: 0, selector: {matchLabels: {app: checkout}}}
 ";
 
-fn stacked_with_image() -> Lab {
-    let lab = Lab::shared();
-    lab.apply(&lingering());
+/// Packs this build as `IMAGE`, on every node.
+pub fn load_image(lab: &Lab) {
     let archive = lab.dir.path().join("gameday.tar");
     succeed(Command::new(format!("{ROOT}/examples/lab/image")).arg(GAMEDAY).arg(&archive));
     lab.control(&["load", archive.to_str().unwrap()]);
+}
+
+fn stacked_with_image() -> Lab {
+    let lab = Lab::shared();
+    lab.apply(&lingering());
+    load_image(&lab);
     lab.await_checkout();
     lab
 }
@@ -138,7 +143,7 @@ fn init_writes_a_playbook_that_drills_as_it_is() {
 
     let playbook = lab.gameday(&["init", "--service", "default/checkout"]).expect(0).says("uses the ClusterIP").stdout;
     let uid = lab.get(&["namespace", "kube-system"])["metadata"]["uid"].clone();
-    assert!(playbook.contains("path: /healthz") && playbook.contains(uid.as_str().unwrap()), "{playbook}");
+    assert!(playbook.contains("path: /\n") && playbook.contains(uid.as_str().unwrap()), "{playbook}");
     assert_eq!(worst(&lab.drill(&playbook, "first", 1)["targets"][0]["gaps"])["kind"], "total");
 }
 

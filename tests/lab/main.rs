@@ -16,6 +16,7 @@ mod load;
 mod observer;
 mod playbooks;
 mod predictions;
+mod protocols;
 mod rbac;
 mod restore;
 mod verdicts;

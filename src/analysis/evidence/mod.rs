@@ -1,8 +1,9 @@
-//! Gathers the evidence for the four conditions of a pass. Each file but `hops` and `sampling` has one of them.
+//! Gathers the evidence for the four conditions of a pass. Each file but `hops`, `listed` and `sampling` has one of them.
 
 mod bite;
 mod hops;
 mod judged;
+mod listed;
 mod others;
 mod reach;
 pub mod sampling;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::sampling::{self, UNKNOWN_SHARE, chance_of_missing};
-use super::{Found, Measured, bite, unless};
+use super::{Found, Measured, bite, listed, unless};
 use crate::analysis::between;
 use crate::analysis::doubts::DoubtKind;
 use crate::analysis::fault_on_target::FaultOnTarget;
@@ -17,7 +17,7 @@ use crate::model::{Confinement, Entrance, Manner, ProtocolKind, RequestPath, Sam
 /// What is less likely than this did not happen by chance.
 const NO_CHANCE: f64 = 1e-4;
 /// A shorter time with no endpoint may lie in the watch alone, since slices change one write at a time.
-const BLIP: Duration = Duration::from_millis(100);
+pub(super) const BLIP: Duration = Duration::from_millis(100);
 
 /// What shows that a target's requests come to the pods that a fault takes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,8 +47,7 @@ pub fn of(measured: Measured) -> Found<Reach> {
         return Err(vec![DoubtKind::ViaApiProxy]);
     }
     if !on.target.sends_requests() {
-        let has_dead_pods = on.manner() == Manner::Abrupt && on.affected() > 0;
-        return unless(has_dead_pods.then_some(DoubtKind::DeathUnseen)).map(|()| Reach::Endpoints);
+        return listed::of(measured).map(|()| Reach::Endpoints);
     }
     let answered = pods_answered(on);
     let death = death(measured);
@@ -219,7 +218,7 @@ fn unsampled_death(measured: Measured, Death { since, until, share }: Death) -> 
 }
 
 /// Whether an objective would be missed by a gap of this length, or by this many more failures.
-fn would_miss(Measured { on, window, .. }: Measured, gap_s: f64, more_failures: f64) -> bool {
+pub(super) fn would_miss(Measured { on, window, .. }: Measured, gap_s: f64, more_failures: f64) -> bool {
     let (objectives, figures) = (on.target.info.objectives, &window.figures);
     let max_gap = objectives.max_gap.filter(|limit| !limit.is_zero());
     let allows_none = max_gap.is_none() && (objectives.max_gap.is_some() || objectives.min_availability.is_none());

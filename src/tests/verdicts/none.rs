@@ -93,6 +93,19 @@ async fn endpoints_cannot_clear_a_death() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_stopping_pod_counts_as_serving_only_for_its_sleep() {
+    let drill = async |sleep_s: u32| {
+        let hook = json!({"preStop": {"sleep": {"seconds": sleep_s}}});
+        let mut workload = manifests::stacked("checkout", 3, "n1");
+        workload["spec"]["template"]["spec"]["containers"][0]["lifecycle"] = hook;
+        let timers = Timers { start_up: seconds(3), termination: seconds(6), ..Timers::default() };
+        World::with(timers, manifests::cluster_with(workload)).drill(WATCHED).await
+    };
+    assert_doubts(&drill(0).await, &[DoubtId::EndpointsOnly]);
+    assert_passes(&drill(6).await);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_lost_watch_is_no_pass() {
     let world = World::new();
     let runner = world.start(&format!("{WATCHED}, steps: [drain: {{nodes: [n1]}}, wait: 30s]"));

@@ -1,0 +1,195 @@
+//! gRPC, Redis and DNS targets of the estate, each beside a real client.
+
+use std::fs;
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::death::{TUNED, kill};
+use crate::harness::{Lab, ROOT, Running, unix_time, wait_until};
+use crate::in_cluster::{IMAGE, load_image};
+use crate::playbooks::{assert_near, list, playbook, rules, seconds};
+
+const RPC: &str = "service: shop/rpc, protocol: grpc, rate: 50";
+const DNS: &str = "service: kube-system/kube-dns, protocol: dns, query: kubernetes.default.svc.cluster.local, rate: 50";
+const HEADLESS: &str = "
+apiVersion: v1
+kind: Service
+metadata: {name: rpc-headless, namespace: shop}
+spec: {clusterIP: None, selector: {app: rpc}, ports: [{name: grpc, port: 80, targetPort: grpc}]}
+";
+
+/// The estate's gRPC server and DNS, each on n1 and n2, and its Redis on n1.
+fn deploy(lab: &Lab) {
+    let cache = std::env::var("LAB_CACHE").unwrap_or("/var/cache/k8s-lab".into());
+    for image in ["coredns", "etcd", "tools"] {
+        lab.control(&["load", &format!("{cache}/estate/{image}.tar")]);
+    }
+    let read = |name| fs::read_to_string(format!("{ROOT}/examples/estate/manifests/{name}.yaml")).unwrap();
+    let shop = read("shop");
+    let is_wanted = |it: &&str| {
+        ["kind: Namespace", "metadata: {name: redis", "metadata: {name: rpc"].iter().any(|mark| it.contains(mark))
+    };
+    let wanted: Vec<_> = shop.split("---\n").filter(is_wanted).collect();
+    // The sleep keeps new connections from a pod that no longer listens, which makes its drain a graceful one.
+    let sleep = "lifecycle: {preStop: {sleep: {seconds: 3}}}\n          readinessProbe: {grpc";
+    lab.kubectl(&["cordon", "n3"]);
+    lab.apply(&wanted.join("---\n").replace("readinessProbe: {grpc", sleep));
+    lab.apply(HEADLESS);
+    lab.apply(&read("dns"));
+    await_rollouts(lab);
+    lab.kubectl(&["cordon", "n2"]);
+    lab.kubectl(&["scale", "deployment/coredns", "-n", "kube-system", "--replicas=2"]);
+    await_rollouts(lab);
+    lab.kubectl(&["uncordon", "n2", "n3"]);
+}
+
+fn await_rollouts(lab: &Lab) {
+    for (namespace, workload) in
+        [("shop", "deployment/rpc"), ("shop", "statefulset/redis"), ("kube-system", "deployment/coredns")]
+    {
+        lab.kubectl(&["rollout", "status", workload, "-n", namespace, "--timeout=120s"]);
+    }
+    // kube-proxy follows the endpoints by up to a second.
+    let urls =
+        [("grpc", "shop/rpc"), ("tcp", "shop/redis"), ("dns", "kube-system/kube-dns")].map(|(scheme, service)| {
+            let (host, port) = address(lab, service);
+            format!(
+                "{scheme}://{host}:{port}{}",
+                if scheme == "dns" { "/kubernetes.default.svc.cluster.local" } else { "" }
+            )
+        });
+    let answers = |url: &String| lab.gameday(&["probe", url, "--rate", "20", "--duration", "1s"]).code == 0;
+    wait_until("the Services to answer", 60, || urls.iter().all(answers));
+}
+
+fn address(lab: &Lab, service: &str) -> (String, String) {
+    let (namespace, name) = service.split_once('/').unwrap();
+    let spec = &lab.get(&["service", name, "-n", namespace])["spec"];
+    (spec["clusterIP"].as_str().unwrap().to_owned(), spec["ports"][0]["port"].to_string())
+}
+
+/// A real client, from `peer.py`.
+struct Peer(Running);
+
+impl Peer {
+    fn start(lab: &Lab, kind: &str, service: &str) -> Self {
+        let (host, port) = address(lab, service);
+        let mut python = lab.exec(&format!("{ROOT}/target/tools/bin/python"));
+        let running = Running::spawn(python.args([&format!("{ROOT}/tests/lab/peer.py"), kind, &host, &port]));
+        running.await_line("peer: asking");
+        Self(running)
+    }
+
+    /// When its first and last failed requests were sent.
+    fn failures(self) -> Option<(f64, f64)> {
+        self.0.signal(Signal::TERM);
+        let seen = self.0.finish().expect(0).json();
+        assert!(seconds(&seen["sent"]) > 100.0, "{seen}");
+        let failed = list(&seen["failed"]);
+        Some((seconds(failed.first()?), seconds(failed.last()?)))
+    }
+}
+
+fn target<'a>(result: &'a Value, name: &str) -> &'a Value {
+    list(&result["targets"]).iter().find(|target| target["name"] == name).unwrap()
+}
+
+/// From the start of a target's first gap to the end of its last, in Unix seconds.
+fn failures(result: &Value, name: &str) -> Option<(f64, f64)> {
+    let gaps = list(&target(result, name)["gaps"]);
+    let (first, last) = (gaps.first()?, gaps.last()?);
+    Some((unix_time(result, &first["start_s"]), unix_time(result, &last["start_s"]) + seconds(&last["duration_s"])))
+}
+
+#[track_caller]
+fn assert_agree(what: &str, ours: Option<(f64, f64)>, theirs: Option<(f64, f64)>, tolerance: f64) {
+    let (Some(ours), Some(theirs)) = (ours, theirs) else { panic!("{what}: {ours:?} against {theirs:?}") };
+    println!("{what}: {:.2} s against {:.2} s", ours.1 - ours.0, theirs.1 - theirs.0);
+    assert_near(&format!("{what}, start"), ours.0, theirs.0, tolerance);
+    assert_near(&format!("{what}, end"), ours.1, theirs.1, tolerance);
+}
+
+#[test]
+fn grpc_redis_and_dns_suffer_what_their_real_clients_do() {
+    let lab = Lab::own(&TUNED);
+    deploy(&lab);
+    a_death_pins_grpc_until_keepalive_frees_it_and_fails_dns_until_the_withdrawal(&lab);
+    await_rollouts(&lab);
+    a_drain_spares_grpc_and_takes_redis_down(&lab);
+    await_rollouts(&lab);
+    a_runner_in_the_cluster_balances_over_a_headless_service(&lab);
+}
+
+fn a_death_pins_grpc_until_keepalive_frees_it_and_fails_dns_until_the_withdrawal(lab: &Lab) {
+    let [pinned, freed, dns] = [("grpc", "shop/rpc"), ("grpc-keepalive", "shop/rpc"), ("dns", "kube-system/kube-dns")]
+        .map(|(kind, service)| Peer::start(lab, kind, service));
+    let targets = format!(
+        "targets: [{{name: pinned, {RPC}}}, {{name: freed, {RPC}, keepalive: {{time: 10s, timeout: 3s}}}},
+                   {{name: dns, {DNS}}}, {{name: fixed, {DNS}, connections: reused}}]"
+    );
+    let result = lab.drill(&playbook(&format!("{targets}, {}", kill("kill", "start", "hold: 40s"))), "death", 1);
+    let [pinned, freed, dns] = [pinned, freed, dns].map(Peer::failures);
+    let at = |offset| unix_time(&result, offset);
+    let (began, undone) = (at(&result["faults"][0]["start_s"]), at(&result["faults"][0]["undone_s"]));
+    let withdrawn = |name| began + seconds(&target(&result, name)["convergence"][0]["withdrawn_s"]);
+
+    // After the undo each connection ends at its own next retransmission, so only the pin before it is compared.
+    let until_undone = |failures: Option<(f64, f64)>| failures.map(|(first, last)| (first, last.min(undone)));
+    assert_agree("pinned", until_undone(failures(&result, "pinned")), until_undone(pinned), 1.0);
+    assert!(pinned.unwrap().1 > undone - 1.0 && undone > withdrawn("pinned") + 10.0);
+    let gap = &target(&result, "pinned")["gaps"][0];
+    assert!(gap["at_least"] == true && gap["cause"]["rule"] == "connections-pinned", "{gap}");
+
+    // A client can dial the dead pod again for as long as that is listed, which costs it one more timeout and a backoff.
+    for (whose, (first, last)) in [("gameday", failures(&result, "freed").unwrap()), ("grpcio", freed.unwrap())] {
+        println!("freed, {whose}: {:.2} s", last - first);
+        assert!(last - first > 2.0 && last < undone - 5.0, "{whose} failed from {first} to {last}; undone at {undone}");
+    }
+    assert_eq!(target(&result, "freed")["gaps"][0]["cause"]["rule"], "dead-node");
+
+    for name in ["dns", "fixed"] {
+        assert_agree(name, failures(&result, name), dns, 1.0);
+        assert_near("the end of the gap", failures(&result, name).unwrap().1, withdrawn(name), 2.0);
+    }
+}
+
+fn a_drain_spares_grpc_and_takes_redis_down(lab: &Lab) {
+    let starter = |service| {
+        serde_yaml::from_str::<Value>(&lab.gameday(&["init", "--service", service]).expect(0).stdout).unwrap()
+    };
+    let mut drill = starter("shop/redis");
+    assert_eq!(drill["targets"][0]["send"], "PING\r\n");
+    let watched = json!({"name": "watched", "service": "shop/redis", "protocol": "none"});
+    drill["targets"].as_array_mut().unwrap().extend([starter("shop/rpc")["targets"][0].clone(), watched]);
+    (drill["baseline"], drill["recovery"]["settle"]) = ("2s".into(), "3s".into());
+    assert!(!lab.kubectl(&["logs", "redis-0", "-n", "shop"]).contains("ATTACK"));
+
+    let [grpc, redis] =
+        [("grpc", "shop/rpc"), ("redis", "shop/redis")].map(|(kind, service)| Peer::start(lab, kind, service));
+    let result = lab.drill(&drill.to_string(), "drain", 1);
+    assert_eq!((failures(&result, "rpc"), grpc.failures()), (None, None));
+    assert_eq!(target(&result, "rpc")["convergence"][0]["affected"], 1);
+    assert!(lab.read("drain/journal.jsonl").contains("goaways") && !rules(&result).contains(&"no-goaway"));
+    assert_agree("redis", failures(&result, "redis"), redis.failures(), 0.5);
+    assert_near(
+        "the end of the watched gap",
+        failures(&result, "watched").unwrap().1,
+        failures(&result, "redis").unwrap().1,
+        2.0,
+    );
+}
+
+fn a_runner_in_the_cluster_balances_over_a_headless_service(lab: &Lab) {
+    load_image(lab);
+    let steps = "steps: [evict: {pods: {of: rpc}}]";
+    let targets = format!(
+        "targets: [{{name: rpc, service: shop/rpc-headless, protocol: grpc, rate: 50}}, {{name: dns, {DNS}}},
+                   {{name: redis, service: shop/redis, protocol: tcp, rate: 10}}, {{service: shop/rpc, name: watched, protocol: none}}]"
+    );
+    let path = lab.write("headless.yaml", &playbook(&format!("{targets}, {steps}, objectives: {{max_gap: 500ms}}")));
+    lab.gameday(&["run", &path, "--yes", "--out", "headless", "--in-cluster", "--image", IMAGE]).expect(0);
+    let result = lab.result("headless");
+    assert_eq!(target(&result, "rpc")["windows"][0]["reach"], "round_robin");
+    assert!(["rpc", "dns", "redis"].iter().all(|name| seconds(&target(&result, name)["sent"]) > 20.0));
+}

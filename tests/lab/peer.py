@@ -6,6 +6,7 @@
 It asks on a fixed schedule until SIGTERM, and then prints when each failed request was sent, in Unix seconds.
 """
 
+import base64
 import json
 import signal
 import socket
@@ -25,21 +26,22 @@ RATE = 20
 TIMEOUT_S = 1
 CLIENTS = 10
 LONGEST_RUN_S = 600
-SERVING = b"\x08\x01"
+HEALTH = ("/grpc.health.v1.Health/Check", b"")
+QUERY = ("/coredns.dns.DnsService/Query", base64.b64decode("ChMAAQEAAAEAAAAAAAABYQAAAQAB"))
 KEEPALIVE = [("grpc.keepalive_time_ms", 10_000), ("grpc.keepalive_timeout_ms", 3_000)]
 
 Ask = Callable[[int], bool]
 
 
-def by_grpc(host: str, port: int, options: list[tuple[str, int]]) -> Ask:
+def by_grpc(host: str, port: int, call: tuple[str, bytes], options: list[tuple[str, int]]) -> Ask:
     # Channels to one address would otherwise share a connection.
     apart = [("grpc.use_local_subchannel_pool", 1), ("grpc.enable_http_proxy", 0)]
     channels = [grpc.insecure_channel(f"{host}:{port}", options + apart) for _ in range(CLIENTS)]
 
     def ask(slot: int) -> bool:
-        check = channels[slot % CLIENTS].unary_unary("/grpc.health.v1.Health/Check", bytes, bytes)
+        method = channels[slot % CLIENTS].unary_unary(call[0], bytes, bytes)
         try:
-            return bool(check(b"", timeout=TIMEOUT_S) == SERVING)
+            return bool(method(call[1], timeout=TIMEOUT_S))
         except grpc.RpcError:
             return False
 
@@ -73,8 +75,9 @@ def by_dnspython(host: str, port: int) -> Ask:
 def main() -> None:
     kind, host, port = sys.argv[1], sys.argv[2], int(sys.argv[3])
     ask = {
-        "grpc": lambda: by_grpc(host, port, []),
-        "grpc-keepalive": lambda: by_grpc(host, port, KEEPALIVE),
+        "grpc": lambda: by_grpc(host, port, HEALTH, []),
+        "grpc-query": lambda: by_grpc(host, port, QUERY, []),
+        "grpc-keepalive": lambda: by_grpc(host, port, HEALTH, KEEPALIVE),
         "redis": lambda: by_redis_cli(host, port),
         "dns": lambda: by_dnspython(host, port),
     }[kind]()

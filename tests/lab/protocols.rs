@@ -8,18 +8,62 @@ use serde_json::{Value, json};
 use crate::death::{TUNED, kill};
 use crate::harness::{Lab, ROOT, Running, unix_time, wait_until};
 use crate::in_cluster::{IMAGE, load_image};
-use crate::playbooks::{assert_near, list, playbook, rules, seconds};
+use crate::playbooks::{assert_near, list, playbook, seconds};
 
 const RPC: &str = "service: shop/rpc, protocol: grpc, rate: 50";
 const DNS: &str = "service: kube-system/kube-dns, protocol: dns, query: kubernetes.default.svc.cluster.local, rate: 50";
 const HEADLESS: &str = "
 apiVersion: v1
 kind: Service
-metadata: {name: rpc-headless, namespace: shop}
-spec: {clusterIP: None, selector: {app: rpc}, ports: [{name: grpc, port: 80, targetPort: grpc}]}
+metadata: {name: headless, namespace: shop}
+spec: {clusterIP: None, selector: {app: polite}, ports: [{name: grpc, port: 80, targetPort: 5553}]}
 ";
 
-/// The estate's gRPC server and DNS, each on n1 and n2, and its Redis on n1.
+/// A DNS query for `a`, as CoreDNS's gRPC method takes it.
+const QUERY: &str = "ChMAAQEAAAEAAAAAAAABYQAAAQAB";
+
+/// CoreDNS as a gRPC server on two nodes, with this in its configuration. etcd will not do for a drain, since it exits
+/// before some of its GOAWAYs are written. The sleep keeps new connections from a pod that no longer listens.
+fn grpc_server(name: &str, configuration: &str) -> String {
+    format!(
+        "
+apiVersion: v1
+kind: ConfigMap
+metadata: {{name: {name}, namespace: shop}}
+data: {{Corefile: \"grpc://.:5553 {{\\n whoami\\n {configuration}\\n}}\"}}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{name: {name}, namespace: shop}}
+spec:
+  replicas: 2
+  selector: {{matchLabels: {{app: {name}}}}}
+  template:
+    metadata: {{labels: {{app: {name}}}}}
+    spec:
+      terminationGracePeriodSeconds: 6
+      affinity:
+        podAntiAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            - {{topologyKey: kubernetes.io/hostname, labelSelector: {{matchLabels: {{app: {name}}}}}}}
+      containers:
+        - name: server
+          image: lab.invalid/coredns:1
+          command: [/bin/coredns, -conf, /conf/Corefile]
+          lifecycle: {{preStop: {{sleep: {{seconds: 3}}}}}}
+          readinessProbe: {{tcpSocket: {{port: 5553}}, periodSeconds: 1, timeoutSeconds: 5}}
+          volumeMounts: [{{name: conf, mountPath: /conf}}]
+      volumes: [{{name: conf, configMap: {{name: {name}}}}}]
+---
+apiVersion: v1
+kind: Service
+metadata: {{name: {name}, namespace: shop}}
+spec: {{selector: {{app: {name}}}, ports: [{{name: grpc, port: 5553}}]}}
+"
+    )
+}
+
+/// The gRPC servers and the estate's DNS, each on n1 and n2, and its Redis on n1.
 fn deploy(lab: &Lab) {
     let cache = std::env::var("LAB_CACHE").unwrap_or("/var/cache/k8s-lab".into());
     for image in ["coredns", "etcd", "tools"] {
@@ -31,10 +75,11 @@ fn deploy(lab: &Lab) {
         ["kind: Namespace", "metadata: {name: redis", "metadata: {name: rpc"].iter().any(|mark| it.contains(mark))
     };
     let wanted: Vec<_> = shop.split("---\n").filter(is_wanted).collect();
-    // The sleep keeps new connections from a pod that no longer listens, which makes its drain a graceful one.
-    let sleep = "lifecycle: {preStop: {sleep: {seconds: 3}}}\n          readinessProbe: {grpc";
     lab.kubectl(&["cordon", "n3"]);
-    lab.apply(&wanted.join("---\n").replace("readinessProbe: {grpc", sleep));
+    lab.apply(&wanted.join("---\n"));
+    lab.apply(&grpc_server("polite", ""));
+    // It is still waiting to stop when it is killed.
+    lab.apply(&grpc_server("abrupt", "health {\\n lameduck 1m\\n }"));
     lab.apply(HEADLESS);
     lab.apply(&read("dns"));
     await_rollouts(lab);
@@ -45,20 +90,30 @@ fn deploy(lab: &Lab) {
 }
 
 fn await_rollouts(lab: &Lab) {
-    for (namespace, workload) in
-        [("shop", "deployment/rpc"), ("shop", "statefulset/redis"), ("kube-system", "deployment/coredns")]
-    {
+    for (namespace, workload) in [
+        ("shop", "deployment/rpc"),
+        ("shop", "deployment/polite"),
+        ("shop", "deployment/abrupt"),
+        ("shop", "statefulset/redis"),
+        ("kube-system", "deployment/coredns"),
+    ] {
         lab.kubectl(&["rollout", "status", workload, "-n", namespace, "--timeout=120s"]);
     }
     // kube-proxy follows the endpoints by up to a second.
-    let urls =
-        [("grpc", "shop/rpc"), ("tcp", "shop/redis"), ("dns", "kube-system/kube-dns")].map(|(scheme, service)| {
-            let (host, port) = address(lab, service);
-            format!(
-                "{scheme}://{host}:{port}{}",
-                if scheme == "dns" { "/kubernetes.default.svc.cluster.local" } else { "" }
-            )
-        });
+    let urls = [
+        ("grpc", "shop/rpc"),
+        ("tcp", "shop/polite"),
+        ("tcp", "shop/abrupt"),
+        ("tcp", "shop/redis"),
+        ("dns", "kube-system/kube-dns"),
+    ]
+    .map(|(scheme, service)| {
+        let (host, port) = address(lab, service);
+        format!(
+            "{scheme}://{host}:{port}{}",
+            if scheme == "dns" { "/kubernetes.default.svc.cluster.local" } else { "" }
+        )
+    });
     let answers = |url: &String| lab.gameday(&["probe", url, "--rate", "20", "--duration", "1s"]).code == 0;
     wait_until("the Services to answer", 60, || urls.iter().all(answers));
 }
@@ -154,42 +209,47 @@ fn a_death_pins_grpc_until_keepalive_frees_it_and_fails_dns_until_the_withdrawal
     }
 }
 
+/// A target that calls a `grpc_server`.
+fn querying(name: &str) -> Value {
+    let method = "coredns.dns.DnsService/Query";
+    json!({"service": format!("shop/{name}"), "protocol": "grpc", "rate": 50, "method": method, "message": QUERY})
+}
+
 fn a_drain_spares_grpc_and_takes_redis_down(lab: &Lab) {
     let starter = |service| {
         serde_yaml::from_str::<Value>(&lab.gameday(&["init", "--service", service]).expect(0).stdout).unwrap()
     };
+    assert_eq!(starter("shop/rpc")["targets"][0]["protocol"], "grpc");
     let mut drill = starter("shop/redis");
     assert_eq!(drill["targets"][0]["send"], "PING\r\n");
-    let watched = json!({"name": "watched", "service": "shop/redis", "protocol": "none"});
-    drill["targets"].as_array_mut().unwrap().extend([starter("shop/rpc")["targets"][0].clone(), watched]);
-    (drill["baseline"], drill["recovery"]["settle"]) = ("2s".into(), "3s".into());
     assert!(!lab.kubectl(&["logs", "redis-0", "-n", "shop"]).contains("ATTACK"));
+    let watched = json!({"name": "watched", "service": "shop/redis", "protocol": "none"});
+    drill["targets"].as_array_mut().unwrap().extend([querying("polite"), querying("abrupt"), watched]);
+    (drill["baseline"], drill["recovery"]["settle"]) = ("2s".into(), "3s".into());
 
     let [grpc, redis] =
-        [("grpc", "shop/rpc"), ("redis", "shop/redis")].map(|(kind, service)| Peer::start(lab, kind, service));
+        [("grpc-query", "shop/polite"), ("redis", "shop/redis")].map(|(kind, service)| Peer::start(lab, kind, service));
     let result = lab.drill(&drill.to_string(), "drain", 1);
-    assert_eq!((failures(&result, "rpc"), grpc.failures()), (None, None));
-    assert_eq!(target(&result, "rpc")["convergence"][0]["affected"], 1);
-    assert!(lab.read("drain/journal.jsonl").contains("goaways") && !rules(&result).contains(&"no-goaway"));
+    assert_eq!((failures(&result, "polite"), grpc.failures()), (None, None));
+    assert_eq!(target(&result, "polite")["convergence"][0]["affected"], 1);
+    let without_goaway = list(&result["findings"]).iter().filter(|finding| finding["rule"] == "no-goaway");
+    assert_eq!(Vec::from_iter(without_goaway.map(|finding| &finding["object"])), ["Deployment shop/abrupt"]);
+
     assert_agree("redis", failures(&result, "redis"), redis.failures(), 0.5);
-    assert_near(
-        "the end of the watched gap",
-        failures(&result, "watched").unwrap().1,
-        failures(&result, "redis").unwrap().1,
-        2.0,
-    );
+    let end = |name| failures(&result, name).unwrap().1;
+    assert_near("the end of the watched gap", end("watched"), end("redis"), 2.0);
 }
 
 fn a_runner_in_the_cluster_balances_over_a_headless_service(lab: &Lab) {
     load_image(lab);
-    let steps = "steps: [evict: {pods: {of: rpc}}]";
     let targets = format!(
-        "targets: [{{name: rpc, service: shop/rpc-headless, protocol: grpc, rate: 50}}, {{name: dns, {DNS}}},
-                   {{name: redis, service: shop/redis, protocol: tcp, rate: 10}}, {{service: shop/rpc, name: watched, protocol: none}}]"
+        "targets: [{}, {{name: dns, {DNS}}}, {{service: shop/redis, protocol: tcp, rate: 10}},
+                   {{service: shop/polite, protocol: none}}]",
+        querying("headless")
     );
-    let path = lab.write("headless.yaml", &playbook(&format!("{targets}, {steps}, objectives: {{max_gap: 500ms}}")));
+    let path = lab.write("headless.yaml", &playbook(&format!("{targets}, steps: [evict: {{pods: {{of: headless}}}}]")));
     lab.gameday(&["run", &path, "--yes", "--out", "headless", "--in-cluster", "--image", IMAGE]).expect(0);
     let result = lab.result("headless");
-    assert_eq!(target(&result, "rpc")["windows"][0]["reach"], "round_robin");
-    assert!(["rpc", "dns", "redis"].iter().all(|name| seconds(&target(&result, name)["sent"]) > 20.0));
+    assert_eq!(target(&result, "headless")["windows"][0]["reach"], "round_robin");
+    assert!(["headless", "dns", "redis"].iter().all(|name| seconds(&target(&result, name)["sent"]) > 20.0));
 }

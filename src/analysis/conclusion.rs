@@ -312,12 +312,17 @@ fn round_result(conclusion: &Conclusion, round: u32) -> RoundResult {
         .map(|convergence| convergence.restored_s)
         .collect();
     let rulings = || conclusion.rulings.iter().filter(|ruling| ours(ruling.fault.0));
+    let mut gaps = conclusion.targets.iter().flat_map(|target| &target.traffic.gaps);
+    let is_understated = gaps.any(|gap| gap.at_least && gap.fault.is_some_and(ours));
     let harms_bystander = conclusion.bystander_rulings.iter().any(|it| ours(it.fault.0) && it.met == Some(false));
     let faults = conclusion.faults.iter().filter(|fault| fault.round == round);
     RoundResult {
         round,
         nodes: faults.flat_map(|fault| fault.nodes.clone()).collect(),
-        met: rulings().any(|ruling| ruling.tested) && !rulings().any(Ruling::is_missed) && !harms_bystander,
+        met: rulings().any(|ruling| ruling.tested)
+            && !is_understated
+            && !rulings().any(Ruling::is_missed)
+            && !harms_bystander,
         failed: windows().map(|window| window.failed).sum(),
         longest_gap_s: windows().map(|window| window.longest_gap_s).fold(0.0, f64::max),
         restored_s: recoveries.and_then(|times| times.into_iter().reduce(f64::max)),

@@ -99,11 +99,13 @@ pub(super) fn on_requests(on: FaultOnTarget, window: &FaultWindow) -> Vec<Ruling
     if wanted.max_gap.is_none() && wanted.min_availability.is_none() {
         rule(Objective::NoFailedRequest, Limit::Fixed, Observation::Failures { failed, sent }, Some(failed == 0));
     }
+    let at_least = window.gaps.iter().any(|gap| gap.at_least);
+    // A lower bound can miss a limit, and cannot meet one.
+    let judged = |is_within: bool| (!is_within || !at_least).then_some(is_within);
     if let Some(limit) = wanted.max_gap {
         let seconds = figures.longest_gap_s;
-        let at_least = window.gaps.iter().any(|gap| gap.at_least);
         let observed = if failed == 0 { Observation::NoGap } else { Observation::LongestGap { seconds, at_least } };
-        rule(Objective::MaxGap, Limit::Time(limit), observed, Some(seconds <= limit.as_secs_f64() + 1e-9));
+        rule(Objective::MaxGap, Limit::Time(limit), observed, judged(seconds <= limit.as_secs_f64() + 1e-9));
     }
     if let Some(limit) = wanted.min_availability {
         let share = figures.availability.unwrap_or_default();
@@ -111,7 +113,7 @@ pub(super) fn on_requests(on: FaultOnTarget, window: &FaultWindow) -> Vec<Ruling
             true => Observation::Availability { share, failed, sent },
             false => Observation::TimeServed { share },
         };
-        rule(Objective::MinAvailability, Limit::Share(limit), observed, Some(share >= limit - 1e-12));
+        rule(Objective::MinAvailability, Limit::Share(limit), observed, judged(share >= limit - 1e-12));
     }
     if let Some(limit) = wanted.max_p99 {
         let (observed, met) = match figures.latency_ms {

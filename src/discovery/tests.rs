@@ -23,7 +23,9 @@ fn tried(port: &str, probe: &str, around: &Surroundings) -> Vec<String> {
     let service: Service = yaml(&format!(
         "{{metadata: {{name: checkout, namespace: shop}}, spec: {{clusterIP: 10.0.0.1, ports: [{port}]}}}}"
     ));
-    let pod: Pod = yaml(&format!("spec: {{containers: [{{ports: [{{name: app, containerPort: 8080}}], {probe}}}]}}"));
+    let pod: Pod = yaml(&format!(
+        "spec: {{containers: [{{ports: [{{name: app, containerPort: 8080}}, {{name: store, containerPort: 6379}}], {probe}}}]}}"
+    ));
     let ways = ways_by_place(&service, &service.spec.ports[0], &[&pod], around).into_iter().flatten();
     let keys = |way: Way| {
         let bare = way.keys.iter().map(|key| key.split('#').next().unwrap().trim()).filter(|key| !key.is_empty());
@@ -58,6 +60,7 @@ fn a_port_is_sent_only_what_it_is_known_to_speak() {
         ),
         ("{name: tcp-redis, port: 7000}", "", Some(redis)),
         ("{name: http, port: 80, targetPort: 6379}", "", Some(redis)),
+        ("{name: web, port: 80, targetPort: store}", "", Some(redis)),
         ("{port: 53, protocol: UDP}", "", Some("protocol: dns, query: kubernetes.default.svc.cluster.local")),
         ("{port: 8080}", "readinessProbe: {tcpSocket: {port: app}}", Some("protocol: tcp")),
         ("{port: 443}", "", Some("protocol: tcp")),

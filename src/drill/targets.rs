@@ -139,7 +139,7 @@ impl ReadyTarget {
             }
             (Some(Class::Reset), Route::ClusterIp | Route::Url) => format!(
                 "target {name}: {url} takes a connection, and closes it with no answer ({cause}); {}",
-                or_else("check the target's `protocol`, and whether it needs TLS")
+                by_service.as_deref().unwrap_or("check the target's `protocol`, and whether it needs TLS")
             ),
             (_, Route::ApiProxy) => format!(
                 "target {name} cannot be reached through the API server's proxy ({cause}); give it a `url`, or run \

@@ -2,6 +2,7 @@
 
 mod command_state;
 pub mod migration;
+mod probe;
 mod reader;
 mod record;
 pub mod requests;
@@ -9,6 +10,7 @@ pub mod tolerant;
 mod writer;
 
 pub use command_state::{CommandState, ProcessGroup};
+pub use probe::*;
 pub use reader::{Line, Reader};
 pub use record::*;
 pub use writer::{JournalFile, JournalStore};

@@ -7,11 +7,10 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::requests::Batch;
-use super::{migration, tolerant};
+use super::{ProbeSettings, migration, tolerant};
 use crate::model::{
-    Change, Channel, Connections, DoubtId, Expected, Finding, InterferenceKind, Keepalive, Manner, Objectives,
-    Parameters, ProtocolKind, Recovery, RequestPath, Rescale, Sampling, ServiceLoss, StepKind, StepOutcome, Stop, Time,
-    Verdict, WorkloadLoss, WorkloadProfile,
+    Change, DoubtId, Expected, Finding, InterferenceKind, Manner, Objectives, Parameters, Recovery, RequestPath,
+    Rescale, ServiceLoss, StepKind, StepOutcome, Stop, Time, Verdict, WorkloadLoss, WorkloadProfile,
 };
 
 /// The version of the journal and of `result.json`.
@@ -247,109 +246,6 @@ pub struct TargetInfo {
     /// The doubts that the playbook waives.
     #[serde(default)]
     pub accept: Vec<DoubtId>,
-}
-
-/// How a target was reached.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct ProbeSettings {
-    #[serde(default)]
-    pub protocol: ProtocolKind,
-    /// How the clients of a multiplexed protocol keep their connections.
-    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "tolerant::or_default")]
-    pub channel: Option<Channel>,
-    /// A success is no more than a completed connect.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub only_connects: bool,
-    /// With credentials removed; `$NAME` if it came from a variable.
-    pub url: String,
-    /// Set if `url` is a variable's name.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub url_digest: Option<UrlDigest>,
-    pub method: String,
-    pub route: Route,
-    pub connections: Connections,
-    /// `None` in a run from before this field.
-    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "tolerant::or_default")]
-    pub sampling: Option<Sampling>,
-    pub source_ports: SourcePorts,
-    pub timeout_s: f64,
-    pub gap_merge_s: f64,
-    /// What counts as a success, in words.
-    pub expect: String,
-    /// The same as typed values, for `compare`. `None` in a run from before this field.
-    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "tolerant::or_default")]
-    pub expectation: Option<Expectation>,
-}
-
-impl ProbeSettings {
-    /// Of a target that sends nothing.
-    pub fn of_endpoints() -> Self {
-        Self {
-            protocol: ProtocolKind::None,
-            channel: None,
-            only_connects: false,
-            url: String::new(),
-            url_digest: None,
-            method: String::new(),
-            route: Route::ClusterIp,
-            connections: Connections::Fresh,
-            sampling: None,
-            source_ports: SourcePorts::Kernel,
-            timeout_s: 0.0,
-            gap_merge_s: 0.0,
-            expect: "a serving endpoint".into(),
-            expectation: Some(Expectation::default()),
-        }
-    }
-
-    pub fn sends_requests(&self) -> bool {
-        self.protocol != ProtocolKind::None
-    }
-
-    /// Whether its clients keep a connection on which requests time out.
-    pub fn can_be_pinned(&self) -> bool {
-        self.protocol.is_multiplexed() && self.connections == Connections::Reused
-    }
-
-    pub fn keepalive(&self) -> Option<Keepalive> {
-        self.channel?.keepalive
-    }
-}
-
-/// What lets `compare` tell whether two runs had the same URL, where neither may store it.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct UrlDigest {
-    /// The id of the key that made it.
-    pub key: String,
-    pub value: String,
-}
-
-/// What counts as a success.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Expectation {
-    /// Empty means any 2xx, or gRPC's OK.
-    pub status: Vec<u16>,
-    pub body_contains: Option<String>,
-    /// The records that a DNS answer must have.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub answers: Vec<String>,
-}
-
-/// The way that requests take to a target.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Route {
-    ClusterIp,
-    Url,
-    ApiProxy,
-}
-
-/// Who chooses the source port of a target's connections.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum SourcePorts {
-    InTurn,
-    Kernel,
 }
 
 /// The schedule of a series of requests.

@@ -87,6 +87,9 @@ fn choose_port<'a>(
         let names =
             text::some_of(ports.iter().map(|port| format!("{} {}", port.name, port.port).trim().to_owned()), 10);
         match (names.as_str(), kind) {
+            ("", "TCP") if matches!(target.protocol, Protocol::Dns(_)) => {
+                format!("Service {key} has no TCP port; remove `transport: tcp`")
+            }
             ("", "TCP") if service.udp_ports().next().is_some() => format!(
                 "Service {key} has no TCP port; for UDP there are `protocol: dns` and `protocol: none`, or give the \
                  target a `url`"

@@ -3,13 +3,16 @@
 use super::RequestError;
 use crate::journal::requests::Class;
 
+/// For a server that ends a connection without a byte, as most do when they are sent another protocol.
+pub const CLOSED_AT_ONCE: &str = "if it does so to every connection, it may want TLS, or another protocol";
+
 /// The error for an answer in another protocol; `None` if the bytes are of none that is known.
 pub fn recognise(bytes: &[u8]) -> Option<RequestError> {
     const AS_TCP: &str = "use `protocol: tcp` (tcp://HOST:PORT), or `protocol: none`";
     let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| bytes.starts_with(prefix.as_bytes()));
     let (speaks, way_out) = match bytes {
         _ if starts(&["HTTP/1.", "<html", "<!DOCTYPE"]) => {
-            ("HTTP/1.1", "use `protocol: http` (http://, with no --http2)")
+            ("HTTP/1.1", "use `protocol: http` (an http:// or https:// URL, with no --http2)")
         }
         // A SETTINGS or a GOAWAY frame on stream 0.
         [0, 0, _, 4 | 7, _, 0, 0, 0, 0, ..] => {

@@ -128,7 +128,10 @@ impl Grpc {
         if self.statuses().contains(&status) {
             return Ok(status);
         }
-        let said = trailers.get("grpc-message").map(|text| percent_decode(text.as_bytes()).decode_utf8_lossy());
+        let said = trailers
+            .get("grpc-message")
+            .filter(|text| !text.is_empty())
+            .map(|text| percent_decode(text.as_bytes()).decode_utf8_lossy());
         let said = said.map(|text| format!(": {}", clipped(&printable(&text), 200))).unwrap_or_default();
         let way_out = (status == UNIMPLEMENTED && self.is_health_check)
             .then_some("it has no health service, so name a `method` (-X), or expect the status UNIMPLEMENTED");

@@ -118,7 +118,7 @@ impl Launch<'_> {
         let mut content = self.files()?;
         let items: Vec<_> = content.keys().map(|file| key_as_file(file)).collect();
         for variable in playbook.variables() {
-            content.insert(variable.into(), Secret::Env(variable.into()).reveal().map_err(Failure::usage)?);
+            content.insert(variable.into(), Secret::Env(variable.into()).reveal_whole().map_err(Failure::usage)?);
         }
         let image =
             Image { name: flags.image.as_deref().unwrap_or_default(), pull_secret: flags.image_pull_secret.as_deref() };

@@ -214,12 +214,12 @@ fn words(kind: &DoubtKind) -> (String, String) {
 fn no_effect(manner: Manner) -> (String, String) {
     let (wrong, mend) = match manner {
         Manner::Abrupt => (
-            "the node stayed Ready, missed no heartbeat and failed no more requests than before, so nothing shows that \
+            "the node stayed Ready, missed no heartbeat and made no target fail more than before, so nothing shows that \
              the node went down",
             "check that the command takes it down, or lengthen `hold`",
         ),
         Manner::Rolling => (
-            "the command took no endpoint or node away and failed no requests, so nothing shows that it did anything",
+            "the command took no endpoint or node away and made no target fail, so nothing shows that it did anything",
             "check that it does what you mean; to add replicas, use `scale`",
         ),
         Manner::Scaled => ("the workload has that many replicas already", "ask for another number"),

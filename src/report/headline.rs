@@ -98,7 +98,7 @@ fn why(result: &RunResult, target: &TargetResult, gap: &Gap, exposure: Option<St
             && cause.objects.iter().all(|object| result.is_own(target, object))
             && !matches!(
                 cause.rule.as_str(),
-                "connections-pinned" | "preempted" | "publish-not-ready" | "no-readiness-probe"
+                "connections-pinned" | "stale-addresses" | "preempted" | "publish-not-ready" | "no-readiness-probe"
             )
     };
     match &gap.cause {

@@ -67,6 +67,8 @@ pub enum Failure {
         reach: Duration,
         failing: Duration,
     },
+    /// Its pods were all new, and clients that balance over its headless Service had not looked them up.
+    StaleAddresses,
     /// Its Service sends requests to pods that are not ready.
     RoutedUnready {
         pod: String,
@@ -81,7 +83,7 @@ impl Suspect {
     /// Whether no request that needs the workload could succeed meanwhile.
     pub fn is_total(&self) -> bool {
         match self.failure {
-            Failure::NoReadyPod { .. } | Failure::Preempted { .. } => true,
+            Failure::NoReadyPod { .. } | Failure::Preempted { .. } | Failure::StaleAddresses => true,
             Failure::DeadNode { taken, ready, .. } => taken >= ready,
             Failure::StoppedEarly { .. } | Failure::RoutedUnready { .. } | Failure::NotListening { .. } => false,
         }
@@ -154,6 +156,13 @@ impl<'a> Inquiry<'a> {
         suspects.iter_mut().for_each(|suspect| self.extend_pin(case, suspect));
         if !case.gap.interference.is_empty() {
             return suspects;
+        }
+        // A lookup that fails would leave the clients with old addresses too.
+        let could_look_up = !suspects.iter().any(|suspect| matches!(suspect.link, Some(Link::Dns { .. })));
+        if self.on.target.info.path.reaches_every_pod && could_look_up && !case.has_answers() {
+            let own = parties().filter(|party| party.link == Some(Link::Own) && case.gap.kind == GapKind::Total);
+            let stale = own.filter_map(|party| party.renewed_in((case.start, case.end)));
+            suspects.extend(stale.filter(|suspect| suspect.to - suspect.from > RETURN_LAG));
         }
         if case.covered_by(&suspects) < NEARLY_ALL {
             let early = parties().flat_map(|party| party.early_starts(case.end));

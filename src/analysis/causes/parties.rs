@@ -137,6 +137,15 @@ impl<'a> Party<'a> {
         early.map(|suspect| Suspect { by_fault: true, ..suspect }).collect()
     }
 
+    /// The part of a gap in which it had ready pods, if the fault had replaced every one of them.
+    pub fn renewed_in(&self, (start, end): Stretch) -> Option<Suspect> {
+        let is_ready = |pod: &&&PodLog| pod.ready.is_some_and(|at| at < end) && pod.left().is_none_or(|at| at >= end);
+        let ready: Vec<_> = self.pods.iter().filter(is_ready).collect();
+        let since = ready.iter().filter_map(|pod| pod.ready).min().filter(|&since| since > self.on.fault.at)?;
+        let suspect = self.suspect(Some(ready[0]), Failure::StaleAddresses, (since.max(start), end));
+        Some(Suspect { by_fault: true, ..suspect })
+    }
+
     /// The pod that was shutting down when a gap began. One with a preStop sleep is told to only when that is over.
     pub fn shutdown_at(&self, (start, end): Stretch) -> Option<Suspect> {
         if matches!(self.on.manner(), Manner::Abrupt | Manner::Collected) {

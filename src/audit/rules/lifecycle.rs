@@ -75,7 +75,7 @@ fn no_probe(app: &App<'_>) -> Option<Finding> {
         return None;
     }
     let (severity, effect) = match app.services.first() {
-        Some(service) => (Severity::Medium, format!("Service {} sends a new pod requests", service.metadata.name)),
+        Some(service) => (Severity::Medium, format!("Service {} sends a new pod traffic", service.metadata.name)),
         None => (Severity::Low, "a rollout or a budget counts a new pod as ready".into()),
     };
     let message = format!("Container {} has no readiness probe, so {effect} before it can answer.", container.name);
@@ -105,7 +105,7 @@ fn no_pre_stop(app: &App<'_>, index: &Index<'_>) -> Option<Finding> {
     }
     let container = &serving_container(app)?.container.name;
     let message = format!(
-        "Container {container} has no preStop hook. Unless it goes on serving for a few seconds after SIGTERM, each eviction drops the requests that are still routed to it."
+        "Container {container} has no preStop hook. Unless it goes on serving for a few seconds after SIGTERM, each eviction drops the traffic that is still routed to it."
     );
     let words = "If a drill shows `no-graceful-shutdown`, have it sleep before it stops. Before Kubernetes 1.30 \
                  that takes a `sleep` program in its image.";

@@ -20,7 +20,7 @@ pub enum Speech {
 }
 
 /// The stores, each with the words for it and its usual port.
-const STORES: [(Speech, &[&str], i64); 7] = [
+const STORES: [(Speech, &[&str], u16); 7] = [
     (Speech::Redis, &["redis", "valkey"], 6379),
     (Speech::Store("PostgreSQL"), &["postgres", "postgresql", "pgsql"], 5432),
     (Speech::Store("MySQL"), &["mysql", "mariadb"], 3306),
@@ -48,16 +48,19 @@ pub fn of(port: &ServicePort, pods: &[&Pod]) -> Speech {
         _ => None,
     };
     let known =
-        [by_words(&port.app_protocol), multiplexed, by_probes(port, pods), by_store_port(port), named, by_number];
+        [by_words(&port.app_protocol), multiplexed, by_probes(port, pods), by_store_port(port, pods), named, by_number];
     known.into_iter().flatten().next().unwrap_or(Speech::Unknown)
 }
 
-/// The store that a port is, if it has that store's number and nothing at all says that it speaks HTTP.
+/// The store that a port is beyond doubt: it has that store's number, and the pods' own name for it, or else the
+/// Service's, says nothing else.
 pub fn certain_store(port: &ServicePort, pods: &[&Pod]) -> Option<Speech> {
-    let said = [by_words(&port.app_protocol), by_words(&port.name), by_probes(port, pods)];
-    by_store_port(port)
-        .filter(|store| said.contains(&Some(*store)) || port.name.is_empty())
-        .filter(|store| said.iter().flatten().all(|it| it == store))
+    let store = by_store_port(port, pods).filter(|store| of(port, pods) == *store)?;
+    let name = match &port.target_port {
+        Some(IntOrString::String(name)) => name,
+        _ => &port.name,
+    };
+    (name.is_empty() || by_words(name) == Some(store)).then_some(store)
 }
 
 /// The pods' own probes of the port that a Service's port leads to, those of readiness first.
@@ -78,8 +81,13 @@ pub fn probes<'a>(port: &ServicePort, pods: &[&'a Pod]) -> Vec<&'a Probe> {
 
 /// The port that the pods listen on for a Service's port.
 pub fn pod_port(port: &ServicePort, pods: &[&Pod]) -> Option<u16> {
-    let Some(target) = &port.target_port else { return Some(port.port) };
-    pods.iter().flat_map(|pod| &pod.spec.containers).find_map(|container| number(container, target)?.try_into().ok())
+    let mut containers = pods.iter().flat_map(|pod| &pod.spec.containers);
+    let found = match &port.target_port {
+        None => port.port.into(),
+        Some(IntOrString::Int(number)) => *number,
+        Some(name) => containers.find_map(|container| number(container, name))?,
+    };
+    found.try_into().ok()
 }
 
 fn number(container: &Container, port: &IntOrString) -> Option<i64> {
@@ -99,9 +107,9 @@ fn by_probes(port: &ServicePort, pods: &[&Pod]) -> Option<Speech> {
     })
 }
 
-fn by_store_port(port: &ServicePort) -> Option<Speech> {
-    let is_its = |usual: i64| i64::from(port.port) == usual || port.target_port == Some(IntOrString::Int(usual));
-    STORES.iter().find(|(.., usual)| is_its(*usual)).map(|(store, ..)| *store)
+fn by_store_port(port: &ServicePort, pods: &[&Pod]) -> Option<Speech> {
+    let numbers = [Some(port.port), pod_port(port, pods)];
+    STORES.iter().find(|(.., usual)| numbers.contains(&Some(*usual))).map(|(store, ..)| *store)
 }
 
 /// Of a name such as `http-web` or `tcp-redis`, or an `appProtocol` such as `kubernetes.io/h2c`.

@@ -56,8 +56,9 @@ impl Query {
             code => return Err(RequestError::failed(Class::Status, format!("the answer was {code}"))),
         }
         let wanted = self.question.query_type;
-        if !message.answers.iter().any(|record| record.record_type() == wanted) {
-            return Err(RequestError::failed(Class::Body, format!("the answer has no {wanted} record")));
+        let is_of_name = message.answers.iter().any(|record| record.name == self.question.name);
+        if !is_of_name || !message.answers.iter().any(|record| record.record_type() == wanted) {
+            return Err(RequestError::failed(Class::Body, format!("the answer has no {wanted} record for the name")));
         }
         let values = || message.answers.iter().map(value);
         match self.answers.iter().find(|expected| !values().any(|value| value == **expected)) {

@@ -100,6 +100,8 @@ impl Connection {
         let connection = Self { sender, state, driver: tokio::spawn(driver.run(keepalive)).abort_handle() };
         match connection.take_place().await.map(drop) {
             Err(Unanswered::Unsent(error)) if connection.state.limit.load(Relaxed) == 0 => {
+                let is_mute = connection.state.activity.greeting.get().is_none() && error.class() == Some(Class::Reset);
+                let error = if is_mute { error.advising(greeting::CLOSED_AT_ONCE) } else { error };
                 Err(connection.state.other_protocol().unwrap_or(error))
             }
             _ => Ok(connection),
@@ -132,7 +134,10 @@ impl Connection {
     /// Sends a request, and waits for the headers of its answer.
     pub async fn send(&self, request: &PreparedRequest) -> Result<Response<ResponseBody>, Unanswered> {
         let (head, body) = request.to_http().into_parts();
-        self.state.activity.is_answer_due.store(true, Relaxed);
+        let fields = head.headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum::<usize>();
+        self.state
+            .activity
+            .note_request(request.url.as_str().len() + fields + body.len(), self.state.streams.load(Relaxed));
         let sent = self.sender.clone().send_request(Request::from_parts(head, ()), body.is_empty());
         let (response, mut stream) = sent.map_err(|error| {
             // It is also how a connection says that its stream ids are used up.

@@ -30,6 +30,14 @@ impl From<h2::Error> for Unanswered {
 impl From<h2::Error> for RequestError {
     fn from(error: h2::Error) -> Self {
         let (is_remote, cause) = (error.is_remote(), clipped(&error.to_string(), 300));
+        if is_remote && error.reason() == Some(Reason::NO_ERROR) {
+            let ended = if error.is_go_away() {
+                "the server keeps sending GOAWAY"
+            } else {
+                "the server ended the stream early"
+            };
+            return Self::failed(Class::Reset, ended);
+        }
         match error.into_io() {
             Some(error) => error.into(),
             None if is_remote => Self::failed(Class::Reset, cause),

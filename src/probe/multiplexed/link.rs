@@ -77,14 +77,9 @@ impl Link {
         Standing::Connecting
     }
 
-    /// The attempt lasts as long as the request that began it. Later ones that still wait then dial again.
     async fn connect_once(self: Arc<Self>) {
-        let attempt = timeout(self.settings.timeout, self.connect(true)).await;
-        self.enter(match attempt {
-            Ok(Ok(connection)) => Phase::Ready(connection),
-            Ok(Err(error)) => Phase::Failed(error, Instant::now()),
-            Err(_) => Phase::Idle,
-        });
+        let attempt = self.connect(true, CONNECT_TIMEOUT).await;
+        self.enter(attempt.map_or_else(|error| Phase::Failed(error, Instant::now()), Phase::Ready));
     }
 
     /// Tries until it succeeds, or its client has no more use for it.
@@ -93,7 +88,7 @@ impl Link {
         while let Some(link) = link.upgrade() {
             let wait = backoff.mul_f64(1.0 + JITTER * (2.0 * fastrand::f64() - 1.0));
             let (next, limit) = (Instant::now() + wait, wait.max(CONNECT_TIMEOUT));
-            match timeout(limit, link.connect(is_retry)).await.unwrap_or_else(|_| Err(RequestError::timed_out(limit))) {
+            match link.connect(is_retry, limit).await {
                 Ok(connection) => return link.enter(Phase::Ready(connection)),
                 Err(error) => link.enter(Phase::BackingOff(error)),
             }
@@ -109,10 +104,13 @@ impl Link {
         self.changed.notify_waiters();
     }
 
-    async fn connect(&self, looks_up: bool) -> Result<Arc<Connection>, RequestError> {
-        let Settings { dialer, channel, counts, .. } = &*self.settings;
-        let (stream, _) = dialer.open_to(&self.addresses(looks_up).await?).await?;
-        Connection::over(stream, channel.keepalive, counts.clone()).await.map(Arc::new)
+    async fn connect(&self, looks_up: bool, limit: Duration) -> Result<Arc<Connection>, RequestError> {
+        let Settings { dialer, channel, counts } = &*self.settings;
+        let connecting = async {
+            let (stream, _) = dialer.open_to(&self.addresses(looks_up).await?).await?;
+            Connection::over(stream, channel.keepalive, counts.clone()).await.map(Arc::new)
+        };
+        timeout(limit, connecting).await.unwrap_or_else(|_| Err(RequestError::timed_out(limit)))
     }
 
     /// A client that backs off keeps the addresses that it has until they fail, and also when a lookup does.

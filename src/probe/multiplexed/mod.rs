@@ -64,7 +64,6 @@ pub struct Multiplexed<C> {
 struct Settings {
     dialer: Dialer,
     channel: Channel,
-    timeout: Duration,
     counts: Arc<Counts>,
 }
 
@@ -75,7 +74,7 @@ impl<C: Call> Multiplexed<C> {
             Connections::Reused => (Dialer::new(destination, &target.tls)?, target.pool),
         };
         dialer.user_timeout = channel.keepalive.filter(|_| C::LIMITS_UNACKNOWLEDGED).map(|keepalive| keepalive.timeout);
-        let settings = Arc::new(Settings { dialer, channel, timeout: target.timeout, counts: Arc::default() });
+        let settings = Arc::new(Settings { dialer, channel, counts: Arc::default() });
         let clients = (0..clients).map(|_| Client::new(settings.clone())).collect();
         Ok(Self { call, settings, clients, turn: AtomicUsize::new(0) })
     }

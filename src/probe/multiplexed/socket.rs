@@ -2,8 +2,8 @@
 
 use std::io;
 use std::pin::Pin;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, ready};
 
@@ -14,6 +14,7 @@ use tokio::time::Instant;
 use crate::probe::dialer::Stream;
 
 const GREETING_BYTES: usize = 16;
+const SPARE_BYTES: usize = 64 << 10;
 
 /// A stream under observation.
 pub struct Socket {
@@ -30,6 +31,8 @@ pub struct Activity {
     pub is_answer_due: AtomicBool,
     /// The kernel takes no more bytes.
     pub is_full: AtomicBool,
+    /// What may yet be written. Requests earn it, so that replies to a flood of pings or settings use it up.
+    allowance: AtomicUsize,
 }
 
 impl Activity {
@@ -39,7 +42,16 @@ impl Activity {
             last_heard: Mutex::new(Instant::now()),
             is_answer_due: false.into(),
             is_full: false.into(),
+            allowance: SPARE_BYTES.into(),
         }
+    }
+
+    /// Notes a request of about this size, which makes `streams` in all.
+    pub fn note_request(&self, bytes: usize, streams: usize) {
+        self.is_answer_due.store(true, Relaxed);
+        let each = 2 * bytes + 1024;
+        let most = SPARE_BYTES + each.saturating_mul(streams);
+        self.allowance.store(most.min(self.allowance.load(Relaxed) + each), Relaxed);
     }
 }
 
@@ -65,6 +77,11 @@ impl AsyncWrite for Socket {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.stream).poll_write(context, bytes);
         self.activity.is_full.store(written.is_pending(), Relaxed);
+        if let Poll::Ready(Ok(length)) = written {
+            let left = self.activity.allowance.load(Relaxed).checked_sub(length);
+            let flood = || io::Error::new(io::ErrorKind::InvalidData, "the server floods it with pings or settings");
+            self.activity.allowance.store(left.ok_or_else(flood)?, Relaxed);
+        }
         written
     }
 

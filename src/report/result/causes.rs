@@ -37,6 +37,7 @@ pub fn rule(suspect: &Suspect) -> &'static str {
         Failure::DeadNode { pinned: true, .. } => CONNECTIONS_PINNED,
         Failure::DeadNode { .. } => "dead-node",
         Failure::StoppedEarly { .. } => NO_GRACEFUL_SHUTDOWN,
+        Failure::StaleAddresses => "stale-addresses",
         Failure::RoutedUnready { .. } => "publish-not-ready",
         Failure::NotListening { .. } => "no-readiness-probe",
     }
@@ -97,6 +98,9 @@ pub fn clause(suspect: &Suspect, end: Time) -> String {
         Failure::StoppedEarly { pod, .. } => {
             format!("pod {pod} of {object} stopped serving while requests still came to it")
         }
+        Failure::StaleAddresses => format!(
+            "every pod of {object} was replaced sooner than the clients of the headless Service {service} look it up again"
+        ),
         Failure::RoutedUnready { pod } => {
             format!(
                 "Service {service} has `publishNotReadyAddresses`, so it sent requests to pod {pod} while that started"
@@ -122,6 +126,7 @@ pub fn brief(failure: &Failure) -> String {
             )
         }
         Failure::StoppedEarly { .. } => "stopped while it still got requests".into(),
+        Failure::StaleAddresses => "replaced before its clients looked it up again".into(),
         Failure::RoutedUnready { .. } => "publishNotReadyAddresses".into(),
         Failure::NotListening { .. } => "no readiness probe".into(),
     }
@@ -145,6 +150,7 @@ fn timing(gap: &Gap, suspect: &Suspect, end: Time) -> String {
         Failure::DeadNode { pinned: true, .. } => ("lost a node", None),
         Failure::DeadNode { .. } => ("lost a node", Some("could be routed round it")),
         Failure::StoppedEarly { .. } => ("had a pod signalled to stop", None),
+        Failure::StaleAddresses => ("had only new pods ready from", None),
         Failure::RoutedUnready { .. } => ("had a new pod placed", Some("had it Ready")),
         Failure::NotListening { .. } => ("had a new pod counted as ready", None),
     };

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::causes::{self, NO_GRACEFUL_SHUTDOWN};
 use super::connections;
-use super::fixes::{PRIORITY, SHUTDOWN, UNREADY, beyond_pre_stop};
+use super::fixes::{PRIORITY, SHUTDOWN, SLOWER, UNREADY, beyond_pre_stop};
 use crate::analysis::causes::{Failure, Suspect, are_rivals};
 use crate::analysis::conclusion::{Conclusion, TargetConclusion};
 use crate::analysis::refuted::Refuted;
@@ -113,6 +113,7 @@ fn of_suspect(conclusion: &Conclusion, suspect: &Suspect, failed: u64) -> Option
         }
         Failure::Preempted { .. } => (told(), PRIORITY.text),
         Failure::RoutedUnready { .. } => (told(), UNREADY.text),
+        Failure::StaleAddresses => (told(), SLOWER.text),
         Failure::NoReadyPod { .. } | Failure::DeadNode { .. } | Failure::NotListening { .. } => return None,
     };
     Some(finding(causes::rule(suspect), Severity::High, suspect.object.clone(), message, fix))

@@ -16,7 +16,7 @@ const IN_FLIGHT: Duration = Duration::from_millis(250);
 
 /// What no patch can do: in a few words, and in full.
 pub struct Advice {
-    summary: &'static str,
+    pub summary: &'static str,
     pub text: &'static str,
 }
 
@@ -43,7 +43,7 @@ const LAME_DUCK: Advice = Advice {
 };
 const RETRIES: Advice = Advice {
     summary: "retries in its clients",
-    text: "Kubernetes sends requests to a dead node's pods until it misses the node, whatever the workload sets. Give \
+    text: "Kubernetes sends traffic to a dead node's pods until it misses the node, whatever the workload sets. Give \
         its clients a short timeout and a retry, or put a proxy with its own health checks in front.",
 };
 pub const KEEPALIVE: Advice = Advice {
@@ -52,6 +52,12 @@ pub const KEEPALIVE: Advice = Advice {
         `keepAliveTime` and `keepAliveTimeout` in Java's, `grpc.keepalive_time_ms` and `grpc.keepalive_timeout_ms` in \
         Python's and C++'s, and `ReadIdleTimeout` and `PingTimeout` in Go's HTTP/2. Let a gRPC server permit pings that \
         often first, or it closes the connection. To prove it, give the target `keepalive: {time: 10s, timeout: 3s}`.",
+};
+pub const SLOWER: Advice = Advice {
+    summary: "replace its pods more slowly",
+    text: "A gRPC client looks a name up at most once in 30 s, so no more than some of the pods may go in that time. Set \
+        `minReadySeconds` and a preStop sleep above 30 s, or shorten that interval in the clients, or give them a Service \
+        with a ClusterIP.",
 };
 const ANOTHER_TRY: Advice = Advice {
     summary: "allow another try",
@@ -127,7 +133,7 @@ fn is_answered(charge: &Charge, remedy: &Remedy<'_>) -> bool {
             Failure::DeadNode { taken, ready, .. } => taken >= ready,
             Failure::StoppedEarly { .. } => remedy.sets_pre_stop(),
             Failure::NotListening { .. } => true,
-            Failure::Preempted { .. } | Failure::RoutedUnready { .. } => false,
+            Failure::Preempted { .. } | Failure::RoutedUnready { .. } | Failure::StaleAddresses => false,
         },
         Charge::StoppedWithOthers { .. } => remedy.sets_pre_stop(),
         Charge::WentDown { reason, .. } => *reason == Reason::Displaced,
@@ -141,6 +147,7 @@ fn advice_on(charge: &Charge, profile: &WorkloadProfile, remedy: Option<&Remedy<
         Charge::Caused { failure: Failure::Preempted { .. }, .. }
         | Charge::WentDown { reason: Reason::Preempted { .. }, .. } => Some(&PRIORITY),
         Charge::Caused { failure: Failure::RoutedUnready { .. }, .. } => Some(&UNREADY),
+        Charge::Caused { failure: Failure::StaleAddresses, .. } => Some(&SLOWER),
         Charge::Caused { failure: Failure::DeadNode { pinned: true, .. }, .. } => Some(&KEEPALIVE),
         Charge::Caused { failure: Failure::DeadNode { .. }, .. } => Some(&RETRIES),
         _ if remedy.is_some_and(|remedy| is_answered(charge, remedy)) => None,

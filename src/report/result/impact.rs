@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use super::causes::{brief, share_on};
+use super::fixes::KEEPALIVE;
 use super::obstacles;
-use crate::analysis::causes::{Suspect, are_rivals};
+use crate::analysis::causes::{Failure, Suspect, are_rivals};
 use crate::analysis::conclusion::{Conclusion, TargetConclusion};
 use crate::analysis::impact::ImpactRow;
 use crate::analysis::impact::harm::Reason;
@@ -112,7 +113,14 @@ fn fix_of_gaps(object: &str, gaps: &[&[Suspect]], fixes: &[Fix]) -> Option<Strin
     let is_apt = |fix: &&Fix| gaps.iter().copied().flatten().any(|it| it.link.is_some() && it.object == fix.object);
     match fixes.iter().filter(is_apt).collect::<Vec<_>>().as_slice() {
         [] => None,
-        [only] => Some(attributed(object, &only.object, &only.summary)),
+        [only] => {
+            // A workload's fix answers all its targets, and keepalive only those that were pinned.
+            let is_pinned =
+                gaps.iter().copied().flatten().any(|it| matches!(it.failure, Failure::DeadNode { pinned: true, .. }));
+            let parts: Vec<_> =
+                only.summary.split(", ").filter(|part| is_pinned || *part != KEEPALIVE.summary).collect();
+            (!parts.is_empty()).then(|| attributed(object, &only.object, &parts.join(", ")))
+        }
         several => Some(format!("those of {}", some_of(several.iter().map(|fix| short_name(&fix.object)), MOST_NAMED))),
     }
 }

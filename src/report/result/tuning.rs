@@ -53,7 +53,7 @@ const TAINTING: Tuning = Tuning {
 };
 const TOLERATION: Tuning = Tuning {
     governed_by: "the pod's tolerationSeconds for node.kubernetes.io/unreachable and not-ready",
-    advice: "A shorter toleration brings replacements that much sooner, but spares no request, since the endpoints are \
+    advice: "A shorter toleration brings replacements that much sooner, but shortens no partial gap, since the endpoints are \
         withdrawn already. The risk is that a brief partition then restarts every such pod on the node.",
 };
 const COLLECTION: Tuning = Tuning {
@@ -70,7 +70,7 @@ const EVICTION: Tuning = Tuning {
 };
 const TERMINATION: Tuning = Tuning {
     governed_by: "terminationGracePeriodSeconds, preStop and any finalizers",
-    advice: "A quicker shutdown brings the replacement sooner, at the risk of cutting off requests in flight.",
+    advice: "A quicker shutdown brings the replacement sooner, at the risk of cutting off work in progress.",
 };
 const DEAD_NODE: Tuning = Tuning {
     governed_by: "the node's return, its deletion, or the taint node.kubernetes.io/out-of-service",

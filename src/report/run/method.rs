@@ -71,6 +71,7 @@ pub fn section(result: &RunResult) -> Vec<Block> {
 fn probe(target: &TargetResult) -> Option<Text> {
     let probe = target.probe.as_ref()?;
     let route = match probe.route {
+        Route::ClusterIp if probe.url.contains(".svc:") => "to the headless Service's name",
         Route::ClusterIp => "to the Service's ClusterIP",
         Route::Url => "to the playbook's URL",
         Route::ApiProxy => "through the API server's proxy, which bypasses kube-proxy",
@@ -113,17 +114,17 @@ fn connections(target: &TargetResult, probe: &ProbeSettings) -> String {
     words
 }
 
-/// `16 clients that each keep one connection, with no keepalive`.
+/// `16 clients with one connection apiece, and no keepalive`.
 fn clients(probe: &ProbeSettings, channel: Channel) -> String {
     let clients = match probe.sampling {
         Some(Sampling::Connections(clients)) => count(clients, "client"),
         Some(Sampling::EachRequest) | None => "clients".into(),
     };
-    let kept = if channel.round_robin { "a connection to every address, used in turn" } else { "one connection" };
+    let kept = if channel.round_robin { "a connection to every address" } else { "one connection" };
     let keepalive = channel.keepalive.map_or("no keepalive".into(), |it| {
         format!("keepalive after {} with a timeout of {}", span(it.time.as_secs_f64()), span(it.timeout.as_secs_f64()))
     });
-    let mut words = format!("{clients}, each with {kept}, and {keepalive}");
+    let mut words = format!("{clients} with {kept} apiece, and {keepalive}");
     if !channel.backoff.is_zero() {
         let first = span(channel.backoff.as_secs_f64());
         words += &format!("; after a failed connect they back off, from {first} up, so a gap can outlast its cause");

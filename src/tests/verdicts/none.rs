@@ -18,12 +18,9 @@ fn stacked() -> World {
     World::with(timers, manifests::cluster_with(manifests::stacked("checkout", 3, "n1")))
 }
 
-/// The audit's findings are about the workload, and may say what would become of anyone's requests.
 #[track_caller]
 fn assert_silent_on_requests(result: &RunResult) {
-    let mut result = result.clone();
-    result.findings.clear();
-    for text in outputs(&result).into_iter().chain([report::run(&result).html()]) {
+    for text in outputs(result).into_iter().chain([report::run(result).html()]) {
         let line = text.lines().find(|line| line.to_lowercase().contains("request"));
         assert_eq!(line, None);
     }

@@ -5,6 +5,7 @@ use serde_json::json;
 use super::{KILL, assert_doubts, assert_passes, assert_says};
 use crate::analysis::compare::{ComparisonVerdict, compare};
 use crate::analysis::result::RunResult;
+use crate::journal::requests::{Class, Outcome};
 use crate::model::{DoubtId, Verdict};
 use crate::report;
 use crate::tests::harness::{Ending, World, doubts, seconds};
@@ -34,7 +35,9 @@ async fn a_pin_is_named_with_its_fix_and_its_length_is_a_lower_bound() {
 async fn a_pin_that_a_short_hold_ends_is_within_no_objective() {
     let kill =
         "steps: [kill: {nodes: [n1], command: [stop, n1], undo: [start, n1], hold: 500ms}], objectives: {max_gap: 30s}";
-    assert_doubts(&World::new().drill(&format!("{}, {kill}", grpc(""))).await, &[DoubtId::NotSettled]);
+    let result = World::new().drill(&format!("{}, {kill}", grpc(""))).await;
+    assert_doubts(&result, &[DoubtId::NotSettled]);
+    assert_eq!((result.objectives[0].met, result.rounds[0].met), (None, false));
     assert_passes(&World::new().drill(&format!("{}, {kill}", grpc("connections: fresh"))).await);
 }
 
@@ -136,6 +139,35 @@ async fn only_a_round_robin_reaches_all_of_a_headless_service() {
     assert_eq!(world.foreseen(&grpc("balance: pick_first")).await, [DoubtId::ConfinedRouting]);
     // A ClusterIP is one address, so its one client has one connection.
     assert_eq!(World::new().foreseen(&grpc("balance: round_robin")).await, [DoubtId::PoolTooSmall]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_round_robins_outage_is_laid_to_old_addresses_only_if_every_pod_is_new() {
+    for (count, is_stale) in [("all", true), ("1", false)] {
+        let world = World::new();
+        world.server.patch("services", "default/checkout", json!({"spec": {"clusterIP": "None"}}));
+        let steps = format!("steps: [evict: {{pods: {{of: checkout, count: {count}}}}}]");
+        let runner = world.start(&format!("{}, {steps}", grpc("")));
+        runner.fault_has_lasted(seconds(0)).await;
+        *world.network.front_answers.lock() = Some(Outcome::Failed(Class::Refused));
+        tokio::time::sleep(seconds(15)).await;
+        *world.network.front_answers.lock() = None;
+        let result = runner.result().await;
+        let rule = result.targets[0].gaps[0].cause.as_ref().map(|cause| cause.rule.as_str());
+        assert_eq!(
+            (rule == Some("stale-addresses"), has(&result, "stale-addresses")),
+            (is_stale, is_stale),
+            "{rule:?}"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn keepalive_is_advised_only_for_the_target_that_was_pinned() {
+    let targets = "targets: [{service: checkout, protocol: grpc, rate: 50}, {name: web, service: checkout, rate: 50}]";
+    let result = World::new().drill(&format!("{targets}, {KILL}")).await;
+    let fixes = result.targets.iter().map(|target| result.impact_on(target).unwrap().fix.clone().unwrap());
+    assert_eq!(Vec::from_iter(fixes.map(|fix| fix.contains("keepalive"))), [true, false]);
 }
 
 #[tokio::test(start_paused = true)]

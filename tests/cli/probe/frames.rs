@@ -136,6 +136,10 @@ impl Stream {
         self.wire.write(GOAWAY, 0, 0, &[last.to_be_bytes(), [0; 4]].concat());
     }
 
+    pub fn ping(&self) {
+        self.wire.write(PING, 0, 0, &[0; 8]);
+    }
+
     pub fn hang_up(&self) {
         let _ = self.wire.socket.lock().unwrap().shutdown(Shutdown::Both);
     }

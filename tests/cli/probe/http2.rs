@@ -216,6 +216,16 @@ fn garbage_floods_and_stalls_fail_in_bounded_time() {
 }
 
 #[test]
+fn a_flood_of_pings_ends_the_connection_and_large_requests_do_not() {
+    let flooding = || Http2Server::new(|stream| _ = thread::spawn(move || (0..20_000).for_each(|_| stream.ping())));
+    for (result, _) in in_both("--rate 1 --duration 2s --timeout 30s", flooding) {
+        assert!(result.failed == result.sent && result.causes["body"].contains("floods"), "{result:?}");
+    }
+    let flags = format!("{BRIEF} --http2 --pool 1 -X POST --body {}", "a".repeat(16_000));
+    assert_healthy(&probe(&Http2Server::new(|stream| stream.ok()).url("http"), &flags));
+}
+
+#[test]
 fn a_wrong_protocol_is_told_the_likely_one() {
     let http1 = sending("HTTP/1.1 400 Bad Request\r\nContent-Length: 0\r\n\r\n");
     let greeting = |bytes: &'static [u8]| {
@@ -237,6 +247,8 @@ fn a_wrong_protocol_is_told_the_likely_one() {
         ("body", "seems to speak TLS", format!("http://{tls}"), ""),
         ("body", "seems to speak TLS", format!("grpc://{tls}"), ""),
         ("tls", "does not speak TLS", format!("grpcs://{redis}"), "--insecure"),
+        ("reset", "may want TLS", format!("grpc://{}", listen(|_| Ok(()))), ""),
+        ("reset", "may want TLS", sending("").url(), ""),
         ("body", "`protocol: http2`", web.url("grpc"), ""),
         ("status", "`protocol: grpc`", grpc.url("http"), "--http2"),
     ] {

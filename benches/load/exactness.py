@@ -1,8 +1,11 @@
 """How closely the schedule is kept, and how true the edges of gaps are."""
 
+import os
 import random
+import time
 from collections.abc import Iterator
 from datetime import datetime
+from pathlib import Path
 
 import dialects
 from dialects import Dialect
@@ -40,6 +43,11 @@ def observe(dialect: Dialect, kind: Kind) -> tuple[list[Outage], list[Outage]]:
     return outages, gaps
 
 
+def stolen_s() -> float:
+    """The CPU time that a virtual machine's host has withheld. It stalls the scripted server too."""
+    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
+
+
 def overlap(one: Outage, other: Outage) -> bool:
     return one.start < other.end and other.start < one.end
 
@@ -51,6 +59,7 @@ def edges() -> Iterator[Row]:
 def edges_in(dialect: Dialect) -> Row:
     errors: list[float] = []
     missed = invented = 0
+    stolen_before, began = stolen_s(), time.monotonic()
     for kind in Kind:
         outages, gaps = observe(dialect, kind)
         pairs = [(outage, gap) for outage in outages for gap in gaps if overlap(outage, gap)]
@@ -61,10 +70,11 @@ def edges_in(dialect: Dialect) -> Row:
         errors += [abs(slots) for pair in off for slots in pair]
         missed += sum(not any(overlap(outage, gap) for gap in gaps) for outage in outages)
         invented += sum(not any(overlap(outage, gap) for outage in outages) for gap in gaps)
+    stolen = (stolen_s() - stolen_before) / (time.monotonic() - began) / 2
     worst = max(errors, default=float("inf"))
     return Row(
         f"Gap edges at 1,000/s, {dialect.name}",
         "within 2 slots; no total outage missed, none invented",
-        f"within {worst:.1f} slots; {missed} of {len(Kind) * len(LENGTHS_S)} missed, {invented} invented",
+        f"within {worst:.1f} slots; {missed} of {len(Kind) * len(LENGTHS_S)} missed, {invented} invented; {stolen:.1%} stolen",
         worst <= 2 and not missed and not invented,
     )

@@ -1,9 +1,10 @@
 """What a request costs, beside oha."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from statistics import median
 
-from tools import Client, Finished, Row, nginx, note, probe, unmeasured
+from tools import Client, Finished, Row, nginx, note, probe, scratch, unmeasured
 
 ROUNDS = 3
 SECONDS = 5
@@ -46,22 +47,25 @@ def cpu() -> Iterator[Row]:
 
 def multiplexed_cpu() -> Iterator[Row]:
     rate, pool = 10_000, ("--pool", CONNECTIONS)
-    with nginx("http2") as url:
-        cases = {"HTTP/2": (url, "--http2"), "gRPC": (url.replace("http", "grpc"),)}
-        ours: dict[str, list[float]] = {name: [] for name in cases}
-        theirs = []
-        for _ in range(ROUNDS):
-            for name, (address, *flags) in cases.items():
-                ours[name].append(micros_each(probe(address, rate, SECONDS, *pool, *flags)))
-            peer = oha(url, "-q", str(rate), "--http2")
-            theirs.append(peer.cpu_s * 1e6 / oha_successes(peer))
-            note(f"gameday {ours}, oha {theirs[-1]:.1f} µs")
-    for name, each in ours.items():
-        measured = (
-            f"{median(each) / median(theirs):.2f} of oha's: {median(each):.1f} µs against {median(theirs):.1f} µs"
-        )
+    runs: dict[str, list[float]] = defaultdict(list)
+    with nginx("http2") as url, scratch() as folder:
+        (folder / "message").write_bytes(bytes(5))
+        call = ("-m", "POST", "-D", str(folder / "message"), "-T", "application/grpc", "-H", "te: trailers")
+        for _ in range(2 * ROUNDS + 1):
+            runs["HTTP/2"].append(micros_each(probe(url, rate, SECONDS, *pool, "--http2")))
+            runs["gRPC"].append(micros_each(probe(url.replace("http", "grpc"), rate, SECONDS, *pool)))
+            for name, path, flags in [("a GET", "", ()), ("the same call", "grpc.health.v1.Health/Check", call)]:
+                peer = oha(url + path, "-q", str(rate), "--http2", *flags)
+                runs[name].append(peer.cpu_s * 1e6 / oha_successes(peer))
+            note(", ".join(f"{name}: {each[-1]:.1f} µs" for name, each in runs.items()))
+    for protocol, request in [("HTTP/2", "a GET"), ("gRPC", "a GET"), ("gRPC", "the same call")]:
+        ours, theirs = median(runs[protocol]), median(runs[request])
+        measured = f"{ours / theirs:.2f} of oha's: {ours:.1f} µs against {theirs:.1f} µs"
         yield Row(
-            f"CPU a request at 10,000/s, {name}", "at most oha's for HTTP/2", measured, median(each) <= median(theirs)
+            f"CPU a request at 10,000/s, {protocol}",
+            f"at most oha's for {request} over HTTP/2",
+            measured,
+            ours <= theirs,
         )
 
 

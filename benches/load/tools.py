@@ -34,7 +34,12 @@ http {{
     location / {{ return 200 ok; }}
     # A health check's answer. Only a file can hold its bytes, and only an error page gives a file to a POST.
     location /grpc.health {{ error_page 418 =200 /serving; return 418; }}
-    location = /serving {{ root .; default_type application/grpc; add_trailer grpc-status 0; }}
+    location = /serving {{
+      root .; default_type application/grpc; add_trailer grpc-status 0;
+      # No gRPC server sends a file's headers.
+      etag off; max_ranges 0; add_header Last-Modified "";
+      open_file_cache max=1;
+    }}
   }}
 }}
 """

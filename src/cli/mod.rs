@@ -118,6 +118,8 @@ pub fn main() -> ExitCode {
     crate::crypto::install();
     if cli.verbose {
         crate::terminal::log::start();
+    } else {
+        crate::terminal::log::silence();
     }
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
     let outcome = runtime.map_err(Failure::refused).and_then(|runtime| {

@@ -25,6 +25,11 @@ pub fn start() {
     }
 }
 
+/// Logs nothing. With no subscriber at all, each of h2's spans would be offered to the `log` crate, at a cost in CPU.
+pub fn silence() {
+    let _ = tracing::subscriber::set_global_default(tracing::subscriber::NoSubscriber::new());
+}
+
 /// The writer of one event, which the subscriber hands over whole.
 struct LogLine(std::sync::mpsc::SyncSender<Vec<u8>>);
 

@@ -75,6 +75,7 @@ def edges_in(dialect: Dialect) -> Row:
     return Row(
         f"Gap edges at 1,000/s, {dialect.name}",
         "within 2 slots; no total outage missed, none invented",
-        f"within {worst:.1f} slots; {missed} of {len(Kind) * len(LENGTHS_S)} missed, {invented} invented; {stolen:.1%} stolen",
+        f"within {worst:.1f} slots; {missed} of {len(Kind) * len(LENGTHS_S)} missed, {invented} invented"
+        f"; {stolen:.1%} stolen",
         worst <= 2 and not missed and not invented,
     )

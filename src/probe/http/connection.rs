@@ -14,7 +14,6 @@ use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 
 use super::response::ResponseCheck;
-use crate::journal::requests::Class;
 use crate::probe::dialer::Stream;
 use crate::probe::idle_close::Hangup;
 use crate::probe::protocol::Answer;
@@ -36,8 +35,9 @@ type Driver = http1::Connection<TokioIo<Box<dyn Stream>>, Full<Bytes>>;
 /// An open HTTP/1.1 connection.
 pub struct Connection {
     sender: http1::SendRequest<Full<Bytes>>,
-    /// `None` once an answer was in another protocol.
+    /// `None` once its first request has failed.
     driver: Option<Box<Driver>>,
+    is_new: bool,
     has_ended: bool,
     /// How long the server says that it keeps an idle connection.
     idle_timeout: Option<Duration>,
@@ -60,7 +60,14 @@ impl Connection {
         let mut builder = http1::Builder::new();
         builder.max_buf_size(MOST_BUFFERED).max_headers(super::MOST_HEADERS).writev(body_bytes > MOST_COPIED);
         let (sender, driver) = builder.handshake(TokioIo::new(stream)).await?;
-        Ok(Self { sender, driver: Some(Box::new(driver)), has_ended: false, idle_timeout: None, loss: None })
+        Ok(Self {
+            sender,
+            driver: Some(Box::new(driver)),
+            is_new: true,
+            has_ended: false,
+            idle_timeout: None,
+            loss: None,
+        })
     }
 
     /// Whether it can carry another request. This is when a server's hanging up on it is noticed.
@@ -75,7 +82,8 @@ impl Connection {
     /// Sends a request, and checks its response.
     pub async fn exchange(&mut self, request: Request<Bytes>, check: &ResponseCheck) -> Answer {
         let answer = self.ask(request, check).await;
-        if self.is_lost() && answer.as_ref().is_err_and(|error| error.class() == Some(Class::Body)) {
+        // A server that speaks first can do so before the request is written, which is no error of parsing.
+        if std::mem::take(&mut self.is_new) && self.is_lost() && answer.is_err() {
             let unparsed = self.take_unparsed();
             if !unparsed.starts_with(b"HTTP/") {
                 return answer.map_err(|error| greeting::recognise(&unparsed).unwrap_or(error));
@@ -85,7 +93,7 @@ impl Connection {
     }
 
     async fn ask(&mut self, request: Request<Bytes>, check: &ResponseCheck) -> Answer {
-        let Self { sender, driver, has_ended, idle_timeout, loss } = self;
+        let Self { sender, driver, has_ended, idle_timeout, loss, .. } = self;
         let response = sender.try_send_request(request.map(Full::new));
         let mut answer = pin!(async {
             let response = response.await.map_err(|mut error| {

@@ -1,13 +1,11 @@
 """How closely the schedule is kept, and how true the edges of gaps are."""
 
-import os
 import random
-import time
 from collections.abc import Iterator
 from datetime import datetime
-from pathlib import Path
 
 import dialects
+import stalls
 from dialects import Dialect
 from scripted import Kind, Outage, Server
 from tools import Row, nginx, note, probe, scratch, start_probe
@@ -25,11 +23,13 @@ def lateness() -> Iterator[Row]:
     yield Row("Send lateness at 1,000/s", "p99 under 2 ms", measured, late["p99"] < 2 and not result["unmeasured"])
 
 
-def observe(dialect: Dialect, kind: Kind) -> tuple[list[Outage], list[Outage]]:
-    """The outages that a server had, and the gaps that gameday saw."""
-    server, outages, phase = Server(dialect), [], random.Random(1)
+def observe(dialect: Dialect, kind: Kind) -> tuple[list[Outage], list[Outage], list[Outage]]:
+    """The outages that a server had, the gaps that gameday saw, and the machine's stalls."""
+    outages, phase = [], random.Random(1)
     seconds = sum(LENGTHS_S) + QUIET_S * len(LENGTHS_S) + 1
-    with scratch() as folder:
+    # The watchers are forked first, so that they hold none of the server's sockets.
+    with stalls.noted(seconds) as stalled, scratch() as folder:
+        server = Server(dialect)
         flags = ("--timeout=500ms", "--gap-merge=200ms", *dialect.flags)
         client = start_probe(server.url, RATE, seconds, folder / "record", *flags)
         server.serve(0.5)
@@ -40,12 +40,7 @@ def observe(dialect: Dialect, kind: Kind) -> tuple[list[Outage], list[Outage]]:
         result = client.finish().json
     origin = datetime.fromisoformat(result["started_at"]).timestamp()
     gaps = [Outage(origin + gap["start_s"], origin + gap["start_s"] + gap["duration_s"]) for gap in result["gaps"]]
-    return outages, gaps
-
-
-def stolen_s() -> float:
-    """The CPU time that a virtual machine's host has withheld. It stalls the scripted server too."""
-    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
+    return outages, gaps, stalled
 
 
 def overlap(one: Outage, other: Outage) -> bool:
@@ -58,24 +53,34 @@ def edges() -> Iterator[Row]:
 
 def edges_in(dialect: Dialect) -> Row:
     errors: list[float] = []
+    # The same, less the time between the two edges for which the machine stood still.
+    net_errors: list[float] = []
     missed = invented = 0
-    stolen_before, began = stolen_s(), time.monotonic()
     for kind in Kind:
-        outages, gaps = observe(dialect, kind)
+        outages, gaps, stalled = observe(dialect, kind)
         pairs = [(outage, gap) for outage in outages for gap in gaps if overlap(outage, gap)]
-        off = [
-            (round((gap.start - real.start) * RATE, 2), round((gap.end - real.end) * RATE, 2)) for real, gap in pairs
-        ]
-        note(f"{dialect.name}, {kind.value}: edges off by {off} slots")
-        errors += [abs(slots) for pair in off for slots in pair]
+        spans = [Outage(*sorted(it)) for real, gap in pairs for it in ((real.start, gap.start), (real.end, gap.end))]
+        off = [round((span.end - span.start) * RATE, 2) for span in spans]
+        net = [round(running_s(span, stalled) * RATE, 2) for span in spans]
+        note(f"{dialect.name}, {kind.value}: edges off by {off} slots, and less {len(stalled)} stalls by {net}")
+        errors += off
+        net_errors += net
         missed += sum(not any(overlap(outage, gap) for gap in gaps) for outage in outages)
         invented += sum(not any(overlap(outage, gap) for outage in outages) for gap in gaps)
-    stolen = (stolen_s() - stolen_before) / (time.monotonic() - began) / 2
-    worst = max(errors, default=float("inf"))
+    worst, worst_net = max(errors, default=float("inf")), max(net_errors, default=float("inf"))
     return Row(
         f"Gap edges at 1,000/s, {dialect.name}",
-        "within 2 slots; no total outage missed, none invented",
-        f"within {worst:.1f} slots; {missed} of {len(Kind) * len(LENGTHS_S)} missed, {invented} invented"
-        f"; {stolen:.1%} stolen",
-        worst <= 2 and not missed and not invented,
+        "within 2 slots, stalls apart; no total outage missed, none invented",
+        f"within {worst_net:.1f} slots, or {worst:.1f} with stalls; {missed} of {len(Kind) * len(LENGTHS_S)} missed, "
+        f"{invented} invented",
+        worst_net <= 2 and not missed and not invented,
     )
+
+
+def running_s(span: Outage, stalled: list[Outage]) -> float:
+    """The part of a span in which both cores ran."""
+    running, reached = 0.0, span.start
+    for stall in sorted((stall for stall in stalled if overlap(stall, span)), key=lambda stall: stall.start):
+        running += max(0, stall.start - reached)
+        reached = max(reached, stall.end)
+    return running + max(0, span.end - reached)

@@ -10,7 +10,7 @@ use super::log::cluster::PodLog;
 use super::log::{RunLog, TargetLog};
 use super::result::StepResult;
 use super::traffic::{Tally, Traffic};
-use crate::model::{Sampling, StepOutcome, Time};
+use crate::model::{StepOutcome, Time};
 
 /// The time over which a status gives the availability.
 const STATUS_SPAN: Duration = Duration::from_secs(2);
@@ -120,10 +120,7 @@ fn unsettled_endpoints(log: &RunLog, target: &TargetLog) -> Option<Unsettled> {
 fn unsettled_requests(log: &RunLog, target: &TargetLog, since: Time, tolerated: f64) -> Option<Unsettled> {
     let (settle, horizon) = (log.header.recovery.settle, horizon(log, target));
     // At a low rate no request need fall within `settle`, and a pinned client need not have its turn.
-    let slots = match target.info.probe.sampling {
-        Some(Sampling::Connections(pool)) if target.info.probe.can_be_pinned() => pool.max(2),
-        _ => 2,
-    };
+    let slots = target.info.slots_in_a_turn(target.wanted.unwrap_or(1)).unwrap_or_default().max(2);
     let turn = Duration::try_from_secs_f64(slots as f64 / target.info.pace.rate).unwrap_or_default();
     let recent = target.traffic.tally(horizon - settle.max(turn), Time::MAX).availability();
     let is_healthy = settle.is_zero() || recent.is_some_and(|recent| recent >= tolerated);

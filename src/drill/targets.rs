@@ -74,7 +74,8 @@ fn sender(
     let (url, route) = address(target, found, snapshot)?;
     let relay = (route == Route::ApiProxy).then(|| proxy::relay(cluster));
     let generator = Generator::new(target, &url, relay)?;
-    let probe = generator.describe(target, redact_url(&url), route);
+    let is_headless = route == Route::ClusterIp && found.is_some_and(|found| found.service.cluster_ip().is_none());
+    let probe = ProbeSettings { is_headless, ..generator.describe(target, redact_url(&url), route) };
     Ok((generator, probe))
 }
 

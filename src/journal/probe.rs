@@ -23,6 +23,9 @@ pub struct ProbeSettings {
     pub url_digest: Option<UrlDigest>,
     pub method: String,
     pub route: Route,
+    /// The route to the Service is its name, since it has no ClusterIP.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_headless: bool,
     pub connections: Connections,
     /// `None` in a run from before this field.
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "tolerant::or_default")]
@@ -48,6 +51,7 @@ impl ProbeSettings {
             url_digest: None,
             method: String::new(),
             route: Route::ClusterIp,
+            is_headless: false,
             connections: Connections::Fresh,
             sampling: None,
             source_ports: SourcePorts::Kernel,

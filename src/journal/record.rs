@@ -10,7 +10,7 @@ use super::requests::Batch;
 use super::{ProbeSettings, migration, tolerant};
 use crate::model::{
     Change, DoubtId, Expected, Finding, InterferenceKind, Manner, Objectives, Parameters, Recovery, RequestPath,
-    Rescale, ServiceLoss, StepKind, StepOutcome, Stop, Time, Verdict, WorkloadLoss, WorkloadProfile,
+    Rescale, Sampling, ServiceLoss, StepKind, StepOutcome, Stop, Time, Verdict, WorkloadLoss, WorkloadProfile,
 };
 
 /// The version of the journal and of `result.json`.
@@ -246,6 +246,15 @@ pub struct TargetInfo {
     /// The doubts that the playbook waives.
     #[serde(default)]
     pub accept: Vec<DoubtId>,
+}
+
+impl TargetInfo {
+    /// The slots in which each client asks each of its pods once; `None` unless clients stay with a dead pod.
+    pub fn slots_in_a_turn(&self, pods: usize) -> Option<usize> {
+        let Some(Sampling::Connections(pool)) = self.probe.sampling else { return None };
+        let each = if self.path.reaches_every_pod { pods } else { 1 };
+        self.probe.protocol.stays_with_a_pod(self.probe.connections).then(|| pool.saturating_mul(each))
+    }
 }
 
 /// The schedule of a series of requests.

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::Connections;
+
 /// A target's protocol, without its settings.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -57,6 +59,11 @@ impl ProtocolKind {
     /// Whether one connection carries many requests at once, and so outlives a request that is given up on.
     pub fn is_multiplexed(self) -> bool {
         matches!(self, Self::Http2 | Self::Grpc)
+    }
+
+    /// Whether a client goes on asking the same pod when its requests time out.
+    pub fn stays_with_a_pod(self, connections: Connections) -> bool {
+        connections == Connections::Reused && (self.is_multiplexed() || self == Self::Dns)
     }
 }
 

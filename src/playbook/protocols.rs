@@ -1,5 +1,6 @@
 //! From a target's keys to its protocol's settings, and which keys fit which protocol.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use hickory_proto::rr::{Name, RecordType};
@@ -173,12 +174,19 @@ fn dns(target: &mut written::Target) -> Result<Dns, PlaybookError> {
             return Err(PlaybookError::new("a DNS target needs a name to look up: a `query`, or dns://SERVER/NAME"));
         }
     };
-    Ok(Dns {
-        name,
-        record_type: target.query_type.take().map_or(RecordType::A, |it| it.0),
-        over_tcp: target.transport == Some(written::Transport::Tcp),
-        answers: target.expect.answer.take().into_iter().flat_map(OneOrMore::into_vec).map(|it| it.0).collect(),
-    })
+    let record_type = target.query_type.take().map_or(RecordType::A, |it| it.0);
+    let answers = Vec::from_iter(target.expect.answer.take().into_iter().flat_map(OneOrMore::into_vec).map(|it| it.0));
+    for answer in &answers {
+        // A name can be the alias that leads to an address.
+        let holder = match answer.parse() {
+            Ok(IpAddr::V4(_)) if record_type == RecordType::AAAA => RecordType::A,
+            Ok(IpAddr::V6(_)) if record_type == RecordType::A => RecordType::AAAA,
+            _ => continue,
+        };
+        let message = format!("no {record_type} record can hold {answer}; set `query_type: {holder}`");
+        return Err(PlaybookError::new(message)).under("answer").under("expect");
+    }
+    Ok(Dns { name, record_type, over_tcp: target.transport == Some(written::Transport::Tcp), answers })
 }
 
 /// A name to look up as it stands, with no search list.

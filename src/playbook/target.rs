@@ -164,8 +164,7 @@ pub fn resolve(
     let rate = written.rate.map_or(default_rate, |rate| rate.0);
     let pool = written.pool.map_or(if protocol.is_round_robin() { 1 } else { DEFAULT_POOL }, |pool| pool.0 as usize);
     // A client that stays with a dead pod fails once in each turn of the pool, and that is one gap.
-    let can_be_pinned = connections == Connections::Reused && (kind.is_multiplexed() || kind == ProtocolKind::Dns);
-    let merged_slots = if can_be_pinned { (2 * pool).max(10) } else { 10 };
+    let merged_slots = if kind.stays_with_a_pod(connections) { (2 * pool).max(10) } else { 10 };
     let default_gap_merge = Duration::from_secs_f64((merged_slots as f64 / rate).max(1.0));
     let target = Target {
         name: name.ok_or_else(|| PlaybookError::new("the key `name` is missing"))?,
@@ -196,7 +195,8 @@ fn timed_by_endpoints(target: Target) -> Target {
     Target {
         rate: ENDPOINT_RATE,
         timeout: Duration::ZERO,
-        gap_merge: Duration::ZERO,
+        // One slot, so that a gap is open for as long as the latest slot has failed.
+        gap_merge: Duration::from_secs_f64(ENDPOINT_RATE.recip()),
         objectives: Objectives { max_gap, max_p99: None, ..target.objectives },
         ..target
     }

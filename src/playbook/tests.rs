@@ -62,6 +62,7 @@ fn a_key_that_does_not_fit_its_protocol_is_an_error() {
         ("protocol: tcp, connections: reused", "needs something to `send`"),
         ("protocol: dns", "needs a name to look up"),
         ("protocol: dns, query: 'a b'", "expected a DNS name"),
+        ("protocol: dns, query: a, expect: {answer: '::1'}", "set `query_type: AAAA`"),
         ("url: 'dns://a/b', query: c", "has a name already"),
         ("protocol: none, rate: 5", "rate: does not apply"),
         ("protocol: none, objectives: {max_p99: 1s}", "max_p99: does not apply"),

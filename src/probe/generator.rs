@@ -74,6 +74,7 @@ impl Generator {
             url,
             method: self.description.method.clone(),
             route,
+            is_headless: false,
             connections: target.connections,
             sampling: Some(target.sampling()),
             source_ports: self.transport.source_ports(),

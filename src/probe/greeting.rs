@@ -32,3 +32,22 @@ pub fn recognise(bytes: &[u8]) -> Option<RequestError> {
     };
     Some(RequestError::failed(Class::Body, format!("the server seems to speak {speaks}")).advising(way_out))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::recognise;
+
+    #[test]
+    fn a_greeting_names_its_protocol_and_other_bytes_name_none() {
+        let greetings: [(&[u8], _); 4] = [
+            (b"J\0\0\0\n8.0.36\0", "MySQL"),
+            (b"AMQP\0\0\x09\x01", "AMQP"),
+            (b"SSH-2.0-OpenSSH_9.2", "SSH"),
+            (b"220 mail.example.com ESMTP", "SMTP or FTP"),
+        ];
+        for (bytes, protocol) in greetings {
+            assert_eq!(recognise(bytes).unwrap().cause.to_string(), format!("the server seems to speak {protocol}"));
+        }
+        assert!(recognise(b"").is_none() && recognise(b"2200 bytes").is_none());
+    }
+}

@@ -12,7 +12,7 @@ use crate::analysis::doubts::DoubtKind;
 use crate::analysis::fault_on_target::FaultOnTarget;
 use crate::analysis::log::endpoints::{ROUTING_LAG, WATCH_LAG};
 use crate::journal::Route;
-use crate::model::{Confinement, Entrance, Manner, ProtocolKind, RequestPath, Sampling, ServiceLoss, Time};
+use crate::model::{Confinement, Entrance, Manner, RequestPath, Sampling, ServiceLoss, Time};
 
 /// What is less likely than this did not happen by chance.
 const NO_CHANCE: f64 = 1e-4;
@@ -82,7 +82,7 @@ pub fn of(measured: Measured) -> Found<Reach> {
         let share = if info.path.reaches_every_pod && share > 0.0 { 1.0 } else { share };
         doubts.extend(sampling::pool_too_small(pool.min(opened), share));
     }
-    doubts.extend(pool.and_then(|pool| scattered_pin(measured, pool)));
+    doubts.extend(pool.and(scattered_pin(measured)));
     let too_slow = sampling::slots_too_far_apart(info.pace.rate, &info.objectives);
     if window.figures.sent > 0 {
         doubts.extend(too_slow.or_else(|| unsampled_outage(measured)).or_else(|| unsampled_death(measured, death?)));
@@ -156,13 +156,11 @@ fn pooled_share(on: FaultOnTarget) -> f64 {
 }
 
 /// The doubt about a client that stays with a dead pod, and has its turn too seldom for its failures to make one gap.
-fn scattered_pin(Measured { on, window, .. }: Measured, pool: usize) -> Option<DoubtKind> {
+fn scattered_pin(Measured { on, window, .. }: Measured) -> Option<DoubtKind> {
     let info = &on.target.info;
-    let can_stay = info.probe.can_be_pinned() || info.probe.protocol == ProtocolKind::Dns;
-    let each = on.before().filter(|_| info.path.reaches_every_pod).map_or(1, |before| before.ready);
-    let turn_s = pool.saturating_mul(each) as f64 / info.pace.rate;
+    let turn_s = info.slots_in_a_turn(on.before().map_or(1, |before| before.ready))? as f64 / info.pace.rate;
     let is_scattered = window.gaps.len() > 1 && turn_s >= info.pace.gap_merge.as_secs_f64();
-    (can_stay && is_scattered && on.manner() == Manner::Abrupt && info.objectives.max_gap.is_some())
+    (is_scattered && on.manner() == Manner::Abrupt && info.objectives.max_gap.is_some())
         .then_some(DoubtKind::TurnsTooFarApart { turn_s })
 }
 

@@ -88,6 +88,9 @@ pub struct Fix {
     pub object: String,
     /// In a few words.
     pub summary: String,
+    /// The same, change by change.
+    #[serde(default)]
+    pub parts: Vec<String>,
     /// What implicates it and what to do, in whole sentences.
     pub advice: String,
     /// Its part of `fixes.yaml`; `None` where a patch could do harm, or none would help.

@@ -29,6 +29,7 @@ struct Script {
 impl Script {
     fn new() -> Self {
         let probe = ProbeSettings {
+            is_headless: false,
             url_digest: None,
             url: "http://checkout/".into(),
             method: "GET".into(),

@@ -41,8 +41,7 @@ impl Query {
             message.metadata.message_type == MessageType::Response
                 && message.queries.iter().all(|it| *it == self.question)
         };
-        let message = Message::from_vec(bytes).ok().filter(is_answer);
-        message.ok_or_else(|| RequestError::failed(Class::Body, "what came is no DNS answer to the query"))
+        Message::from_vec(bytes).ok().filter(is_answer).ok_or_else(no_answer)
     }
 
     pub fn check(&self, message: &Message) -> Answer {
@@ -88,6 +87,10 @@ impl Query {
 /// A message's id, from its first bytes.
 pub fn id_of(bytes: &[u8]) -> Option<u16> {
     bytes.first_chunk().copied().map(u16::from_be_bytes)
+}
+
+pub fn no_answer() -> RequestError {
+    RequestError::failed(Class::Body, "what came is no DNS answer to the query")
 }
 
 fn value(record: &Record) -> String {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::query::{Query, id_of};
+use super::query::{Query, id_of, no_answer};
 use crate::journal::requests::Class;
 use crate::probe::dialer::{Destination, Stream};
 use crate::probe::idle_close::Hangup;
@@ -57,8 +57,7 @@ impl Protocol for OverTcp {
             connection.progress = Progress::PartlyAnswered;
             let Some((length, message)) = bytes.split_first_chunk::<LENGTH_BYTES>() else { continue };
             if id_of(message).is_some_and(|theirs| theirs != id) {
-                let unknown = || RequestError::failed(Class::Body, "what came is no DNS answer to the query");
-                return Err(greeting::recognise(&bytes).unwrap_or_else(unknown));
+                return Err(greeting::recognise(&bytes).unwrap_or_else(no_answer));
             }
             if let Some(message) = message.get(..u16::from_be_bytes(*length).into()) {
                 connection.progress = Progress::Answered;

@@ -31,8 +31,8 @@ use super::transport::{Description, Prepared};
 use crate::model::Connections;
 use crate::playbook::{self, Secret, Target};
 
-/// hyper's own limit is 100, which real servers exceed with cookies.
-const MOST_HEADERS: usize = 1000;
+/// hyper's own limit is 100, which real servers exceed with cookies. It prepares room for this many for every response.
+const MOST_HEADERS: usize = 400;
 
 pub fn transport(settings: &playbook::Http, target: &Target, url: &Url) -> anyhow::Result<Prepared> {
     let http = Http::new(settings, url.as_str())?.over(target.connections)?;

@@ -98,6 +98,7 @@ fn fix(conclusion: &Conclusion, Implicated { profile, charges }: &Implicated) ->
     (!summaries.is_empty()).then(|| Fix {
         object: profile.object.clone(),
         summary: summaries.join(", "),
+        parts: summaries,
         advice: sentences.join(" "),
         is_whole: remedy.is_some(),
         budget: remedy.as_ref().and_then(Remedy::mended_budget),

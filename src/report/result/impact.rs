@@ -118,7 +118,7 @@ fn fix_of_gaps(object: &str, gaps: &[&[Suspect]], fixes: &[Fix]) -> Option<Strin
             let is_pinned =
                 gaps.iter().copied().flatten().any(|it| matches!(it.failure, Failure::DeadNode { pinned: true, .. }));
             let parts: Vec<_> =
-                only.summary.split(", ").filter(|part| is_pinned || *part != KEEPALIVE.summary).collect();
+                only.parts.iter().map(String::as_str).filter(|part| is_pinned || *part != KEEPALIVE.summary).collect();
             (!parts.is_empty()).then(|| attributed(object, &only.object, &parts.join(", ")))
         }
         several => Some(format!("those of {}", some_of(several.iter().map(|fix| short_name(&fix.object)), MOST_NAMED))),

@@ -71,7 +71,7 @@ pub fn section(result: &RunResult) -> Vec<Block> {
 fn probe(target: &TargetResult) -> Option<Text> {
     let probe = target.probe.as_ref()?;
     let route = match probe.route {
-        Route::ClusterIp if probe.url.contains(".svc:") => "to the headless Service's name",
+        Route::ClusterIp if probe.is_headless => "to the headless Service's name",
         Route::ClusterIp => "to the Service's ClusterIP",
         Route::Url => "to the playbook's URL",
         Route::ApiProxy => "through the API server's proxy, which bypasses kube-proxy",

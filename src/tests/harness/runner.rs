@@ -13,6 +13,7 @@ use tokio::time::{sleep, timeout};
 use super::journal::MemoryJournal;
 use super::traffic::ScriptedSource;
 use super::{Shell, World};
+use crate::analysis::live;
 use crate::analysis::result::RunResult;
 use crate::drill::{self, Drill, DrillHandle, Options, Ports};
 use crate::journal::Record;
@@ -81,6 +82,11 @@ impl Runner {
         let drill = Drill::start(prepared, ports).unwrap();
         self.drill.get_or_init(|| drill.handle());
         Ending::Ran(Box::new(drill.run().await))
+    }
+
+    /// For how long the live display says that the first target has been failing.
+    pub fn open_gap_s(&self) -> Option<f64> {
+        self.drill.get().unwrap().recorder.ask(|analysis| live::statuses(analysis.log()).next()?.open_gap_s)
     }
 
     /// Stops it as a signal does.

@@ -49,6 +49,15 @@ async fn any_gap_fails_and_the_report_never_speaks_of_requests() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_live_display_shows_a_gap_while_it_is_open() {
+    let runner = stacked().start(WATCHED);
+    runner.fault_has_lasted(seconds(5)).await;
+    assert!(runner.open_gap_s().is_some_and(|open| open > 1.0), "{:?}", runner.open_gap_s());
+    runner.result().await;
+    assert_eq!(runner.open_gap_s(), None);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_service_that_keeps_an_endpoint_passes_and_says_what_was_not_measured() {
     let result = World::new().drill(WATCHED).await;
     assert_passes(&result);

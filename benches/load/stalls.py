@@ -29,7 +29,7 @@ def watch(core: int, seconds: float) -> list[Outage]:
 
 @contextlib.contextmanager
 def noted(seconds: float) -> Iterator[list[Outage]]:
-    """A process on each core does nothing but sleep. The list holds the times that one overslept, once the block ends."""
+    """A process on each core only sleeps. Once the block ends, the list holds the times that one overslept."""
     stalls: list[Outage] = []
     with ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as pool:
         watchers = [pool.submit(watch, core, seconds) for core in (SERVER_CORE, CLIENT_CORE)]

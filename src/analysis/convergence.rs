@@ -10,7 +10,7 @@ use super::log::outside::OutsideChange;
 use super::log::{EndpointsBefore, first_from};
 use super::obstacles::{self, Obstacle};
 use super::result::{Convergence, PredictionResult, Unconverged};
-use crate::model::{Expected, InterferenceKind, Manner, StepOutcome, Time};
+use crate::model::{Expected, InterferenceKind, Manner, Time};
 
 /// How far one target's endpoints have recovered from one fault.
 #[derive(Debug, Clone, Copy)]
@@ -34,10 +34,11 @@ impl EndpointRecovery {
     pub fn of(on: FaultOnTarget) -> Option<Self> {
         let before = on.before()?;
         let (began, undone, endpoints) = (on.fault.at, on.undone_at(), &on.target.endpoints);
-        let cutoff = cutoff(on);
+        let affected = on.affected();
+        // Looking for it costs much in a run of many faults, most of which affect few targets.
+        let cutoff = if affected > 0 { cutoff(on) } else { None };
         let limit = cutoff.map_or(on.log.now, |(at, _)| at);
 
-        let affected = on.affected();
         let (withdrawn, from) = match on.manner() {
             Manner::Rolling | Manner::Scaled | Manner::Cordoned => {
                 let flips = on.flips_until_undone();
@@ -116,11 +117,20 @@ fn is_scaled_in(on: FaultOnTarget, before: &EndpointsBefore, restored: Time) -> 
 
 /// When and why the wait for a recovery ended, if it has.
 fn cutoff(on: FaultOnTarget) -> Option<(Time, Unconverged)> {
+    if on.fault.sighting.is_some() {
+        let timeout = on.fault.applied.unwrap_or(on.fault.at) + on.log.header.recovery.timeout;
+        return (timeout <= on.log.now).then_some((timeout, Unconverged::Never));
+    }
+    let is_held = |blocked: &Time| {
+        let flips = on.target.endpoints.flips_in(on.fault.at, *blocked);
+        on.before().is_some_and(|before| all_withdrawn(&before.hit, flips).is_none())
+    };
     // A later fault takes over only if it touches this target; otherwise a stranded pod would be forgotten.
     let mut later = on.log.fault_ids().skip(on.id.0 + 1).map(|id| FaultOnTarget::new(on.log, id, on.target));
     let endings = [
         (first_from(&on.log.runner.timeouts, on.fault.at), Unconverged::Never),
         (first_from(&on.log.runner.early_ends, on.fault.at), Unconverged::Undone),
+        (on.fault.blocked.filter(is_held), Unconverged::Undone),
         (later.find(|later| later.affected() > 0).map(|later| later.fault.at), Unconverged::Superseded),
     ];
     endings.into_iter().filter_map(|(at, reason)| Some((at?, reason))).min_by_key(|&(at, _)| at)
@@ -173,7 +183,7 @@ pub fn figures(
 
 /// What happened, in the terms of the plan's prediction.
 fn happened(on: FaultOnTarget, recovery: &EndpointRecovery) -> Option<Expected> {
-    let blocked = on.log.runner.steps.get(on.fault.step).is_some_and(|step| step.outcome == StepOutcome::Blocked)
+    let blocked = on.fault.blocked.is_some()
         && recovery.withdrawn.is_none()
         && on.fault.waits.iter().any(|wait| on.hits(&wait.uid));
     let is_harm = |change: &OutsideChange| {

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use super::log::{FaultId, FaultLog, RunLog};
 use super::window;
 use crate::journal::FaultStart;
-use crate::model::{Manner, Parameters, Time};
+use crate::model::{Manner, Time};
 
 /// Adds such a fault for each step whose failures would otherwise go unjudged, or be blamed on a fault long settled.
 pub fn add_as_faults(log: &mut RunLog) {
@@ -32,21 +32,7 @@ pub fn add_as_faults(log: &mut RunLog) {
 
 fn as_fault(log: &RunLog, index: usize, at: Time) -> FaultLog {
     let step = &log.runner.steps[index];
-    let start = FaultStart {
-        step: index,
-        kind: step.kind,
-        nodes: step.nodes.clone(),
-        options: String::new(),
-        parameters: Parameters::new(),
-        manner: Some(Manner::Cordoned),
-        victims: Vec::new(),
-        displaced: 0,
-        services: None,
-        workloads: None,
-        spared: Vec::new(),
-        wanted: Vec::new(),
-        predictions: Vec::new(),
-    };
+    let start = FaultStart { nodes: step.nodes.clone(), ..FaultStart::new(index, step.kind, Manner::Cordoned) };
     // Its window lasts until the failures are over, however long a load balancer takes to notice.
     let first_failure = log.targets.iter().filter_map(|target| target.traffic.first_failure_from(at)).min();
     FaultLog { applied: first_failure, ..FaultLog::new(at, step.round, index, start, vec![None; log.targets.len()]) }

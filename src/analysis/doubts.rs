@@ -3,7 +3,7 @@
 use super::log::outside::OutsideChange;
 use super::log::{FaultId, TargetId};
 use crate::journal::requests::Blindness;
-use crate::model::{Confinement, DoubtId, Manner};
+use crate::model::{Confinement, DoubtId, Manner, Uncovered};
 
 /// One reason why a run cannot pass.
 #[derive(Debug, Clone, PartialEq)]
@@ -27,6 +27,8 @@ pub enum DoubtSubject {
 #[derive(Debug, Clone, PartialEq)]
 pub enum DoubtKind {
     NoFault,
+    /// The same in a watch.
+    NothingHappened,
     /// Nothing shows that a fault of this manner did anything.
     NoEffect(Manner),
     NoEndpointAffected,
@@ -76,6 +78,21 @@ pub enum DoubtKind {
     /// The same, and for this long all that they listed were stopping pods, which may have exited.
     OnlyStoppingPods {
         seconds: f64,
+    },
+    /// The same, and a new pod with no readiness probe was listed whether or not it could serve.
+    NoReadinessProbe {
+        object: String,
+    },
+    /// Its only failures were a stopping pod's answers on its readiness path.
+    SaidUnready,
+    /// A drain was given up on, and the run went on.
+    DrainBlocked {
+        nodes: Vec<String>,
+    },
+    /// A rehearsal could not drain the node with most of this target's pods.
+    NotAtItsWorst {
+        target: String,
+        why: Uncovered,
     },
     /// Its clients were still pinned to a dead node when that was brought back.
     StillPinned,
@@ -139,9 +156,9 @@ pub enum Damage {
 impl DoubtKind {
     pub fn id(&self) -> DoubtId {
         match self {
-            Self::NoFault => DoubtId::NoFault,
+            Self::NoFault | Self::NothingHappened => DoubtId::NoFault,
             Self::NoEffect(_) => DoubtId::NoEffect,
-            Self::NoEndpointAffected | Self::NoPodDisplaced => DoubtId::NotTouched,
+            Self::NoEndpointAffected | Self::NoPodDisplaced | Self::NotAtItsWorst { .. } => DoubtId::NotTouched,
             Self::PodsCameBack { .. } | Self::PodsMayReturn { .. } => DoubtId::PodsCameBack,
             Self::ServedByNothing { .. } | Self::OtherService { .. } | Self::OnlyConnects => DoubtId::NotThroughService,
             Self::Confined(_) | Self::PodsNeverAnswered => DoubtId::ConfinedRouting,
@@ -155,7 +172,9 @@ impl DoubtKind {
             Self::MuchUnmeasured { .. } | Self::CouldHideMiss { .. } | Self::LatencyUnmeasured { .. } => {
                 DoubtId::Unmeasured
             }
-            Self::DeathUnseen | Self::OnlyStoppingPods { .. } => DoubtId::EndpointsOnly,
+            Self::SaidUnready => DoubtId::ReadinessPath,
+            Self::DrainBlocked { .. } => DoubtId::DrainBlocked,
+            Self::DeathUnseen | Self::OnlyStoppingPods { .. } | Self::NoReadinessProbe { .. } => DoubtId::EndpointsOnly,
             Self::StillPinned
             | Self::GapStillOpen
             | Self::NotSettled

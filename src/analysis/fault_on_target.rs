@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::log::cluster::PodLog;
-use super::log::endpoints::Flip;
+use super::log::endpoints::{Flip, WATCH_LAG};
 use super::log::outside::OutsideChange;
 use super::log::{EndpointsBefore, FaultId, FaultLog, RunLog, TargetLog};
 use crate::model::{Manner, ServiceLoss, Time};
@@ -38,7 +38,7 @@ impl<'a> FaultOnTarget<'a> {
 
     /// Where the target's endpoints stood when the fault began; `None` if they are not watched.
     pub fn before(self) -> Option<&'a EndpointsBefore> {
-        self.fault.endpoints_before[self.target.id.0].as_ref()
+        self.fault.endpoints_before[self.target.id.0].as_deref()
     }
 
     /// Whether the fault is aimed at the target's pod with this UID.
@@ -103,7 +103,13 @@ impl<'a> FaultOnTarget<'a> {
     }
 
     /// The endpoints that came or went from the fault's start until its undoing, or the next fault.
+    /// Of a rollout that a watch saw, they are those of its own targets until its last old pod left.
     pub fn flips_until_undone(self) -> &'a [Flip] {
+        if let Some(sighting) = &self.fault.sighting {
+            let is_own = sighting.rollout.as_ref().is_some_and(|(_, targets)| targets.contains(&self.target.id.0));
+            let end = self.fault.applied.filter(|_| is_own).map(|applied| applied + WATCH_LAG);
+            return end.map_or(&[], |end| self.target.endpoints.flips_in(self.fault.at, end));
+        }
         let end = self.span_end().min(self.undone_at().unwrap_or(Time::MAX));
         self.target.endpoints.flips_in(self.fault.at, end)
     }

@@ -77,6 +77,14 @@ pub fn statuses(log: &RunLog) -> impl Iterator<Item = TargetStatus<'_>> {
     })
 }
 
+/// When a target's latest gap began, of those that the control URL can no longer excuse.
+pub fn latest_gap_start(log: &RunLog, target: &TargetLog) -> Option<Time> {
+    let horizon = horizon(log, target);
+    let gaps = target.traffic.gaps_since(horizon);
+    let mut starts = gaps.iter().map(|gap| Time::from_seconds(gap.start_s));
+    starts.rfind(|start| log.control.is_none() || *start < horizon)
+}
+
 /// The step that is under way, with its number.
 pub fn current_step(log: &RunLog) -> Option<(usize, &StepResult)> {
     let steps = &log.runner.steps;

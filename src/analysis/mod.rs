@@ -30,12 +30,14 @@ pub mod traffic;
 mod understated;
 pub mod untested;
 mod verdict;
+mod watched;
 mod window;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use self::conclusion::Conclusion;
-use self::log::RunLog;
+use self::log::{RunLog, TargetLog};
 use self::traffic::Tally;
 use crate::journal::{Entry, Header, Record};
 use crate::model::{Change, Time};
@@ -99,9 +101,27 @@ impl Analysis {
         self.log.targets.iter().all(|target| live::is_calm(&self.log, target, since, quiet, tolerated))
     }
 
-    /// Whether every target has the endpoints that it wants.
-    pub fn is_whole(&self) -> bool {
-        self.log.targets.iter().all(|target| target.endpoints.ready_now() >= target.wanted)
+    /// The names of the targets that lack endpoints which they had, and which their workloads still ask for.
+    pub fn short_targets(&self) -> Vec<&str> {
+        let is_short = |target: &&TargetLog| {
+            let (level, wanted) = (target.endpoints.levels.last(), target.wanted.unwrap_or_default());
+            level.is_some_and(|level| level.ready < level.desired.map_or(wanted, |desired| desired.min(wanted)))
+        };
+        self.log.targets.iter().filter(is_short).map(|target| target.info.name.as_str()).collect()
+    }
+
+    /// The targets of which the step that is under way has taken pods, be it by preemption.
+    pub fn targets_hit_in_step(&self) -> BTreeSet<usize> {
+        let faults = self.log.runner.faults.iter().filter(|fault| fault.step + 1 == self.steps_begun());
+        let all = faults.flat_map(|fault| fault.endpoints_before.iter().enumerate());
+        all.filter(|(_, before)| before.as_ref().is_some_and(|it| !it.hit.is_empty()))
+            .map(|(target, _)| target)
+            .collect()
+    }
+
+    /// Drops what only a conclusion needs of the time before `at`. A watch draws its conclusion from the journal.
+    pub fn forget_before(&mut self, at: Time) {
+        self.log.forget_before(at);
     }
 
     /// Each target's requests up to `until`, once they have all ended.

@@ -20,7 +20,8 @@ pub(super) fn of(log: &RunLog) -> Refuted {
     let is_whole_drain =
         fault.start.manner() == Manner::Graceful && !fault.start.parameters.contains_key("pod_selector");
     let had_help = log.outside.between(fault.at, until).iter().any(|it| it.kind != InterferenceKind::Rollout);
-    if !is_whole_drain || fault.applied.is_none() || had_help {
+    // A watch cannot tell that a drain took every pod.
+    if !is_whole_drain || log.is_watch() || fault.applied.is_none() || had_help {
         return Refuted::default();
     }
     let is_rehoused = |object: &str, taken: usize| {

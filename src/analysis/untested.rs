@@ -1,9 +1,11 @@
-//! The steps that never ran, and the targets that no fault touched.
+//! The steps that never ran, and the targets of which the faults showed nothing.
 
-use super::log::{RunLog, TargetId};
-use super::verdict::Grounds;
+use super::doubts::DoubtKind;
+use super::fault_on_target::FaultOnTarget;
+use super::log::{RunLog, TargetId, TargetLog};
+use super::verdict::{FaultEvidence, Grounds, Trial};
 use crate::journal::StepInfo;
-use crate::model::StepOutcome;
+use crate::model::{Mode, StepOutcome, Uncovered};
 
 /// Something that a run was to put to the test, and did not.
 #[derive(Debug, Clone)]
@@ -17,20 +19,76 @@ pub enum Untested {
     Rounds {
         from: u32,
     },
-    Target(TargetId),
+    Target(TargetId, Unproved),
+}
+
+/// Why nothing can be said of a target.
+#[derive(Debug, Clone)]
+pub enum Unproved {
+    Untouched,
+    /// The drain that was to test it was given up on, as its pods waited for this budget, if any.
+    Blocked {
+        nodes: Vec<String>,
+        budget: Option<String>,
+    },
+    /// These are of a rehearsal alone. The second is that it ended first.
+    Uncovered(Uncovered),
+    Unreached,
+    /// Of a rehearsal or a watch, whose tables are read row by row: a test of it is in doubt.
+    InDoubt(DoubtKind),
 }
 
 pub(super) fn of(log: &RunLog, grounds: &Grounds) -> Vec<Untested> {
-    let mut untested = unrun(log);
-    for target in log.targets.iter().map(|target| target.id) {
-        let is_tested = grounds.faults().any(|fault| {
-            fault.trials.iter().any(|trial| trial.target == target && (trial.missed || fault.has_tested(trial)))
-        });
-        if !is_tested {
-            untested.push(Untested::Target(target));
-        }
+    let mut trials: Vec<Vec<_>> = log.targets.iter().map(|_| Vec::new()).collect();
+    for fault in grounds.faults() {
+        fault.trials.iter().for_each(|trial| trials[trial.target.0].push((fault, trial)));
     }
-    untested
+    let targets = log.targets.iter().zip(trials);
+    let unproved =
+        targets.filter_map(|(it, trials)| Some(Untested::Target(it.id, unproved(log, it, &trials, grounds)?)));
+    unrun(log).into_iter().chain(unproved).collect()
+}
+
+fn unproved(
+    log: &RunLog,
+    target: &TargetLog,
+    trials: &[(&FaultEvidence, &Trial)],
+    grounds: &Grounds,
+) -> Option<Unproved> {
+    if trials.iter().any(|(_, trial)| trial.missed) {
+        return None;
+    }
+    let mode = log.header.setting.mode;
+    let on = |fault: &FaultEvidence| FaultOnTarget::new(log, fault.fault, target);
+    // A rehearsal gives no credit for any other drain: it takes fewer pods, or those that the rehearsal put there.
+    let counts =
+        |fault: &FaultEvidence| mode != Mode::Rehearsal || on(fault).fault.start.worst_for.contains(&target.id.0);
+    let blocked = trials.iter().filter(|(fault, _)| counts(fault)).find_map(|(fault, _)| blocked(on(fault)));
+    let is_tested = trials.iter().any(|(fault, trial)| counts(fault) && fault.has_tested(trial));
+    match mode {
+        Mode::Rehearsal if blocked.is_some() => blocked,
+        Mode::Rehearsal if !is_tested => Some(match log.runner.uncovered.get(&target.id.0) {
+            _ if target.info.service.is_none() => Unproved::Untouched,
+            Some(why) => Unproved::Uncovered(why.clone()),
+            None if grounds.finished => Unproved::Uncovered(Uncovered::Unknown),
+            None => Unproved::Unreached,
+        }),
+        _ if !is_tested => blocked.or(Some(Unproved::Untouched)),
+        Mode::Rehearsal | Mode::Watch => {
+            trials.iter().find_map(|(_, trial)| trial.open_doubt()).map(|doubt| Unproved::InDoubt(doubt.kind.clone()))
+        }
+        Mode::Drill => None,
+    }
+}
+
+/// What held the target's pods, if the fault was given up on before they had all gone.
+fn blocked(on: FaultOnTarget) -> Option<Unproved> {
+    on.fault.blocked?;
+    let held: Vec<_> =
+        on.hit_pods().filter(|pod| pod.left().is_none_or(|left| Some(left) > on.fault.blocked)).collect();
+    let wait = on.fault.waits.iter().find(|wait| held.iter().any(|pod| pod.state.uid == wait.uid));
+    (!held.is_empty())
+        .then(|| Unproved::Blocked { nodes: on.fault.start.nodes.clone(), budget: wait.map(|it| it.budget.clone()) })
 }
 
 /// What was left of the last round that began, and the rounds after it.

@@ -12,8 +12,10 @@ pub struct Grounds {
     pub missed: bool,
     /// Every step was done, and the run came to its end.
     pub finished: bool,
-    /// No wait for recovery ran out.
+    /// No wait ran out.
     pub settled: Proof<()>,
+    /// For each target that a rehearsal did not test at its worst, that no drain could have harmed it.
+    pub covered: Vec<Proof<()>>,
     /// Every bystander under an objective was judged.
     pub bystanders: Proof<()>,
     /// The journal is whole.
@@ -81,8 +83,9 @@ pub fn verdict(grounds: &Grounds) -> Verdict {
 
 impl Grounds {
     fn is_earned(&self) -> bool {
-        let Self { missed: _, finished: _, settled, bystanders, whole, rounds } = self;
+        let Self { missed: _, finished: _, settled, covered, bystanders, whole, rounds } = self;
         settled.holds()
+            && covered.iter().all(Proof::holds)
             && bystanders.holds()
             && whole.holds()
             && !rounds.is_empty()
@@ -116,6 +119,7 @@ impl Grounds {
         }
         if !self.missed {
             doubts.extend(self.settled.doubts());
+            doubts.extend(self.covered.iter().filter(|_| self.finished).flat_map(Proof::doubts));
             doubts.extend(self.bystanders.doubts());
         }
         doubts.extend(self.whole.doubts());
@@ -142,6 +146,15 @@ impl FaultEvidence {
     /// Whether it put a target to the test at all.
     pub fn has_tested(&self, trial: &Trial) -> bool {
         self.bit.holds() && trial.test.is_some()
+    }
+}
+
+impl Trial {
+    /// The first doubt, of those not accepted, about a test of the target.
+    pub fn open_doubt(&self) -> Option<&Doubt> {
+        let Test { did_without, reached, undisturbed } = self.test.as_ref()?;
+        let all = [did_without.doubts(), reached.doubts(), undisturbed.doubts(), self.judged.doubts()];
+        all.into_iter().flatten().find(|doubt| !doubt.accepted)
     }
 }
 

@@ -22,6 +22,9 @@ pub struct FaultWindow<'a> {
 /// When a fault had settled: it was applied, its endpoints were back, and nothing had failed for `settle`.
 pub fn end(log: &RunLog, id: FaultId) -> Time {
     let (span_end, settle) = (log.span_end(id), log.header.recovery.settle);
+    if log.fault(id).sighting.is_some() {
+        return span_end;
+    }
     let recoveries = log.targets.iter().filter_map(|target| EndpointRecovery::of(FaultOnTarget::new(log, id, target)));
     let mut calm = recoveries.map(|recovery| recovery.until).fold(log.fault(id).applied.unwrap_or(span_end), Time::max);
     while calm < span_end {
@@ -50,11 +53,22 @@ impl<'a> FaultWindow<'a> {
             gaps.iter().map(|gap| traffic.tally(Time::from_seconds(gap.start_s).max(end), edges(gap).1.min(span_end)));
         let failed = inside.failed + traffic.tally(end, span_end).failed;
         let sent = inside.ok + later.map(|tally| tally.ok).sum::<u64>() + failed;
+        Self::with(on, end, gaps, (sent, failed))
+    }
+
+    /// For a watch's fault, whose time can hold gaps that are another's. It takes those that are its own.
+    pub fn of_own_gaps(on: FaultOnTarget, end: Time, gaps: Vec<&'a Gap>) -> Self {
+        let failed = gaps.iter().map(|gap| gap.failed).sum::<u64>();
+        Self::with(on, end, gaps, (on.target.traffic.tally(on.fault.at, end).ok + failed, failed))
+    }
+
+    fn with(on: FaultOnTarget, end: Time, gaps: Vec<&'a Gap>, (sent, failed): (u64, u64)) -> Self {
+        let (began, traffic) = (on.fault.at, &on.target.traffic);
         let figures = WindowResult {
             fault: on.id.0,
             sent,
             failed,
-            unmeasured: inside.unmeasured,
+            unmeasured: traffic.tally(began, end).unmeasured,
             availability: (sent > 0).then(|| (sent - failed) as f64 / sent as f64),
             longest_gap_s: gaps.iter().map(|gap| gap.duration_s).fold(0.0, f64::max),
             latency_ms: traffic.latency(began, end),

@@ -86,13 +86,13 @@ pub fn audit(snapshot: &Snapshot, again: Option<&Snapshot>, options: &AuditOptio
 }
 
 /// The findings that bear on a drill of these nodes and Services, and the rules that were not checked.
-pub fn concerning(snapshot: &Snapshot, nodes: &[String], services: &[WatchedService]) -> (Vec<Finding>, Vec<String>) {
-    let index = Index::new(snapshot);
+pub fn concerning(index: &Index<'_>, nodes: &[String], services: &[WatchedService]) -> (Vec<Finding>, Vec<String>) {
+    let snapshot = index.snapshot;
     let options = AuditOptions::default();
     let targets: Vec<_> = services.iter().filter_map(|it| snapshot.service(&it.namespace, &it.name)).collect();
-    let drift = SnapshotDrift::find(&index, None, |service| targets.contains(&service));
+    let drift = SnapshotDrift::find(index, None, |service| targets.iter().any(|it| std::ptr::eq(*it, service)));
     let rules = RULES.iter().copied().filter(|rule| rule.in_drills != InDrills::Never);
-    let found = Findings::gather(rules, &AuditFacts::new(&index, &options, drift));
+    let found = Findings::gather(rules, &AuditFacts::new(index, &options, drift));
 
     let objects_over = |pods: Vec<_>| -> BTreeSet<_> {
         let budgets = index.budgets_over(&pods).into_iter().map(|id| snapshot.budgets[id].object());

@@ -10,13 +10,16 @@ mod history;
 mod init;
 mod plan;
 mod probe;
+mod rehearse;
 mod report;
 mod restore;
 mod run;
 mod runner;
 mod schedule;
 mod schema;
+mod survey;
 mod validate;
+mod watch;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -67,6 +70,10 @@ struct ClusterFlags {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Find the Services, drain the fewest nodes that test them all, and rank them by harm
+    Rehearse(rehearse::Args),
+    /// Measure drains, node losses and rollouts that others cause, and change nothing
+    Watch(watch::Args),
     /// Run a drill: disrupt nodes under load, put them back, and write a report
     Run(run::Args),
     /// Show what a drill would do, and change nothing
@@ -138,6 +145,8 @@ pub fn main() -> ExitCode {
 async fn dispatch(Cli { command, cluster, .. }: Cli) -> Result<Exit, Failure> {
     let access = Access { kubeconfig: cluster.kubeconfig, context: cluster.context, namespace: cluster.namespace };
     match command {
+        Command::Rehearse(args) => rehearse::run(args, &access).await,
+        Command::Watch(args) => watch::run(args, &access).await,
         Command::Run(args) => run::run(args, &access).await,
         Command::Plan(args) => plan::run(args, &access).await,
         Command::Validate(args) => validate::run(args),

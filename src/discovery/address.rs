@@ -14,6 +14,8 @@ pub struct Address {
     pub host: Option<String>,
     /// The pods themselves answer TLS, with a certificate for some other name.
     pub insecure: bool,
+    /// It rests on DNS outside the cluster, which may as well lead to another one.
+    pub is_by_name: bool,
 }
 
 /// A Service's port, and what to ask of it.
@@ -28,7 +30,7 @@ impl ServedPort<'_> {
     pub fn at(&self, through: impl Into<String>, host: &str, port: u16) -> Address {
         let Request { protocol, is_secure, path, .. } = self.request;
         let url = url(protocol.scheme(*is_secure), host, Some(port), path);
-        Address { through: through.into(), url, host: None, insecure: *is_secure }
+        Address { through: through.into(), url, host: None, insecure: *is_secure, is_by_name: false }
     }
 
     /// The path to ask a router for: the request's if it sends that to this Service, and else its own.
@@ -58,8 +60,9 @@ impl Router<'_> {
             url: url(ProtocolKind::Http.scheme(self.https), address, self.port, path),
             host,
             insecure: false,
+            is_by_name: false,
         };
-        let by_name = name.as_deref().map(|name| at(name, None));
+        let by_name = name.as_deref().map(|name| Address { is_by_name: true, ..at(name, None) });
         by_name.into_iter().chain(self.address.map(|address| at(address, name))).collect()
     }
 }

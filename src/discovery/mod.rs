@@ -1,10 +1,13 @@
-//! Finds the ways to a Service, tries each, and writes a first playbook for the best that works.
+//! Finds the ways to a Service, tries each, and writes a first playbook for the best that works. [`survey`] does so for
+//! many Services at once.
 
 mod address;
 mod gateway;
+mod harmless;
 mod ingress;
 mod requests;
 mod surroundings;
+pub mod survey;
 #[cfg(test)]
 mod tests;
 mod ways;
@@ -192,19 +195,21 @@ async fn find_service(cluster: &Cluster, wanted: &ServiceRef) -> Result<Service,
 
 /// The port of this name or number, or else the one that users most likely call.
 fn choose_port<'a>(service: &'a Service, wanted: Option<&str>) -> Result<&'a ServicePort, DiscoveryError> {
-    let rank = |port: &&ServicePort| {
-        let (speech, is_udp) = (speech::of(port, &[]), port.protocol == "UDP");
-        let is_aside = port.name.contains("metrics") || (is_udp && speech != Speech::Dns);
-        let is_web = matches!(speech, Speech::Http | Speech::Https);
-        (is_aside, !is_web, !matches!(port.port, 80 | 443 | 8080), speech == Speech::Unknown, !is_udp)
-    };
     let ports = service.tcp_ports().chain(service.udp_ports());
-    let port = ports.filter(|port| wanted.is_none_or(|wanted| port.goes_by(wanted))).min_by_key(rank);
+    let port = ports.filter(|port| wanted.is_none_or(|wanted| port.goes_by(wanted))).min_by_key(|port| rank(port));
     port.ok_or_else(|| DiscoveryError::NoPort {
         service: service.metadata.key(),
         wanted: wanted.map(str::to_owned),
         ports: some_of(service.spec.ports.iter().map(|port| format!("{}/{}", port.port, port.protocol)), 10),
     })
+}
+
+/// The less, the likelier it is that users call a port.
+fn rank(port: &ServicePort) -> [bool; 5] {
+    let (speech, is_udp) = (speech::of(port, &[]), port.protocol == "UDP");
+    let is_aside = port.name.contains("metrics") || (is_udp && speech != Speech::Dns);
+    let is_web = matches!(speech, Speech::Http | Speech::Https);
+    [is_aside, !is_web, !matches!(port.port, 80 | 443 | 8080), speech == Speech::Unknown, !is_udp]
 }
 
 async fn pods_of(cluster: &Cluster, service: &Service) -> Result<Vec<Pod>, ApiError> {

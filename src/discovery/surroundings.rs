@@ -1,5 +1,7 @@
 //! The objects that can lead to a Service. What cannot be read is left out.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::networking::v1::Ingress;
 
 use crate::k8s::client::routes::{self, Gateway, HttpRoute};
@@ -36,10 +38,10 @@ impl Surroundings {
         let ready = nodes::list(cluster).await.unwrap_or_default().into_iter().filter(Node::is_ready);
         let mut found = Self {
             node: ready.min_by_key(|node| (hosted(node), node.is_control_plane())),
-            ingresses: routes::ingresses(cluster, namespace).await.unwrap_or_default(),
+            ingresses: routes::ingresses(cluster, Some(namespace)).await.unwrap_or_default(),
             ..Self::default()
         };
-        for route in routes::http_routes(cluster, namespace).await.unwrap_or_default() {
+        for route in routes::http_routes(cluster, Some(namespace)).await.unwrap_or_default() {
             let mut backends = route.spec.rules.iter().flat_map(|rule| &rule.backend_refs);
             if backends.any(|backend| backend.name == service.metadata.name) {
                 let gateway = gateway_of(cluster, &route).await.unwrap_or_default();
@@ -48,12 +50,36 @@ impl Surroundings {
         }
         if !found.ingresses.is_empty() {
             let all: Vec<Service> = Collection::new(Resource::Services).list(cluster).await.unwrap_or_default();
-            let controllers = all
-                .iter()
-                .filter(|it| it.metadata.key() != service.metadata.key() && roles::are_of_ingress(&it.spec.selector));
-            found.controllers = controllers.flat_map(|controller| found.addresses_of(controller)).collect();
+            found.add_controllers(all.iter().filter(|it| it.metadata.key() != service.metadata.key()));
         }
         found
+    }
+
+    /// Those of each namespace that has a route, of `namespace` alone if that is given. `node` is the one for NodePorts.
+    pub async fn read_all(
+        cluster: &Cluster,
+        namespace: Option<&str>,
+        services: &[Service],
+        node: Option<&Node>,
+    ) -> BTreeMap<String, Self> {
+        let mut all: BTreeMap<String, Self> = BTreeMap::new();
+        for ingress in routes::ingresses(cluster, namespace).await.unwrap_or_default() {
+            all.entry(ingress.metadata.namespace.clone().unwrap_or_default()).or_default().ingresses.push(ingress);
+        }
+        for route in routes::http_routes(cluster, namespace).await.unwrap_or_default() {
+            let gateway = gateway_of(cluster, &route).await.unwrap_or_default();
+            all.entry(route.metadata.namespace.clone()).or_default().routes.push((route, gateway));
+        }
+        for found in all.values_mut() {
+            found.node = node.cloned();
+            found.add_controllers(services.iter());
+        }
+        all
+    }
+
+    fn add_controllers<'a>(&mut self, services: impl Iterator<Item = &'a Service>) {
+        let controllers = services.filter(|service| roles::are_of_ingress(&service.spec.selector));
+        self.controllers = controllers.flat_map(|controller| self.addresses_of(controller)).collect();
     }
 
     /// The host and port of a port's NodePort.

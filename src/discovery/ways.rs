@@ -80,7 +80,7 @@ pub fn endpoints() -> Way {
 }
 
 /// The way through an address. Its first key is the `url`.
-fn by_url(kind: WayKind, Address { through, url, host, insecure }: Address) -> Way {
+pub fn by_url(kind: WayKind, Address { through, url, host, insecure, .. }: Address) -> Way {
     let mut keys = vec![format!("url: {}", quoted(&url))];
     let mut description = format!("{through} ({url})");
     if let Some(host) = host {

@@ -5,7 +5,11 @@ use chrono::{DateTime, Utc};
 use super::Prepared;
 use crate::faults::{self, Fault};
 use crate::journal::{FORMAT, Header, Pace, Setting, StepInfo, TargetInfo};
+use crate::model::Mode;
 use crate::playbook::Selection;
+
+/// The most pairs of a target and a fault for which a result has every one.
+const MOST_PAIRS: usize = 2000;
 
 pub fn header(
     prepared: &Prepared,
@@ -35,6 +39,7 @@ pub fn header(
         nodes: step.nodes.clone(),
         subject: redactor.scrub_written(&step.subject),
     });
+    let turns = plan.steps.iter().map(|step| step.turns().len()).sum::<usize>().saturating_mul(options.rounds as usize);
     let fresh_id = || format!("{}-{:04x}", started_at.format("%Y%m%d-%H%M%S"), fastrand::u16(..));
     Header {
         format: FORMAT,
@@ -52,6 +57,8 @@ pub fn header(
             in_cluster: facts.cluster.context.is_none(),
             seed,
             rounds: options.rounds,
+            mode: playbook.mode(),
+            sparse: targets.len().saturating_mul(turns) > MOST_PAIRS || playbook.mode() == Mode::Watch,
             command,
         },
         recovery: playbook.recovery,
@@ -59,5 +66,6 @@ pub fn header(
         control,
         steps: steps.collect(),
         max_bystander_down: playbook.max_bystander_down,
+        left_out: options.left_out.clone(),
     }
 }

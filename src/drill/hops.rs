@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use futures_util::future::try_join_all;
 use url::Url;
 
 use super::workload_settings::{Reading, SettingsReader};
@@ -17,6 +18,7 @@ use crate::playbook::{GrpcCall, Protocol, Target};
 
 /// A path with more hops than this is left untraced from there on.
 const MOST_HOPS: usize = 40;
+const READS_AT_ONCE: usize = 8;
 
 /// Traces paths, and keeps the configuration that it reads on the way.
 pub struct Tracer<'a> {
@@ -37,6 +39,17 @@ impl<'a> Tracer<'a> {
         Self { index, cluster, directory: Directory::new(index.snapshot), routes: None, readings: BTreeMap::new() }
     }
 
+    /// Reads several workloads at a time, which tracing would read one by one.
+    pub async fn read_ahead(&mut self, workloads: impl Iterator<Item = &Workload>) -> Result<(), ApiError> {
+        let readers: BTreeMap<_, _> =
+            workloads.map(|it| (it.object(), SettingsReader::new(it, self.index.snapshot))).collect();
+        for some in Vec::from_iter(readers).chunks(READS_AT_ONCE) {
+            let readings = try_join_all(some.iter().map(|(_, reader)| reader.read(self.cluster))).await?;
+            self.readings.extend(some.iter().map(|(object, _)| object.clone()).zip(readings));
+        }
+        Ok(())
+    }
+
     /// A target's path with its hops. `own` is its Service, if it has one.
     pub async fn trace(
         &mut self,
@@ -53,9 +66,6 @@ impl<'a> Tracer<'a> {
         let is_routable = !matches!(target.protocol, Protocol::Tcp(_) | Protocol::Dns(_));
         if let (Some(url), Entrance::Front(_) | Entrance::Unknown, true) = (&url, &path.entrance, is_routable) {
             self.add_routes(&mut hops, target, url, own, &path.entrance).await;
-        }
-        for workload in own.iter().flat_map(|own| &own.workloads) {
-            self.read(workload).await?;
         }
         let is_health_check = match &target.protocol {
             Protocol::Http(_) | Protocol::Http2(..) => {
@@ -211,6 +221,7 @@ fn routed_services(routes: &[Route], host: &str, path: &str) -> Vec<String> {
 
 fn is_health_check(path: &str, hops: &[Found<'_>]) -> bool {
     let containers = hops.iter().filter_map(|(_, workload)| *workload).flat_map(|it| &it.spec.template.spec.containers);
-    let mut probes = containers.filter_map(|container| container.readiness_probe.as_ref()?.http_get.as_ref());
+    let probes = containers.flat_map(|container| [&container.readiness_probe, &container.liveness_probe]);
+    let mut probes = probes.filter_map(|probe| probe.as_ref()?.http_get.as_ref());
     path != "/" && probes.any(|probe| probe.path == path)
 }

@@ -5,10 +5,13 @@
 //!                                 beside it: load, observer, Lease, supervisor
 //! ```
 //!
+//! A [`Watch`] has the same load and observer, and nothing that could change the cluster.
+//!
 //! It has no terminal, signal, folder or exit code. All that it reaches besides the cluster is in its [`Ports`].
 
 mod header;
 mod hops;
+mod measurement;
 mod observer;
 mod ports;
 mod preflight;
@@ -18,13 +21,17 @@ mod run;
 mod steps;
 mod supervisor;
 mod targets;
+mod watch;
 mod workload_settings;
 
+pub use measurement::StartError;
 pub use ports::Ports;
 pub use preflight::{PrepareError, Prepared, prepare};
-pub use run::{Drill, DrillHandle, StartError};
+pub use run::{Drill, DrillHandle};
+pub use watch::Watch;
 
 use crate::command::hostname;
+use crate::model::LeftOut;
 use crate::text;
 
 /// How a playbook is to be run.
@@ -43,6 +50,8 @@ pub struct Options {
     pub checked_context: Option<String>,
     /// The drill will run elsewhere, so this machine is not checked.
     pub remote: bool,
+    /// The Services that were found beside the targets, and are none.
+    pub left_out: Vec<LeftOut>,
 }
 
 impl Default for Options {
@@ -56,6 +65,7 @@ impl Default for Options {
             access: Vec::new(),
             checked_context: None,
             remote: false,
+            left_out: Vec::new(),
         }
     }
 }

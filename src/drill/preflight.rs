@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::net::UdpSocket;
 
 use chrono::Utc;
+use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::Options;
 use super::hops::Tracer;
@@ -17,10 +18,12 @@ use crate::k8s::client::{ApiError, Cluster, SHORT_RETRY, identity, lease, owners
 use crate::k8s::objects::{HOSTNAME_LABEL, Snapshot};
 use crate::k8s::sim::catalog::Catalog;
 use crate::k8s::sim::index::Index;
-use crate::model::{Guard, Redactor, Refusal, WorkloadProfile};
+use crate::model::{Guard, Mode, Redactor, Refusal, WorkloadProfile};
 use crate::plan::{self, Facts, Plan, permissions};
 use crate::playbook::Playbook;
 use crate::{audit, probe};
+
+const TARGETS_AT_ONCE: usize = 16;
 
 /// A playbook with its plan, which may or may not be allowed to run.
 pub struct Prepared {
@@ -42,6 +45,8 @@ pub(super) struct Groundwork {
     pub catalog: Catalog,
     /// Of those on the targets' paths.
     pub profiles: Vec<WorkloadProfile>,
+    /// Of those that are followed only if they come to harm.
+    pub standby: Vec<WorkloadProfile>,
     pub configs: Vec<WorkloadConfig>,
 }
 
@@ -55,7 +60,9 @@ pub enum PrepareError {
     BadTarget(anyhow::Error),
 }
 
+/// A `snapshot` of the whole cluster that has just been read saves reading another.
 pub async fn prepare(
+    snapshot: Option<Snapshot>,
     mut playbook: Playbook,
     cluster: Cluster,
     options: Options,
@@ -65,7 +72,10 @@ pub async fn prepare(
     let denied = identity::denied(&cluster, permissions::needs(&playbook, &cluster.namespace)).await?;
     // Any pod may share a node with a target's, but only the targets' endpoints matter.
     let services = playbook.service_keys(&cluster.namespace);
-    let mut snapshot = snapshot::read(&cluster, SnapshotScope::Around(&services)).await?;
+    let mut snapshot = match snapshot {
+        Some(snapshot) => snapshot,
+        None => snapshot::read(&cluster, SnapshotScope::Around(&services)).await?,
+    };
     owners::add_to(&mut snapshot, &cluster).await;
     plan::targets::adapt(&mut playbook, &snapshot, &cluster.namespace);
     let local = if options.remote { Vec::new() } else { check_this_machine(&playbook, commands) };
@@ -73,7 +83,7 @@ pub async fn prepare(
         Err(error) if error.is(403) => None,
         lease => lease?,
     };
-    let facts = Facts {
+    let mut facts = Facts {
         cluster: identity,
         circumstances: Circumstances {
             namespace: cluster.namespace.clone(),
@@ -94,6 +104,13 @@ pub async fn prepare(
     } else {
         Groundwork::default()
     };
+    if playbook.mode() == Mode::Rehearsal && !plan.other_hops().is_empty() {
+        // A target is not tested at its worst until its hops are, and only now are those known.
+        facts.circumstances.hops = plan.other_hops();
+        let paths = std::mem::take(&mut plan.paths);
+        plan = Plan::new(&playbook, &snapshot, &facts, 1);
+        plan.set_paths(&playbook, paths);
+    }
     let targets = if plan.refusals.is_empty() && !options.remote {
         targets::make_ready(&playbook, &plan, &snapshot, &groundwork.configs, &cluster)?
     } else {
@@ -112,15 +129,18 @@ async fn lay_groundwork(
 ) -> Result<Groundwork, ApiError> {
     let index = Index::new(snapshot);
     let mut tracer = Tracer::new(&index, cluster);
+    tracer.read_ahead(plan.services.iter().flatten().flat_map(|own| &own.workloads)).await?;
     let mut paths = Vec::new();
     for ((target, own), path) in playbook.targets.iter().zip(&plan.services).zip(&plan.paths) {
         paths.push(tracer.trace(target, own.as_ref(), path).await?);
     }
     let hops: BTreeSet<_> = paths.iter().flat_map(|path| &path.hops).map(|hop| hop.workload.as_str()).collect();
-    let profiles = audit::profile::of_chosen(&index, |workload| hops.contains(workload));
+    // A watch reads the cluster only now, and cannot know whom a fault will hit.
+    let all = audit::profile::of_chosen(&index, |workload| hops.contains(workload) || playbook.mode() == Mode::Watch);
+    let (profiles, standby) = all.into_iter().partition(|profile| hops.contains(profile.object.as_str()));
     let configs = tracer.readings.into_values().flatten().map(|reading| reading.config).collect();
     plan.set_paths(playbook, paths);
-    Ok(Groundwork { catalog: index.catalog, profiles, configs })
+    Ok(Groundwork { catalog: index.catalog, profiles, standby, configs })
 }
 
 impl Prepared {
@@ -131,10 +151,8 @@ impl Prepared {
 
     /// Sends each target a request, and explains the first that cannot be reached from here.
     pub async fn reach_targets(&self) -> Result<(), String> {
-        for target in &self.targets {
-            target.reach().await.map_err(|why| self.redactor.scrub(&why))?;
-        }
-        Ok(())
+        let reaching = stream::iter(&self.targets).map(ReadyTarget::reach).buffered(TARGETS_AT_ONCE);
+        reaching.try_collect().await.map_err(|why| self.redactor.scrub(&why))
     }
 }
 

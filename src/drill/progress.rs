@@ -1,16 +1,27 @@
 //! What a drill in progress asks of the analysis, with the answers put into words.
 
+use crate::analysis::impact::awaited;
 use crate::analysis::result::RunResult;
 use crate::analysis::traffic::Tally;
 use crate::analysis::{Analysis, limits, live};
 use crate::model::{Stop, StopCause, Time};
 use crate::playbook::Abort;
-use crate::report;
+use crate::{report, text};
 
 /// What has yet to recover or be quiet since `since`; `None` once all is calm.
 pub fn unsettled(analysis: &Analysis, since: Time, tolerated: f64) -> Option<String> {
     let (target, why) = live::unsettled(analysis.log(), since, tolerated)?;
     Some(report::live::unsettled(target, why))
+}
+
+/// What keeps the cluster from being as it was, with its targets quiet since `since`; `None` once it is.
+pub fn not_whole(analysis: &Analysis, since: Time, tolerated: f64) -> Option<String> {
+    let missing = [analysis.short_targets(), awaited::after_undo(analysis.log())].concat();
+    if !missing.is_empty() {
+        return Some(format!("{} to be back", text::some_of(missing, 3)));
+    }
+    let is_calm = analysis.is_calm(since, analysis.header().recovery.settle, tolerated);
+    (!is_calm).then(|| "the targets to be quiet".to_owned())
 }
 
 /// Why the drill must stop, going by the requests since `since`. A blind drill stops even if `abort` sets no limit.

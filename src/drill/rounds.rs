@@ -162,7 +162,8 @@ impl Rounds<'_> {
         let stage = self.stage(plan);
         *self.last_act.lock() = self.recorder.clock.now();
         for (fault, planned) in faults::all(self.playbook).zip(&plan.steps) {
-            steps::run(self, &stage, fault, planned).await?;
+            // Boxed, since a step's state is large, and would be copied at each level of the calls above.
+            Box::pin(steps::run(self, &stage, fault, planned)).await?;
             if planned.kind != StepKind::Wait {
                 *self.last_act.lock() = self.recorder.clock.now();
             }
@@ -176,7 +177,9 @@ impl Rounds<'_> {
         let restored = self.hand_back(0, limit).await?;
         if may_be_stranded {
             self.recorder.announce_wait("the endpoints, now that the nodes are back", limit);
-            self.switch.unless(self.recorder.until(limit, |analysis| analysis.is_whole().then_some(()))).await?;
+            self.switch
+                .unless(self.recorder.until(limit, |analysis| analysis.short_targets().is_empty().then_some(())))
+                .await?;
         }
         if is_last {
             return Ok(());
@@ -211,6 +214,19 @@ impl Rounds<'_> {
     /// As `recovery`, for a step that fails without it.
     pub async fn require_recovery(&self, since: Time, limit: Duration) -> Result<(), StepError> {
         self.recovery(since, limit).await?.map_or(Ok(()), |what| Err(StepError::Unrecovered(what)))
+    }
+
+    /// Waits until the targets are at full strength and calm, and every workload that a fault harmed is back.
+    pub async fn require_whole(&self, limit: Duration) -> Result<(), StepError> {
+        self.recorder.announce_wait("the cluster to be whole again", limit);
+        let (since, tolerated) = (self.recorder.clock.now(), self.playbook.baseline.min_availability);
+        let mut missing = None;
+        let whole = self.recorder.until(limit, |analysis| {
+            missing = progress::not_whole(analysis, since, tolerated);
+            missing.is_none().then_some(())
+        });
+        self.switch.unless(whole).await?;
+        missing.map_or(Ok(()), |what| Err(StepError::Unrecovered(what)))
     }
 
     /// Undoes the changes from `position` on, and keeps the load on until that has had its effect.

@@ -9,15 +9,15 @@ use tokio::time::sleep;
 use super::common::evictor::Evictor;
 use super::common::node_guards::no_guard;
 use super::common::planning::Aftermath;
-use super::{Fault, Injection, PlannedStep, Planning, Stage, StepError};
+use super::{CoveringDrain, Fault, Injection, PlannedStep, Planning, Stage, StepError};
 use crate::journal::{FaultStart, Record};
 use crate::k8s::client::{nodes, retry};
 use crate::k8s::objects::{Pod, Snapshot};
 use crate::k8s::permissions::{Needs, Subject};
 use crate::k8s::sim::eviction::{DrainOptions, Treatment, filter};
-use crate::k8s::sim::forecast::Loss;
+use crate::k8s::sim::forecast::{Fate, Forecast, Loss};
 use crate::k8s::sim::scheduler::tolerates_cordon;
-use crate::model::{Manner, Parameter, Parameters, StepKind};
+use crate::model::{Expected, Manner, Parameter, Parameters, StepKind};
 use crate::playbook::{Drain, Playbook, Selection};
 use crate::text;
 
@@ -42,32 +42,75 @@ impl Fault for Drain {
     }
 
     fn plan(&self, planning: &mut Planning<'_>) -> PlannedStep {
-        let step = planning.choose(self.kind(), &self.nodes, self.parallel);
-        planning.take_nodes(&step, Aftermath::Drained, Some(Loss::Drain(&self.options)), &no_guard);
+        let covering = CoveringDrain::new(self, planning.playbook, planning.services, planning.circumstances);
+        let (step, aftermath) = match covering {
+            Some(covering) => (covering.plan(planning), Aftermath::Back),
+            None => (planning.choose(self.kind(), &self.nodes, self.parallel), Aftermath::Drained),
+        };
+        planning.take_nodes(&step, aftermath, Some(Loss::Drain(&self.options)), &no_guard);
         step
     }
 
     fn inject<'a>(&'a self, names: &'a [String], stage: &'a Stage<'a>) -> Injection<'a> {
-        Box::pin(async move {
-            let snapshot = stage.fresh_snapshot().await?;
-            let nodes = stage.check_nodes(&snapshot, names, &no_guard)?;
-            let start = stage.forecast_start(self.kind(), &snapshot, names, Loss::Drain(&self.options))?;
-            let drainer = Drainer::new(stage, &self.options, snapshot);
-
-            stage.begin_fault(with_options(start, &self.options)).await?;
-            try_join_all(nodes.iter().map(|node| stage.ledger.cordon(node))).await?;
-            stage.post_events(&nodes, "GameDayDrain", "is draining the node; `gameday abort` stops it");
-            stage.recorder.announce_wait(&format!("the pods to leave {}", text::some_of(names, 3)), self.timeout);
-            let emptying = try_join_all(names.iter().map(|node| drainer.empty(node)));
-            drainer.evictor.within(self.timeout, emptying).await?;
-            stage.fault_applied();
-            Ok(())
-        })
+        Box::pin(async move { self.take_nodes(names, stage.fresh_snapshot().await?, Vec::new(), stage).await })
     }
 
     fn disrupted_nodes(&self) -> Option<&Selection> {
         Some(&self.nodes)
     }
+
+    fn continues(&self) -> bool {
+        self.continues
+    }
+
+    fn covering<'a>(&'a self, stage: &Stage<'a>) -> Option<CoveringDrain<'a>> {
+        CoveringDrain::new(self, stage.playbook, stage.services, stage.circumstances)
+    }
+
+    fn time_for_turn(&self, forecast: &Forecast, playbook: &Playbook) -> Duration {
+        let has = |fate| forecast.pods.iter().any(|pod| pod.fate == fate);
+        let is_stranded = forecast.services.iter().any(|impact| impact.expected == Expected::Stranded);
+        let waited = match (has(Fate::Blocked), has(Fate::Stranded)) {
+            (true, false) => self.blocked_timeout.unwrap_or(self.timeout).min(self.timeout),
+            (true, true) => self.timeout,
+            (false, _) if is_stranded => playbook.recovery.timeout,
+            (false, _) => Duration::ZERO,
+        };
+        forecast.duration.max(waited)
+    }
+}
+
+impl Drain {
+    /// Drains these nodes at once. `worst_for` are the targets for which that is the worst drain there is.
+    pub(super) async fn take_nodes(
+        &self,
+        names: &[String],
+        snapshot: Snapshot,
+        worst_for: Vec<usize>,
+        stage: &Stage<'_>,
+    ) -> Result<(), StepError> {
+        let (nodes, loss) = (stage.check_nodes(&snapshot, names, &no_guard)?, Loss::Drain(&self.options));
+        let forecast = stage.forecast(&snapshot, names, loss);
+        let start = FaultStart { worst_for, ..stage.start_with(self.kind(), &snapshot, names, loss, &forecast)? };
+        let mut drainer = Drainer::new(stage, &self.options, snapshot);
+        drainer.evictor.outwaits_refusals = self.continues;
+        drainer.evictor.hopeless = self.blocked_timeout.map(|after| (after, blocked_for_good(&forecast)));
+
+        stage.begin_fault(with_options(start, &self.options)).await?;
+        try_join_all(nodes.iter().map(|node| stage.ledger.cordon(node))).await?;
+        stage.post_events(&nodes, "GameDayDrain", "is draining the node; `gameday abort` stops it");
+        stage.recorder.announce_wait(&format!("the pods to leave {}", text::some_of(names, 3)), self.timeout);
+        let emptying = try_join_all(names.iter().map(|node| drainer.empty(node)));
+        drainer.evictor.within(self.timeout, emptying).await?;
+        stage.fault_applied();
+        Ok(())
+    }
+}
+
+/// The pods that are not expected ever to go. None is where a replacement lacks room, which an autoscaler may yet make.
+fn blocked_for_good(forecast: &Forecast) -> BTreeSet<String> {
+    let lacks_room = forecast.pods.iter().any(|pod| pod.fate == Fate::Stranded);
+    forecast.pods.iter().filter(|pod| pod.fate == Fate::Blocked && !lacks_room).map(|pod| pod.pod.clone()).collect()
 }
 
 fn with_options(start: FaultStart, options: &DrainOptions) -> FaultStart {

@@ -2,6 +2,7 @@
 
 mod common;
 mod cordon;
+mod covering;
 mod delete_node;
 mod drain;
 mod evict;
@@ -17,8 +18,10 @@ use futures_util::future::BoxFuture;
 
 pub use self::common::planning::{Circumstances, PlannedFault, PlannedStep, Planning};
 pub use self::common::stage::{Stage, StepError, Supervision};
+pub use self::covering::CoveringDrain;
 use crate::k8s::objects::Node;
 use crate::k8s::permissions::Needs;
+use crate::k8s::sim::forecast::Forecast;
 use crate::model::{Change, Manner, StepKind};
 use crate::playbook::{Playbook, Selection, Step};
 
@@ -41,6 +44,21 @@ pub trait Fault: Sync {
     /// The nodes that it disrupts, which a runner's pod keeps off.
     fn disrupted_nodes(&self) -> Option<&Selection> {
         None
+    }
+
+    /// Whether the drill goes on after a turn that stays blocked, or is not recovered from.
+    fn continues(&self) -> bool {
+        false
+    }
+
+    /// What takes its turns in place of `inject`, if it chooses each node only when that turn has come.
+    fn covering<'a>(&'a self, _stage: &Stage<'a>) -> Option<CoveringDrain<'a>> {
+        None
+    }
+
+    /// About how long a turn lasts that goes as `forecast` says, up to the recovery.
+    fn time_for_turn(&self, forecast: &Forecast, _playbook: &Playbook) -> Duration {
+        forecast.duration
     }
 
     /// The user's commands that it runs, as written.

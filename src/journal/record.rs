@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::requests::Batch;
 use super::{ProbeSettings, migration, tolerant};
 use crate::model::{
-    Change, DoubtId, Expected, Finding, InterferenceKind, Manner, Objectives, Parameters, Recovery, RequestPath,
-    Rescale, Sampling, ServiceLoss, StepKind, StepOutcome, Stop, Time, Verdict, WorkloadLoss, WorkloadProfile,
+    Change, DoubtId, Expected, Finding, InterferenceKind, LeftOut, Manner, Mode, Objectives, Parameters, Recovery,
+    RequestPath, Rescale, Sampling, ServiceLoss, StepKind, StepOutcome, Stop, Time, Uncovered, Verdict, WorkloadLoss,
+    WorkloadProfile,
 };
 
 /// The version of the journal and of `result.json`.
@@ -63,6 +64,12 @@ pub enum Record {
         lease_s: u32,
         age: Duration,
     },
+    /// A node has stopped being Ready or has gone, and this is when its last heartbeat was heard.
+    LastHeartbeat {
+        node: String,
+        lease_s: u32,
+        heard: Time,
+    },
     /// The watch on a node's Lease has broken, so that its silence shows nothing.
     HeartbeatsUnseen {
         node: String,
@@ -113,6 +120,20 @@ pub enum Record {
     FaultBegan(FaultStart),
     /// The last fault's action is over; recovery may still be under way.
     FaultApplied,
+    /// The last fault's drain was given up on, and the step goes on.
+    FaultBlocked {
+        detail: String,
+    },
+    /// As things stand, no drain will test a target at its worst.
+    Uncovered {
+        target: usize,
+        #[serde(deserialize_with = "tolerant::or_default")]
+        why: Uncovered,
+    },
+    /// A watch has seen gaps open for these targets, by name.
+    GapsOpened {
+        targets: Vec<String>,
+    },
     /// The API accepted a pod's eviction.
     Evicted {
         pod: String,
@@ -202,6 +223,9 @@ pub struct Header {
     /// `objectives.bystanders.max_down`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_bystander_down: Option<Duration>,
+    /// The Services that `rehearse` or `watch` found, and made no target of.
+    #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "tolerant::or_default")]
+    pub left_out: Vec<LeftOut>,
 }
 
 /// A step, before it has begun.
@@ -227,6 +251,11 @@ pub struct Setting {
     /// Set if any selection was random.
     pub seed: Option<u64>,
     pub rounds: u32,
+    pub mode: Mode,
+    /// The run is too large for its result to pair every target with every fault. It has the pairs in which anything
+    /// happened, and latency over longer periods.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub sparse: bool,
     /// The command that repeats the run.
     pub command: String,
 }
@@ -336,6 +365,9 @@ pub struct PodState {
     /// Kubernetes itself is removing it, as when it is preempted or its node is down.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub pushed_out: bool,
+    /// Someone has had it evicted through the Eviction API.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub evicted: bool,
     /// How long it stays on an unreachable node; `None` is for ever.
     pub toleration_s: Option<u64>,
     /// `None` in a journal from before this field.
@@ -458,9 +490,32 @@ pub struct FaultStart {
     /// For `scale`: the ready endpoints now wanted, by target.
     pub wanted: Vec<(usize, u32)>,
     pub predictions: Vec<Prediction>,
+    /// In a rehearsal: the targets that have most of their own placement on its node.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub worst_for: Vec<usize>,
 }
 
 impl FaultStart {
+    /// A fault of a step, with nothing yet said of what it hits.
+    pub fn new(step: usize, kind: StepKind, manner: Manner) -> Self {
+        Self {
+            step,
+            kind,
+            manner: Some(manner),
+            nodes: Vec::new(),
+            victims: Vec::new(),
+            options: String::new(),
+            parameters: Parameters::new(),
+            displaced: 0,
+            services: None,
+            workloads: None,
+            spared: Vec::new(),
+            wanted: Vec::new(),
+            predictions: Vec::new(),
+            worst_for: Vec::new(),
+        }
+    }
+
     /// How it takes pods away, whichever version recorded it.
     pub fn manner(&self) -> Manner {
         self.manner.unwrap_or_else(|| migration::manner(self.kind))

@@ -1,8 +1,8 @@
 //! Appends to a journal from a thread of its own, so that a slow or full disk holds up nothing else.
 
 use std::fs::File;
-use std::io::{self, Write};
-use std::path::Path;
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -31,10 +31,14 @@ pub trait JournalStore: Send + Sync {
 
     /// Why nothing more can be kept, once that is so.
     fn failure(&self) -> Option<String>;
+
+    /// All that has been kept so far.
+    fn read(&self) -> io::Result<Box<dyn BufRead + Send>>;
 }
 
 /// A journal on disk.
 pub struct JournalFile {
+    path: PathBuf,
     file: mpsc::Sender<Job>,
     echo: Option<mpsc::Sender<Job>>,
     failure: Arc<OnceLock<String>>,
@@ -46,7 +50,7 @@ impl JournalFile {
         let failure = Arc::new(OnceLock::new());
         let file = serve(File::create_new(path)?, |file| file.sync_data(), failure.clone())?;
         let echo = echo.map(|echo| serve(echo, |echo| echo.flush(), Arc::default())).transpose()?;
-        Ok(Self { file, echo, failure })
+        Ok(Self { path: path.to_owned(), file, echo, failure })
     }
 
     /// As `sync`, and lets the echo catch up too.
@@ -79,6 +83,10 @@ impl JournalStore for JournalFile {
 
     fn failure(&self) -> Option<String> {
         self.failure.get().cloned()
+    }
+
+    fn read(&self) -> io::Result<Box<dyn BufRead + Send>> {
+        Ok(Box::new(BufReader::new(File::open(&self.path)?)))
     }
 }
 

@@ -3,6 +3,7 @@
 use crate::command::Processes;
 use crate::drill::{self, Options, PrepareError, Prepared};
 use crate::k8s::client::Cluster;
+use crate::k8s::objects::Snapshot;
 use crate::playbook::Playbook;
 use crate::terminal::exit::Failure;
 use crate::terminal::output::say;
@@ -11,7 +12,17 @@ use crate::{faults, report};
 
 /// Plans a drill whose commands would run on this machine.
 pub async fn prepare(playbook: Playbook, cluster: Cluster, options: Options) -> Result<Prepared, Failure> {
-    drill::prepare(playbook, cluster, options, &Processes).await.map_err(|error| match error {
+    prepare_from(None, playbook, cluster, options).await
+}
+
+/// The same, from a snapshot of the whole cluster if one has just been read.
+pub async fn prepare_from(
+    snapshot: Option<Snapshot>,
+    playbook: Playbook,
+    cluster: Cluster,
+    options: Options,
+) -> Result<Prepared, Failure> {
+    drill::prepare(snapshot, playbook, cluster, options, &Processes).await.map_err(|error| match error {
         PrepareError::Api(error) => error.into(),
         PrepareError::BadTarget(error) => Failure::usage(error),
     })
@@ -41,6 +52,6 @@ pub async fn confirm(prepared: &Prepared, yes: bool) -> Result<(), Failure> {
     prompt::agree(&format!("Run this drill on {place}?"), yes).await
 }
 
-fn refused(why: String) -> Failure {
+pub(super) fn refused(why: String) -> Failure {
     Failure::refused(format!("refused: {why}"))
 }

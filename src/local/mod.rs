@@ -4,6 +4,8 @@ mod confirm;
 mod notify;
 pub mod restore;
 mod run;
+mod watch;
 
-pub use confirm::{confirm, prepare, refusal};
+pub use confirm::{confirm, prepare, prepare_from, refusal};
 pub use run::{Outputs, run};
+pub use watch::watch;

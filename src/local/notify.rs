@@ -1,4 +1,5 @@
-//! Tells webhooks that a drill started, was aborted or ended. Nothing here can hold up or fail a drill.
+//! Tells webhooks that a drill started, was aborted or ended, and that a watch has seen a gap.
+//! Nothing here can hold up or fail a drill.
 
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -12,16 +13,18 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::analysis::result::RunResult;
 use crate::journal::{Entry, Record, Setting};
-use crate::model::Stop;
+use crate::model::{Mode, Stop};
 use crate::playbook::{Expect, Secret, Webhook};
 use crate::probe::request_once;
 use crate::recorder::Sink;
 use crate::report::{headline, terminal};
 use crate::terminal::exit::Exit;
-use crate::text::{clipped, printable};
+use crate::text::{clipped, printable, some_of};
 
 const POST_TIMEOUT: Duration = Duration::from_secs(3);
 const END_TIMEOUT: Duration = Duration::from_secs(5);
+/// For one webhook. A watch may post to a dead one all day.
+const MOST_WARNINGS: usize = 10;
 const MOST_SLACK_CHARACTERS: usize = 3000;
 
 /// The last post begun for a webhook, which yields the warnings of all its posts.
@@ -41,6 +44,9 @@ impl Sink for Notifier {
             self.started(&header.playbook, &header.setting);
         } else if let Record::Stopped(stop) = &entry.record {
             self.aborted(stop);
+        } else if let Record::GapsOpened { targets } = &entry.record {
+            let what = format!("has seen a gap open for {}.", some_of(targets, 10));
+            self.send("gap", &what, json!({"targets": targets}));
         }
     }
 }
@@ -53,7 +59,8 @@ impl Notifier {
 
     fn started(&self, playbook: &str, setting: &Setting) {
         self.run.get_or_init(|| (playbook.to_owned(), setting.clone()));
-        self.send("started", &format!("was started by {}. `gameday abort` stops it.", setting.operator), json!({}));
+        let stopping = if setting.mode == Mode::Watch { "It changes nothing." } else { "`gameday abort` stops it." };
+        self.send("started", &format!("was started by {}. {stopping}", setting.operator), json!({}));
     }
 
     fn aborted(&self, stop: &Stop) {
@@ -111,6 +118,7 @@ impl Notifier {
                     None => Vec::new(),
                 };
                 warnings.extend(post(&webhook, &body).await.err().map(|cause| warning(index, event, &cause)));
+                warnings.truncate(MOST_WARNINGS);
                 warnings
             }));
         }
@@ -119,7 +127,10 @@ impl Notifier {
 
 /// A webhook's URL is its secret, so it goes by its place in the playbook.
 fn warning(index: usize, event: &str, cause: &str) -> String {
-    format!("notify[{index}] may not have been told that the drill {event}: {cause}")
+    format!(
+        "notify[{index}] may not have been told {}: {cause}",
+        if event == "gap" { "of a gap".into() } else { format!("that the drill {event}") }
+    )
 }
 
 /// Slack reads `<…>` as a mention or a link even with `mrkdwn` off.

@@ -42,11 +42,7 @@ pub async fn run(prepared: Prepared, outputs: Outputs<'_>) -> Result<Exit, Failu
     let notifier = Arc::new(Notifier::new(&prepared.playbook.notify));
     let mut sinks = outputs.sinks;
     sinks.push(notifier.clone());
-    let ports = Ports { journal: journal.clone(), source: Arc::new(ThisProcess), commands: Arc::new(Processes), sinks };
-    let drill = Drill::start(prepared, ports).map_err(|error| match error {
-        StartError::BadControl(_) => Failure::usage(error),
-        StartError::Refused(_) | StartError::NoLoad(_) => Failure::refused(error),
-    })?;
+    let drill = Drill::start(prepared, ports(&journal, sinks)).map_err(not_started)?;
 
     let handle = drill.handle();
     let recorder = handle.recorder.clone();
@@ -67,7 +63,18 @@ pub async fn run(prepared: Prepared, outputs: Outputs<'_>) -> Result<Exit, Failu
     Ok(exit)
 }
 
-fn open_folder(prepared: &Prepared, outputs: &Outputs<'_>) -> Result<(PathBuf, Arc<JournalFile>), Failure> {
+pub(super) fn ports(journal: &Arc<JournalFile>, sinks: Vec<Arc<dyn Sink>>) -> Ports {
+    Ports { journal: journal.clone(), source: Arc::new(ThisProcess), commands: Arc::new(Processes), sinks }
+}
+
+pub(super) fn not_started(error: StartError) -> Failure {
+    match error {
+        StartError::BadControl(_) => Failure::usage(error),
+        StartError::Refused(_) | StartError::NoLoad(_) => Failure::refused(error),
+    }
+}
+
+pub(super) fn open_folder(prepared: &Prepared, outputs: &Outputs<'_>) -> Result<(PathBuf, Arc<JournalFile>), Failure> {
     let folder = runs::create(outputs.folder, &prepared.playbook.name, Utc::now())?;
     let playbook = prepared.redactor.scrub_written(&prepared.playbook.redacted);
     let journal = std::fs::write(folder.join(runs::PLAYBOOK), playbook)
@@ -82,7 +89,7 @@ fn show(display: &Display, recorder: &Recorder) {
     recorder.ask(|analysis| display.show(analysis, recorder.clock.now()));
 }
 
-async fn keep_showing(display: Display, recorder: Recorder) {
+pub(super) async fn keep_showing(display: Display, recorder: Recorder) {
     loop {
         show(&display, &recorder);
         sleep(REDRAW).await;
@@ -117,7 +124,7 @@ async fn obey(mut signals: Signals, drill: DrillHandle, display: Display, finish
 }
 
 /// Writes the reports and the summary. A pass that left no evidence is none.
-async fn hand_over(result: &RunResult, folder: &Path, journal: &JournalFile, to_stdout: bool) -> Exit {
+pub(super) async fn hand_over(result: &RunResult, folder: &Path, journal: &JournalFile, to_stdout: bool) -> Exit {
     let journal = journal.close().await.map_err(|error| format!("the journal is cut short: {error}"));
     let reports = runs::write_reports(folder, result).map_err(|error| format!("{error:#}"));
     let mut summary = format!("\n{}", report::terminal(result));

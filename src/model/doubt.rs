@@ -16,6 +16,8 @@ pub enum DoubtId {
     RateTooLow,
     ViaApiProxy,
     EndpointsOnly,
+    ReadinessPath,
+    DrainBlocked,
     Interference,
     NothingMeasured,
     Unmeasured,
@@ -29,7 +31,7 @@ pub enum DoubtId {
 
 impl DoubtId {
     /// Those that a target's `accept` can waive. With any of the others there is nothing to pass.
-    pub const ACCEPTABLE: [Self; 13] = [
+    pub const ACCEPTABLE: [Self; 14] = [
         Self::NoEffect,
         Self::NotTouched,
         Self::PodsCameBack,
@@ -39,12 +41,14 @@ impl DoubtId {
         Self::RateTooLow,
         Self::ViaApiProxy,
         Self::EndpointsOnly,
+        Self::ReadinessPath,
         Self::Interference,
         Self::Unmeasured,
         Self::WatchLost,
         Self::NotSettled,
     ];
-    pub const UNACCEPTABLE: [Self; 3] = [Self::NoFault, Self::NothingMeasured, Self::DamagedJournal];
+    pub const UNACCEPTABLE: [Self; 4] =
+        [Self::NoFault, Self::DrainBlocked, Self::NothingMeasured, Self::DamagedJournal];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -58,6 +62,8 @@ impl DoubtId {
             Self::RateTooLow => "rate-too-low",
             Self::ViaApiProxy => "via-api-proxy",
             Self::EndpointsOnly => "endpoints-only",
+            Self::ReadinessPath => "readiness-path",
+            Self::DrainBlocked => "drain-blocked",
             Self::Interference => "interference",
             Self::NothingMeasured => "nothing-measured",
             Self::Unmeasured => "unmeasured",

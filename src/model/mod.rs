@@ -3,6 +3,7 @@
 mod change;
 mod cluster;
 mod connections;
+mod coverage;
 mod doubt;
 mod finding;
 mod interference;
@@ -19,6 +20,7 @@ mod workload;
 pub use change::*;
 pub use cluster::*;
 pub use connections::*;
+pub use coverage::*;
 pub use doubt::*;
 pub use finding::*;
 pub use interference::*;

@@ -18,6 +18,10 @@ pub enum StepKind {
     Scale,
     Exec,
     Wait,
+    /// These three are what a watch sees others do. No playbook has such a step.
+    NodeLost,
+    NodeRemoved,
+    Rollout,
     /// Of a later version. No playbook has such a step.
     #[serde(other)]
     Unknown,
@@ -35,6 +39,9 @@ impl StepKind {
             Self::Scale => "scale",
             Self::Exec => "exec",
             Self::Wait => "wait",
+            Self::NodeLost => "node_lost",
+            Self::NodeRemoved => "node_removed",
+            Self::Rollout => "rollout",
             Self::Unknown => "unknown",
         }
     }

@@ -130,10 +130,16 @@ fn of_fault(
 fn loss_of_target(plan: &Plan, index: usize, fault: usize) -> Option<ServiceLoss> {
     let forecast = &plan.faults[fault].forecast;
     if let Some((_, impact)) = watched(&plan.services).zip(&forecast.services).find(|((at, _), _)| *at == index) {
+        if impact.removed == 0 {
+            return None;
+        }
         let may_return = loss_of_service(plan, fault, &impact.service).is_some_and(|loss| loss.may_return);
-        let loss =
-            ServiceLoss { service: impact.service.clone(), ready: impact.ready, taken: impact.removed, may_return };
-        return (loss.taken > 0).then_some(loss);
+        return Some(ServiceLoss {
+            service: impact.service.clone(),
+            ready: impact.ready,
+            taken: impact.removed,
+            may_return,
+        });
     }
     match (&plan.paths[index].entrance, &forecast.losses) {
         (Entrance::Other(service), Some(_)) => loss_of_service(plan, fault, service),

@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 
 use super::Facts;
 use crate::changes::lock;
-use crate::model::{Guard, Refusal};
+use crate::model::{Guard, Mode, Refusal};
 use crate::playbook::{Playbook, Safety, Window};
 use crate::text;
 
@@ -18,7 +18,13 @@ pub fn before_choosing(playbook: &Playbook, facts: &Facts) -> Vec<Refusal> {
         (Guard::StaleMarks, stale_marks(safety, facts)),
         (Guard::Permissions, missing_permissions(facts)),
     ];
-    let refusals = objections.into_iter().filter_map(|(guard, message)| Some(Refusal::new(guard, message?)));
+    // A watch changes nothing, and so can run at any time and beside anything.
+    let applies =
+        |guard| playbook.mode() != Mode::Watch || !matches!(guard, Guard::Window | Guard::Lease | Guard::StaleMarks);
+    let refusals = objections
+        .into_iter()
+        .filter(|(guard, _)| applies(*guard))
+        .filter_map(|(guard, message)| Some(Refusal::new(guard, message?)));
     refusals.chain(facts.local.iter().cloned()).collect()
 }
 

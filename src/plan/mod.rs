@@ -2,23 +2,28 @@
 
 pub mod foresight;
 pub mod guards;
+pub mod outlook;
 pub mod permissions;
 pub mod settings;
 pub mod targets;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
+
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 
 use self::foresight::ForeseenDoubt;
+use self::outlook::Outlook;
 use crate::audit;
 use crate::faults::{self, Circumstances, Planning};
 pub use crate::faults::{PlannedFault, PlannedStep};
 use crate::k8s::objects::Snapshot;
 use crate::k8s::permissions::Need;
+use crate::k8s::sim::index::Index;
 use crate::k8s::sim::target_service::{TargetService, watched_services};
-use crate::model::{ClusterIdentity, Finding, Guard, Refusal, RequestPath};
+use crate::model::{ClusterIdentity, Entrance, Finding, Guard, Mode, Refusal, RequestPath};
 use crate::playbook::Playbook;
 use crate::text;
 
@@ -63,6 +68,9 @@ pub struct Plan {
     /// `report` adds them to the JSON, in words.
     #[serde(skip)]
     pub doubts: Vec<ForeseenDoubt>,
+    /// Set for a rehearsal.
+    #[serde(skip)]
+    pub outlook: Option<Outlook>,
     #[serde(skip)]
     disrupted: Vec<String>,
 }
@@ -83,19 +91,21 @@ impl Plan {
             services: Vec::new(),
             paths: Vec::new(),
             doubts: Vec::new(),
+            outlook: None,
             disrupted: Vec::new(),
         };
         // With the wrong cluster or half a view of it, whatever else is found would mislead.
         if plan.refusals.iter().any(|it| matches!(it.guard, Guard::Context | Guard::ClusterUid | Guard::Permissions)) {
             return plan;
         }
-        if plan.find_services(playbook, snapshot, &facts.circumstances.namespace) {
-            plan.plan_steps(playbook, snapshot, &facts.circumstances, round);
-            let (findings, not_checked) =
-                audit::concerning(snapshot, &plan.disrupted, &watched_services(&plan.services));
+        let index = Index::new(snapshot);
+        if plan.find_services(playbook, &index, &facts.circumstances.namespace) {
+            plan.plan_steps(playbook, &index, &facts.circumstances, round);
+            let (findings, not_checked) = audit::concerning(&index, &plan.disrupted, &watched_services(&plan.services));
             plan.findings = findings;
             plan.not_checked.extend(not_checked);
             plan.doubts = foresight::of_plan(playbook, &plan);
+            plan.outlook = (playbook.mode() == Mode::Rehearsal).then(|| outlook::of(playbook, &plan));
         }
         plan
     }
@@ -104,6 +114,13 @@ impl Plan {
     pub fn set_paths(&mut self, playbook: &Playbook, paths: Vec<RequestPath>) {
         self.paths = paths;
         self.doubts = foresight::of_plan(playbook, self);
+    }
+
+    /// The Services that the targets' requests may need, and that are no targets themselves.
+    pub fn other_hops(&self) -> BTreeSet<String> {
+        let own: BTreeSet<_> = self.services.iter().flatten().map(|found| found.service.metadata.key()).collect();
+        let needed = self.paths.iter().filter(|path| !path.is_health_check || path.entrance != Entrance::Own);
+        needed.flat_map(|path| &path.hops).map(|hop| hop.service.clone()).filter(|it| !own.contains(it)).collect()
     }
 
     /// The nodes that the plan disrupts.
@@ -130,16 +147,17 @@ impl Plan {
     }
 
     /// Resolves each target's Service, and returns whether all were found.
-    fn find_services(&mut self, playbook: &Playbook, snapshot: &Snapshot, namespace: &str) -> bool {
+    fn find_services(&mut self, playbook: &Playbook, index: &Index<'_>, namespace: &str) -> bool {
+        let snapshot = index.snapshot;
         for target in &playbook.targets {
             let Some(wanted) = &target.service else {
                 self.paths.push(targets::path(target, None, snapshot, namespace));
                 self.services.push(None);
                 continue;
             };
-            match targets::resolve(target, wanted, snapshot, namespace) {
+            match targets::resolve(target, wanted, index, namespace) {
                 Ok(found) => {
-                    self.check_endpoints(&found, snapshot);
+                    self.check_endpoints(&found, snapshot, playbook.mode());
                     self.paths.push(targets::path(target, Some(&found.service), snapshot, namespace));
                     self.services.push(Some(found));
                 }
@@ -149,21 +167,21 @@ impl Plan {
         self.services.len() == playbook.targets.len()
     }
 
-    fn check_endpoints(&mut self, found: &TargetService, snapshot: &Snapshot) {
+    fn check_endpoints(&mut self, found: &TargetService, snapshot: &Snapshot, mode: Mode) {
         let key = found.service.metadata.key();
         if !found.watched {
             self.not_checked.push(format!("convergence of {key}: Kubernetes keeps no endpoints for this Service"));
-        } else if found.ready_on(snapshot).is_empty() {
+        } else if mode != Mode::Watch && found.ready_on(snapshot).is_empty() {
             let message = format!("Service {key} has no ready endpoint before any fault; mend it first");
             self.refuse(Refusal::new(Guard::Baseline, message));
         }
     }
 
-    fn plan_steps(&mut self, playbook: &Playbook, snapshot: &Snapshot, circumstances: &Circumstances, round: u32) {
+    fn plan_steps(&mut self, playbook: &Playbook, index: &Index<'_>, circumstances: &Circumstances, round: u32) {
         let redactor = playbook.redactor();
-        let mut planning = Planning::new(playbook, snapshot, &self.services, circumstances, round);
-        for (index, fault) in faults::all(playbook).enumerate() {
-            planning.step = index;
+        let mut planning = Planning::new(playbook, index, &self.services, circumstances, round);
+        for (step, fault) in faults::all(playbook).enumerate() {
+            planning.step = step;
             let commands = fault.commands().into_iter().map(|words| text::shell(&redactor.scrub_command(words)));
             self.steps.push(PlannedStep { commands: commands.collect(), ..fault.plan(&mut planning) });
         }

@@ -4,6 +4,7 @@ use crate::faults;
 use crate::k8s::client::lease;
 use crate::k8s::objects::AUTOSCALER_STATUS;
 use crate::k8s::permissions::{Need, Needs, Subject};
+use crate::model::Mode;
 use crate::playbook::{Playbook, Protocol, Target};
 
 /// What the plan's predictions and findings are drawn from.
@@ -23,20 +24,34 @@ const AUDITED: [(&str, &str); 13] = [
     ("policy", "poddisruptionbudgets"),
 ];
 
+/// The most targets that each have watches of their own. Every watch is a connection, which is renewed every 5 s.
+const MOST_WATCHED_APART: usize = 8;
+
+/// Whether one watch on each kind of object is to serve all the targets.
+pub fn shares_watches(playbook: &Playbook) -> bool {
+    playbook.targets.iter().filter(|target| target.service.is_some()).count() > MOST_WATCHED_APART
+}
+
 pub fn needs(playbook: &Playbook, default_namespace: &str) -> Vec<Need> {
     let mut needs = Needs::default();
     needs.require(&["get", "list", "watch"], Subject::core("nodes"));
     needs.require(&["list"], Subject::core("pods"));
-    let leases = Subject::new("coordination.k8s.io", "leases").in_namespace(lease::NAMESPACE);
-    needs.require(&["create"], leases);
-    needs.require(&["get", "patch", "delete"], leases.named(lease::NAME));
+    let leases = Subject::new("coordination.k8s.io", "leases");
+    if playbook.mode() == Mode::Watch {
+        // Only its pods show that a cordoned node is being drained, and only its heartbeats when a lost one died.
+        needs.require(&["watch"], Subject::core("pods"));
+        needs.wish(&["list", "watch"], leases.in_namespace("kube-node-lease"));
+    } else {
+        needs.require(&["create"], leases.in_namespace(lease::NAMESPACE));
+        needs.require(&["get", "patch", "delete"], leases.in_namespace(lease::NAMESPACE).named(lease::NAME));
+        needs.wish(&["create"], Subject::core("events").in_namespace("default"));
+    }
     let system = Subject::core("namespaces").named("kube-system");
     if playbook.safety.cluster_uid.is_some() {
         needs.require(&["get"], system);
     } else {
         needs.wish(&["get"], system);
     }
-    needs.wish(&["create"], Subject::core("events").in_namespace("default"));
     for (group, resource) in AUDITED {
         needs.wish(&["list"], Subject::new(group, resource));
     }
@@ -55,6 +70,11 @@ pub fn needs(playbook: &Playbook, default_namespace: &str) -> Vec<Need> {
         needs.wish(&["get"], Subject::new("apps", resource));
     }
     needs.wish(&["watch"], Subject::core("events").in_namespace("kube-system"));
+
+    if shares_watches(playbook) {
+        needs.wish(&["watch"], Subject::new("discovery.k8s.io", "endpointslices"));
+        needs.wish(&["watch"], Subject::core("endpoints"));
+    }
 
     for target in &playbook.targets {
         add_target(&mut needs, target, default_namespace);

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::k8s::objects::{Owners, Service, ServicePort, Snapshot, Workload};
+use crate::k8s::objects::{Service, ServicePort, Snapshot, Workload};
+use crate::k8s::sim::index::Index;
 use crate::k8s::sim::routing;
 use crate::k8s::sim::speech::{self, Speech};
 use crate::k8s::sim::target_service::{TargetService, template_pod};
@@ -14,9 +15,10 @@ use crate::text;
 pub fn resolve(
     target: &Target,
     wanted: &ServiceRef,
-    snapshot: &Snapshot,
+    index: &Index<'_>,
     default_namespace: &str,
 ) -> Result<TargetService, String> {
+    let snapshot = index.snapshot;
     let namespace = wanted.namespace.as_deref().unwrap_or(default_namespace);
     let Some(service) = snapshot.service(namespace, &wanted.name) else {
         let alike = snapshot.services.iter().filter(|it| strsim::jaro(&it.metadata.name, &wanted.name) > 0.8);
@@ -29,7 +31,8 @@ pub fn resolve(
 
     let key = service.metadata.key();
     let port = choose_port(target, wanted, service).map_err(|why| format!("target {}: {why}", target.name))?;
-    let pods: Vec<_> = snapshot.pods.iter().filter(|pod| pod.is_active() && service.selects(pod)).collect();
+    let pods: Vec<_> =
+        index.behind(service).into_iter().map(|pod| index.pod(pod)).filter(|pod| pod.is_active()).collect();
     let is_by_default = !target.is_protocol_stated && target.url.is_none();
     if let Some(store) = port.filter(|_| is_by_default).and_then(|port| speech::certain_store(port, &pods)?.advice()) {
         return Err(format!(
@@ -47,8 +50,7 @@ pub fn resolve(
         ));
     }
 
-    let owners = Owners::new(snapshot);
-    let owning: BTreeSet<_> = pods.iter().map(|pod| owners.workload_of(pod)).collect();
+    let owning: BTreeSet<_> = pods.iter().map(|pod| index.catalog.owners.workload_of(pod)).collect();
     let is_scalable = |it: &Workload| matches!(it.kind.as_str(), "Deployment" | "StatefulSet") && !it.is_inferred;
     let is_behind =
         |it: &&Workload| owning.contains(&it.name()) || (is_scalable(it) && service.selects(&template_pod(it)));

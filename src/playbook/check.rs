@@ -11,7 +11,7 @@ use super::target::{self, API_PROXY_RATE, DEFAULT_RATE};
 use super::{protocols, steps, values, written};
 use crate::model::{ProtocolKind, Recovery};
 
-const MAX_TARGETS: usize = 100;
+pub const MAX_TARGETS: usize = 1000;
 const MAX_STEPS: usize = 1000;
 
 /// Says whether a file that the playbook names can be read.
@@ -23,15 +23,24 @@ pub struct Files<'a> {
     pub readable: Readable<'a>,
 }
 
+/// What a playbook is read for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Drill,
+    /// It needs no steps, and those that it has are checked and dropped.
+    Watch,
+}
+
 /// Checks a whole playbook. Its errors and warnings have a key path, but no position yet.
-pub fn playbook(written: written::Playbook, files: &Files<'_>) -> Result<Playbook, PlaybookError> {
+pub fn playbook(written: written::Playbook, files: &Files<'_>, purpose: Purpose) -> Result<Playbook, PlaybookError> {
     let warnings = warnings(&written.targets);
     let written::RunObjectives { max_gap, min_availability, max_convergence, max_p99, bystanders } = written.objectives;
     let shared = written::Objectives { max_gap, min_availability, max_convergence, max_p99 };
     let targets = targets(written.targets, &shared, files).under("targets")?;
     let recovery = recovery(written.recovery).under("recovery")?;
     let count = written.steps.len();
-    forbid(count == 0 || count > MAX_STEPS, "steps", format!("expected 1 to {MAX_STEPS} steps, found {count}"))?;
+    let is_empty = count == 0 && purpose == Purpose::Drill;
+    forbid(is_empty || count > MAX_STEPS, "steps", format!("expected 1 to {MAX_STEPS} steps, found {count}"))?;
     let webhooks = written.notify.map(OneOrMore::into_vec).unwrap_or_default();
     Ok(Playbook {
         name: written.name.0,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use chrono::{NaiveDate, NaiveTime, Weekday};
 
 use super::{PlaybookError, Protocol, Step};
-use crate::model::{Connections, DoubtId, Objectives, Recovery, Sampling};
+use crate::model::{Connections, DoubtId, Mode, Objectives, Recovery, Sampling};
 
 /// A checked playbook.
 #[derive(Debug, Clone)]
@@ -18,6 +18,7 @@ pub struct Playbook {
     /// `control`: a URL outside the cluster. While it fails, failures are this machine's own.
     pub control: Option<Secret>,
     pub baseline: Baseline,
+    /// Empty if it was read for a watch.
     pub steps: Vec<Step>,
     pub recovery: Recovery,
     /// `objectives.bystanders.max_down`.
@@ -34,6 +35,17 @@ pub struct Playbook {
 }
 
 impl Playbook {
+    pub fn mode(&self) -> Mode {
+        let is_covering = |step: &Step| matches!(step, Step::Drain(drain) if drain.nodes.covering().is_some());
+        if self.steps.is_empty() {
+            Mode::Watch
+        } else if self.steps.iter().any(is_covering) {
+            Mode::Rehearsal
+        } else {
+            Mode::Drill
+        }
+    }
+
     /// The targets' Services, each as `namespace/name`.
     pub fn service_keys(&self, default_namespace: &str) -> Vec<String> {
         let services = self.targets.iter().filter_map(|target| target.service.as_ref());

@@ -43,7 +43,10 @@ fn spell_out(keys: &[&str], value: &mut Value) {
             *value = Mapping::from_iter([(name.to_lowercase().into(), Value::Null)]).into();
         }
         (
-            ["targets", "scheme" | "via" | "connections"] | ["steps", "wait", "until"] | ["notify", "format"],
+            ["targets", "scheme" | "via" | "connections"]
+            | ["steps", "wait", "until"]
+            | ["steps", "drain", "on_trouble"]
+            | ["notify", "format"],
             Value::String(word),
         ) => *word = word.to_lowercase(),
         _ => {}

@@ -18,6 +18,7 @@ mod secrets;
 pub mod starter;
 mod step_types;
 mod steps;
+pub mod surveyed;
 mod syntax;
 pub mod target;
 #[cfg(test)]
@@ -30,6 +31,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+pub use check::{MAX_TARGETS, Purpose};
 pub use checked::*;
 use document::YamlDocument;
 pub use error::PlaybookError;
@@ -47,17 +49,25 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// Reads and checks a playbook file. It needs no cluster, and no environment variable to be set.
 pub fn load(path: &Path) -> Result<Playbook, PlaybookError> {
+    load_for(Purpose::Drill, path)
+}
+
+pub fn load_for(purpose: Purpose, path: &Path) -> Result<Playbook, PlaybookError> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
         .map_err(|error| PlaybookError::new(format!("cannot read the playbook {}: {error}", path.display())))?;
     let text = text_of(&bytes).map_err(|error| error.in_file(path))?;
-    interpret(&text, path, &|file| File::open(file).map(drop))
+    interpret(purpose, &text, path, &|file| File::open(file).map(drop))
 }
 
 /// Checks a playbook's text as if it were the file at `path`, without looking for the files that it names.
 pub fn parse(text: &str, path: &Path) -> Result<Playbook, PlaybookError> {
-    interpret(text, path, &|_| Ok(()))
+    parse_for(Purpose::Drill, text, path)
+}
+
+pub fn parse_for(purpose: Purpose, text: &str, path: &Path) -> Result<Playbook, PlaybookError> {
+    interpret(purpose, text, path, &|_| Ok(()))
 }
 
 /// The JSON Schema of a playbook.
@@ -78,7 +88,12 @@ fn text_of(bytes: &[u8]) -> Result<String, PlaybookError> {
     })
 }
 
-fn interpret(text: &str, path: &Path, readable: check::Readable<'_>) -> Result<Playbook, PlaybookError> {
+fn interpret(
+    purpose: Purpose,
+    text: &str,
+    path: &Path,
+    readable: check::Readable<'_>,
+) -> Result<Playbook, PlaybookError> {
     // DOS tools end a file with Ctrl-Z, and joining an empty file to another leaves a byte order mark at the end.
     let text = text.trim_matches('\u{feff}').trim_end_matches('\x1a').replace("\r\n", "\n").replace('\r', "\n");
     let document = YamlDocument::parse(&text).map_err(|error| error.in_file(path))?;
@@ -87,10 +102,14 @@ fn interpret(text: &str, path: &Path, readable: check::Readable<'_>) -> Result<P
 
     recognise(&document.value).map_err(place)?;
     let written = decode::playbook(&document.value).map_err(place)?;
-    let mut playbook = check::playbook(written, &files).map_err(place)?;
+    let mut playbook = check::playbook(written, &files, purpose).map_err(place)?;
     playbook.warnings = playbook.warnings.into_iter().map(place).collect();
     playbook.source = Secret::Literal(document::to_yaml(document.value.clone()).map_err(place)?);
     playbook.redacted = document::to_yaml(redact::redact(document.value.clone(), &playbook)).map_err(place)?;
+    if purpose == Purpose::Watch {
+        // Only now, since the redaction looks for their secrets.
+        (playbook.steps, playbook.abort) = (Vec::new(), Abort::default());
+    }
     Ok(playbook)
 }
 

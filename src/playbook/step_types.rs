@@ -38,6 +38,9 @@ pub struct Drain {
     pub nodes: Selection,
     pub parallel: bool,
     pub timeout: Duration,
+    pub blocked_timeout: Option<Duration>,
+    /// `on_trouble: continue`.
+    pub continues: bool,
     pub options: DrainOptions,
 }
 
@@ -126,4 +129,16 @@ pub struct Criteria {
     pub count: Option<usize>,
     pub random: bool,
     pub seed: Option<u64>,
+    /// Only a drain in turn has it, and then `hosting`, `count` and `random` are unset.
+    pub covering: bool,
+}
+
+impl Selection {
+    /// The criteria of the nodes to cover the targets with, if that is what it asks for.
+    pub fn covering(&self) -> Option<&Criteria> {
+        match self {
+            Self::Matching(criteria) if criteria.covering => Some(criteria),
+            Self::Matching(_) | Self::Named(_) => None,
+        }
+    }
 }

@@ -17,22 +17,42 @@ const DEFAULT_TIMEOUT_S: u64 = 300;
 
 pub fn step(written: written::Step, targets: &[Target], recovery: &Recovery) -> Result<Step, PlaybookError> {
     use written::Step as Written;
-    let select = |nodes| selection(nodes, targets).under("nodes");
+    let select = |nodes| {
+        let selection = selection(nodes, targets).under("nodes")?;
+        forbid(selection.covering().is_some(), "covering", "applies only to a `drain`").under("nodes")?;
+        Ok::<_, PlaybookError>(selection)
+    };
     Ok(match written {
         Written::Cordon { nodes } => Step::Cordon(Cordon { nodes: select(nodes).under("cordon")? }),
         Written::Uncordon { nodes } => {
             Step::Uncordon(Uncordon { nodes: nodes.map(select).transpose().under("uncordon")? })
         }
-        Written::Drain { nodes, parallel, timeout, force, delete_emptydir_data, grace_period, pod_selector } => {
+        Written::Drain {
+            nodes,
+            parallel,
+            timeout,
+            force,
+            delete_emptydir_data,
+            grace_period,
+            pod_selector,
+            on_trouble,
+            blocked_timeout,
+        } => {
             let pod_selector = pod_selector.map(selector).transpose().under("pod_selector").under("drain")?;
             let empty = pod_selector.as_ref().is_some_and(Selector::is_empty);
             forbid(empty, "pod_selector", "is empty; remove it to evict every pod").under("drain")?;
             let grace_period = grace_period.map(|span| span.0);
             let timeout = span_or(timeout, DEFAULT_TIMEOUT_S);
+            let nodes = selection(nodes, targets).under("nodes").under("drain")?;
+            let is_at_once = parallel && nodes.covering().is_some();
+            forbid(is_at_once, "parallel", "cannot stand beside `covering`, which takes one node at a time")
+                .under("drain")?;
             Step::Drain(Drain {
-                nodes: select(nodes).under("drain")?,
+                nodes,
                 parallel,
                 timeout,
+                blocked_timeout: blocked_timeout.map(|span| span.0),
+                continues: on_trouble == Some(written::OnTrouble::Continue),
                 options: DrainOptions {
                     force,
                     delete_emptydir_data,
@@ -98,10 +118,16 @@ fn selection(written: written::Nodes, targets: &[Target]) -> Result<Selection, P
 
 fn criteria(written: written::Criteria, targets: &[Target]) -> Result<Criteria, PlaybookError> {
     forbid(written.seed.is_some() && !written.random, "seed", "applies only with `random: true`")?;
-    let count = written.count.map_or(Some(1), |count| count.0);
+    let has_own_choice = written.hosting.is_some() || written.count.is_some() || written.random;
+    let message = "chooses the nodes itself; remove `hosting`, `count` and `random`";
+    forbid(written.covering && has_own_choice, "covering", message)?;
+    let has_service = targets.iter().any(|target| target.service.is_some());
+    forbid(written.covering && !has_service, "covering", "needs a target with a `service`, to find its pods by")?;
+    let count = written.count.map_or((!written.covering).then_some(1), |count| count.0);
     let labels = written.labels.map(selector).transpose().under("labels")?;
     // Saying nothing at all is an empty selector too; asking for a few random nodes is not.
-    let deliberate = written.zone.is_some() || written.hosting.is_some() || (written.random && count.is_some());
+    let deliberate =
+        written.covering || written.zone.is_some() || written.hosting.is_some() || (written.random && count.is_some());
     Ok(Criteria {
         labels: labels.or((!deliberate).then(Selector::default)),
         zone: written.zone.map(|zone| zone.0),
@@ -109,6 +135,7 @@ fn criteria(written: written::Criteria, targets: &[Target]) -> Result<Criteria, 
         count,
         random: written.random,
         seed: written.seed.map(|seed| seed.0),
+        covering: written.covering,
     })
 }
 

@@ -196,6 +196,10 @@ fn an_error_names_its_line_its_key_and_what_was_expected() {
         ("- uncordon", "- exec: {command: [test, ! -f, x]}", "YAML tags are not read"),
         ("rate: 200", "connections:", ":6:5: targets[0].connections: has no value"),
         ("force: true", "force: maybe", ":16:7: steps[0].drain.force: expected true or false"),
+        ("hosting: checkout,", "covering: true,", "covering: chooses the nodes itself"),
+        ("- uncordon", "- cordon: {nodes: {covering: true}}", "covering: applies only to a `drain`"),
+        ("- uncordon", "- drain: {nodes: {covering: true}, parallel: true}", "takes one node at a time"),
+        ("force: true", "on_trouble: ignore", "steps[0].drain.on_trouble: expected"),
         ("version: 1", "apiVersion: v1", "a Kubernetes manifest"),
     ];
     for (from, to, expected) in cases {

@@ -24,6 +24,8 @@ pub struct Playbook {
     pub control: Option<Secret>,
     /// How long the targets must be healthy before any fault. Default 10s.
     pub baseline: Option<Either<Span, Baseline>>,
+    /// Only `gameday watch` does without them.
+    #[serde(default)]
     pub steps: Vec<Step>,
     #[serde(default)]
     pub recovery: Recovery,
@@ -280,6 +282,10 @@ pub enum Step {
         grace_period: Option<SpanOrZero>,
         /// Evicts only these pods.
         pod_selector: Option<Labels>,
+        /// What follows a node that stays blocked, or is not recovered from. Default stop.
+        on_trouble: Option<OnTrouble>,
+        /// Gives up this soon if the only pods left are those that a budget is predicted never to let go. Default: `timeout`.
+        blocked_timeout: Option<Span>,
     },
     /// Evicts some of a target's pods, honouring budgets, with no cordon.
     Evict {
@@ -337,6 +343,14 @@ pub enum Step {
     Wait(Either<SpanOrZero, WaitUntil>),
 }
 
+#[derive(Deserialize, JsonSchema, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum OnTrouble {
+    Stop,
+    /// Hands the node back, and goes on once the cluster is whole again.
+    Continue,
+}
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WaitUntil {
@@ -379,6 +393,9 @@ pub struct Criteria {
     pub random: bool,
     /// Repeats a random choice.
     pub seed: Option<Whole<0, { u64::MAX }>>,
+    /// In a drain: as few nodes as test every target at its worst, chosen afresh after each one.
+    #[serde(default)]
+    pub covering: bool,
 }
 
 /// When to stop early and restore.

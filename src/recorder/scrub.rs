@@ -36,7 +36,7 @@ pub fn record(redactor: &Redactor, record: &mut Record) {
         Record::WorkloadPod(change) => change.pod.trouble.iter_mut().for_each(scrub_and_clip),
         Record::JobEnded { failure, .. } => failure.iter_mut().for_each(scrub_and_clip),
         Record::Findings { findings, .. } => findings.iter_mut().for_each(|finding| scrub(&mut finding.message)),
-        Record::Note { text } => scrub(text),
+        Record::Note { text } | Record::FaultBlocked { detail: text } => scrub(text),
         _ => {}
     }
 }

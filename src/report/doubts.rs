@@ -21,6 +21,11 @@ pub fn detail(kind: &DoubtKind, place: Option<String>, target: Option<String>, f
     DoubtDetail { id, target, fault, message, way_out }
 }
 
+/// What is wrong, as a clause.
+pub fn clause(kind: &DoubtKind) -> String {
+    words(kind).0
+}
+
 /// A doubt and its way out, as `doubts` lists it.
 pub fn sentences(detail: &DoubtDetail) -> String {
     format!("{} {}", detail.message, detail.way_out)
@@ -35,7 +40,9 @@ fn when_to_accept(id: DoubtId) -> Option<&'static str> {
         DoubtId::NotThroughService => Some("a cache or another hop really does stand between"),
         DoubtId::ConfinedRouting => Some("this client is the only one that matters"),
         DoubtId::EndpointsOnly => Some("the endpoints' recovery is all that you mean to test"),
+        DoubtId::ReadinessPath => Some("the pod goes on serving other paths meanwhile"),
         DoubtId::NoFault
+        | DoubtId::DrainBlocked
         | DoubtId::PoolTooSmall
         | DoubtId::RateTooLow
         | DoubtId::ViaApiProxy
@@ -58,6 +65,29 @@ fn words(kind: &DoubtKind) -> (String, String) {
     let both = |wrong: &str, mend: &str| (wrong.to_owned(), mend.to_owned());
     match kind {
         DoubtKind::NoFault => both("no step is a fault, so nothing is tested", "add a drain, kill or the like"),
+        DoubtKind::NothingHappened => both(
+            "no node was drained or lost and nothing was rolled out, so nothing was tested",
+            "watch for longer, or use `gameday rehearse`",
+        ),
+        DoubtKind::NoReadinessProbe { object } => both(
+            &format!("{object} has no readiness probe, so its endpoints list a new pod whether or not that can serve"),
+            "give it one, or have requests sent to it: by a `protocol`, or the annotation gameday.dev/path on its Service",
+        ),
+        DoubtKind::SaidUnready => both(
+            "a stopping pod answered its health check with an error, which may be on purpose and harm no user",
+            "measure a path that users request: by `path`, or the annotation gameday.dev/path on its Service",
+        ),
+        DoubtKind::DrainBlocked { nodes } => both(
+            &format!(
+                "the drain of {} was given up on, so the pods that stayed were not tested",
+                text::some_of(nodes, 3)
+            ),
+            "mend what held them, or raise the step's timeouts",
+        ),
+        DoubtKind::NotAtItsWorst { target, why } => both(
+            &format!("target {target} was not tested at its worst: {}", why.describe()),
+            "rehearse again once that is past",
+        ),
         DoubtKind::NoEffect(manner) => no_effect(*manner),
         DoubtKind::NoEndpointAffected => both(
             "no watched endpoint was affected, so nothing was tested",
@@ -182,9 +212,10 @@ fn words(kind: &DoubtKind) -> (String, String) {
             "its gap was still open when the run ended, so its length is unknown",
             "raise `recovery.timeout` or `recovery.settle`",
         ),
-        DoubtKind::RecordEndedBeforeRecovery => {
-            both("the record ends before its endpoints were seen to recover", "repeat the drill")
-        }
+        DoubtKind::RecordEndedBeforeRecovery => both(
+            "the record ends before its endpoints were seen to recover",
+            "repeat it, and let it run until they have",
+        ),
         DoubtKind::WatchLost => both(
             "its endpoints went unwatched while their recovery was pending",
             "repeat it with a steadier way to the API server, as --in-cluster has",

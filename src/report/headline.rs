@@ -5,15 +5,18 @@ use super::words::{self, action, capitalised, clock, gap_length, objective_name,
 use crate::analysis::result::{
     Convergence, FaultResult, Gap, GapCause, GapKind, Impact, ImpactState, RunResult, TargetResult, Unconverged,
 };
-use crate::model::{InterferenceKind, Objective, StepOutcome, StopCause, Verdict};
+use crate::model::{InterferenceKind, Mode, Objective, StepOutcome, StopCause, Verdict};
 use crate::text::{clipped, count, seconds, thousands};
 
 pub fn headline(result: &RunResult) -> String {
+    let unprovoked = unprovoked(result);
     let mut clauses = match (worst_gap(result), result.faults.first()) {
         (Some((target, gap, fault)), _) => outage(result, target, gap, fault),
+        _ if unprovoked.is_some() => Vec::new(),
         (None, Some(first)) => clean(result, first),
         (None, None) => return words::sentence(&without_fault(result)),
     };
+    clauses.extend(unprovoked);
     clauses.extend(bystanders(result));
     clauses.extend(untouched(result));
     match &result.stopped {
@@ -30,9 +33,29 @@ fn without_fault(result: &RunResult) -> String {
     match &result.stopped {
         Some(stop) if stop.cause == StopCause::Refused => format!("The drill was refused: {}", brief(&stop.detail)),
         Some(stop) => format!("The run was stopped before any fault: {}", brief(&stop.detail)),
+        None if result.setting.mode == Mode::Watch => {
+            format!("No cordon, drain, node loss or rollout was seen in {}, and no gap", seconds(result.duration_s))
+        }
         None if !result.complete => "The record ends before any fault began".into(),
         None => "No step disrupted anything, so nothing was put to the test".into(),
     }
+}
+
+/// The longest of a watch's gaps that no fault accounts for.
+fn unprovoked(result: &RunResult) -> Option<String> {
+    let gaps = result.targets.iter().flat_map(|target| target.gaps.iter().map(move |gap| (target, gap)));
+    let gaps: Vec<_> = gaps.filter(|(_, gap)| gap.fault.is_none() && result.setting.mode == Mode::Watch).collect();
+    let (target, gap) = gaps.iter().max_by(|(_, a), (_, b)| a.duration_s.total_cmp(&b.duration_s))?;
+    let (length, time) = (gap_length(gap), clock(result, gap.start_s));
+    let mut clause =
+        format!("with no fault to account for it, {} was {} for {length} from {time} UTC", target.name, state(gap));
+    clause.extend(others_hand(result, gap).map(|change| format!(", around when {change}")));
+    clause.extend((gaps.len() > 1).then(|| format!(", the longest of {} such gaps", gaps.len())));
+    Some(clause)
+}
+
+fn state(gap: &Gap) -> &'static str {
+    if gap.kind == GapKind::Total { "unavailable" } else { "partly unavailable" }
 }
 
 /// Of the gaps in a window that missed an objective, or else of all, the one that cost most time.
@@ -51,7 +74,7 @@ fn worst_gap(result: &RunResult) -> Option<(&TargetResult, &Gap, &FaultResult)> 
 fn outage(result: &RunResult, target: &TargetResult, gap: &Gap, fault: &FaultResult) -> Vec<String> {
     let convergence = target.convergence.iter().find(|convergence| Some(convergence.fault) == gap.fault);
     let cause = format!("{} at {} UTC", action(result, fault), clock(result, fault.start_s));
-    let state = if gap.kind == GapKind::Total { "unavailable" } else { "partly unavailable" };
+    let state = state(gap);
     let (name, length) = (&target.name, gap_length(gap));
     let rival = others_hand(result, gap);
     let is_faults_doing = match &gap.cause {
@@ -98,7 +121,12 @@ fn why(result: &RunResult, target: &TargetResult, gap: &Gap, exposure: Option<St
             && cause.objects.iter().all(|object| result.is_own(target, object))
             && !matches!(
                 cause.rule.as_str(),
-                "connections-pinned" | "stale-addresses" | "preempted" | "publish-not-ready" | "no-readiness-probe"
+                "connections-pinned"
+                    | "stale-addresses"
+                    | "preempted"
+                    | "publish-not-ready"
+                    | "no-readiness-probe"
+                    | "readiness-path"
             )
     };
     match &gap.cause {
@@ -187,7 +215,9 @@ fn is_tested(result: &RunResult, target: &TargetResult) -> bool {
 }
 
 fn untouched(result: &RunResult) -> Option<String> {
-    let names: Vec<_> = result.not_tested.iter().filter_map(|untested| untested.target.clone()).collect();
+    // A watch is not meant to test everything.
+    let untested = result.not_tested.iter().filter(|_| result.setting.mode != Mode::Watch);
+    let names: Vec<_> = untested.filter_map(|untested| untested.target.clone()).collect();
     let verb = if names.len() == 1 { "was" } else { "were" };
     (!names.is_empty()).then(|| format!("{} {verb} not tested", words::nodes(&names)))
 }
@@ -233,10 +263,14 @@ fn other_miss(result: &RunResult) -> Option<String> {
 
 fn ending(result: &RunResult) -> Option<String> {
     match &result.stopped {
+        None if !result.complete && result.setting.mode == Mode::Watch => Some("the watch had not ended".into()),
         _ if !result.complete => Some("the record ends before the run did".into()),
         Some(stop) if stop.cause != StopCause::NotRecovered => {
-            blocked(result).or_else(|| Some(format!("the run was stopped early: {}", brief(&stop.detail))))
+            let is_for_that = result.steps.last().is_some_and(|step| step.outcome == StepOutcome::Blocked);
+            let blocked = blocked(result).filter(|_| is_for_that && stop.cause == StopCause::Step);
+            blocked.or_else(|| Some(format!("the run was stopped early: {}", brief(&stop.detail))))
         }
+        None if blocked(result).is_some() => blocked(result),
         _ if result.verdict == Verdict::Inconclusive => {
             Some(format!("{} this run cannot support a pass", if unrecovered(result).is_some() { "so" } else { "but" }))
         }
@@ -246,11 +280,20 @@ fn ending(result: &RunResult) -> Option<String> {
 
 /// The budget that a fault gave up waiting for.
 fn blocked(result: &RunResult) -> Option<String> {
-    let fault = result.faults.last()?;
-    result.steps.get(fault.step).filter(|step| step.outcome == StepOutcome::Blocked)?;
+    // A result from before `blocked` has only the step's outcome.
+    let by_step = result
+        .faults
+        .last()
+        .filter(|it| result.steps.get(it.step).is_some_and(|it| it.outcome == StepOutcome::Blocked));
+    let fault = result.faults.iter().rfind(|fault| fault.blocked).or(by_step)?;
     let wait = fault.budget_waits.iter().max_by(|a, b| a.seconds.total_cmp(&b.seconds))?;
     let (budget, waited) = (&wait.budget, seconds(wait.seconds));
-    Some(format!("the {} did not finish, after waiting {waited} for budget {budget}", fault.kind.name()))
+    let which = if result.faults.len() > 1 && !fault.nodes.is_empty() {
+        format!(" of {}", words::nodes(&fault.nodes))
+    } else {
+        String::new()
+    };
+    Some(format!("the {}{which} did not finish, after waiting {waited} for budget {budget}", fault.kind.name()))
 }
 
 fn convergences(result: &RunResult) -> impl Iterator<Item = (&TargetResult, &Convergence)> {

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{doubts, words};
+use super::{doubts, outlook, words};
 use crate::analysis::doubts::DoubtKind;
 use crate::analysis::result::DoubtDetail;
 use crate::model::Severity;
@@ -11,6 +11,7 @@ use crate::plan::{Plan, PlannedFault};
 use crate::text;
 
 const MOST_PODS: usize = 40;
+const MOST_IN_REHEARSAL: usize = 10;
 
 pub fn plan(plan: &Plan) -> String {
     let cluster = &plan.cluster;
@@ -23,9 +24,12 @@ pub fn plan(plan: &Plan) -> String {
             cluster.uid.as_deref().unwrap_or("not readable")
         ),
     ];
-    for (target, path) in plan.targets.iter().zip(&plan.paths) {
-        lines.extend(words::path(&path.hops).map(|hops| format!("  Path     {target} needs {hops}")));
-    }
+    // A rehearsal can have hundreds of everything, and its summary has what matters.
+    let most = if plan.outlook.is_some() { MOST_IN_REHEARSAL } else { usize::MAX };
+    let paths = plan.targets.iter().zip(&plan.paths);
+    let paths =
+        paths.filter_map(|(target, path)| Some(format!("  Path     {target} needs {}", words::path(&path.hops)?)));
+    lines.extend(paths.take(most));
     for (index, step) in plan.steps.iter().enumerate() {
         let order = match (step.nodes.len(), step.parallel) {
             (0 | 1, _) => "",
@@ -36,7 +40,13 @@ pub fn plan(plan: &Plan) -> String {
         lines.push(match step.nodes.as_slice() {
             [] => format!("Step {}: {} {}", index + 1, step.kind.name(), step.subject),
             nodes => {
-                format!("Step {}: {} {}{order} ({})", index + 1, step.kind.name(), nodes.join(", "), step.subject)
+                format!(
+                    "Step {}: {} {}{order} ({})",
+                    index + 1,
+                    step.kind.name(),
+                    text::some_of(nodes, most),
+                    step.subject
+                )
             }
         });
         lines.extend(
@@ -46,8 +56,8 @@ pub fn plan(plan: &Plan) -> String {
             lines.push("  It has no undo.".to_owned());
         }
         lines.extend(step.warning.map(|warning| format!("  {warning}")));
-        for fault in plan.faults.iter().filter(|fault| fault.step == index) {
-            describe(fault, fault.nodes != step.nodes, &mut lines);
+        for fault in plan.faults.iter().filter(|fault| fault.step == index).take(most) {
+            describe(fault, fault.nodes != step.nodes, if plan.outlook.is_some() { 0 } else { MOST_PODS }, &mut lines);
         }
     }
     if plan.faults.len() > 1 {
@@ -56,11 +66,17 @@ pub fn plan(plan: &Plan) -> String {
 
     let findings = plan.findings.iter().filter(|finding| finding.severity > Severity::Info);
     let findings = findings.map(|it| format!("{} {}, {}: {}", it.severity.name(), it.rule, it.object, it.message));
-    section("Findings (`gameday audit` has the fixes)", findings, &mut lines);
-    section("Not checked", plan.not_checked.iter().cloned(), &mut lines);
+    section("Findings (`gameday audit` has the fixes)", findings, most, &mut lines);
+    section("Not checked", plan.not_checked.iter().cloned(), most, &mut lines);
     let wished = plan.missing_permissions.iter().filter(|need| need.optional);
-    section("Not allowed, so the report will explain less", wished.map(ToString::to_string), &mut lines);
-    section("Foreseen doubts, which would make the run inconclusive", plan.doubts.iter().map(foreseen), &mut lines);
+    section("Not allowed, so the report will explain less", wished.map(ToString::to_string), most, &mut lines);
+    section(
+        "Foreseen doubts, which would make the run inconclusive",
+        plan.doubts.iter().map(foreseen),
+        most,
+        &mut lines,
+    );
+    lines.extend(plan.outlook.iter().filter(|_| plan.refusals.is_empty()).flat_map(outlook::summary));
     text::printable(&(lines.join("\n") + "\n"))
 }
 
@@ -95,7 +111,7 @@ fn detail(ForeseenDoubt { target, fault, kind }: &ForeseenDoubt) -> DoubtDetail 
     }
 }
 
-fn describe(fault: &PlannedFault, titled: bool, lines: &mut Vec<String>) {
+fn describe(fault: &PlannedFault, titled: bool, most_pods: usize, lines: &mut Vec<String>) {
     let forecast = &fault.forecast;
     let indent = if titled { "    " } else { "  " };
     if titled {
@@ -110,19 +126,21 @@ fn describe(fault: &PlannedFault, titled: bool, lines: &mut Vec<String>) {
     forecast.holdups.iter().for_each(|holdup| say("Holdup", holdup));
     forecast.bystanders.iter().for_each(|bystander| say("Bystander", bystander));
     forecast.caveats.iter().for_each(|caveat| say("Caveat", caveat));
-    let shown = &forecast.pods[..forecast.pods.len().min(MOST_PODS)];
+    let shown = &forecast.pods[..forecast.pods.len().min(most_pods)];
     let width = shown.iter().map(|pod| pod.pod.len()).max().unwrap_or_default();
     for pod in shown {
         let detail = if pod.detail.is_empty() { String::new() } else { format!(": {}", pod.detail) };
         say("Pod", &format!("{:width$}  {}{detail}", pod.pod, pod.fate.name()));
     }
-    if forecast.pods.len() > shown.len() {
+    if forecast.pods.len() > shown.len() && !shown.is_empty() {
         say("", &format!("and {} more, which `gameday plan --json` lists", forecast.pods.len() - shown.len()));
     }
 }
 
-fn section(title: &str, items: impl Iterator<Item = String>, lines: &mut Vec<String>) {
-    let items: Vec<_> = items.map(|item| format!("  {item}")).collect();
+fn section(title: &str, items: impl Iterator<Item = String>, most: usize, lines: &mut Vec<String>) {
+    let mut items: Vec<_> = items.map(|item| format!("  {item}")).collect();
+    let more = items.split_off(items.len().min(most)).len();
+    items.extend((more > 0).then(|| format!("  and {more} more")));
     if !items.is_empty() {
         lines.push(format!("\n{title}"));
         lines.extend(items);

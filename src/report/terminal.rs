@@ -1,31 +1,36 @@
-//! What `run` prints when it ends. It fits one screen, but for a script that puts the cluster back, which is never cut.
+//! What a run prints when it ends. A drill's fits one screen, but for a script that puts the cluster back, which is
+//! never cut.
 
-use super::headline;
 use super::run::impact::{harm, is_news};
 use super::words::{accepted, not_tested, objective_line, short_name};
+use super::{headline, ranking};
 use crate::analysis::result::{Impact, RunResult};
+use crate::model::Mode;
 use crate::text::{clipped, printable};
 
 /// Of a screen of 24 by 100, less the lines that say where the report is.
 const ROWS: usize = 21;
 const COLUMNS: usize = 100;
 const MOST_ITEMS: usize = 8;
+const MOST_BELOW_TABLE: usize = 3;
 
 /// A title, and the lines under it.
 type Section = (&'static str, Vec<String>);
 
 pub fn terminal(result: &RunResult) -> String {
     let opening = format!("{}: {}", verdict_label(result), headline(result));
-    let mut sections = sections(result);
-    sections.retain(|(_, items)| !items.is_empty());
-    let with = |rest: Vec<String>| [vec![opening.clone()], rest].concat();
-    let roomy = (1..=MOST_ITEMS).rev().map(|most| with(sections.iter().flat_map(|it| listed(it, most)).collect()));
-    let fitting = roomy.into_iter().find(|lines| rows(lines) <= ROWS);
-    let mut lines = fitting.unwrap_or_else(|| {
-        let mut lines = with(sections.iter().map(squeezed).collect());
-        lines[0] = clipped(&opening, (ROWS - 2 * sections.len()) * COLUMNS);
-        lines
-    });
+    let mut lines = match result.setting.mode {
+        Mode::Drill => on_one_screen(opening, result),
+        Mode::Rehearsal | Mode::Watch => {
+            let rest = caveats(result).into_iter().chain([irreversible(result)]).filter(|(_, items)| !items.is_empty());
+            [
+                vec![opening],
+                ranking::lines(result),
+                rest.flat_map(|section| listed(&section, MOST_BELOW_TABLE)).collect(),
+            ]
+            .concat()
+        }
+    };
     let script = undo_script(result);
     if !script.is_empty() {
         lines.extend(listed(&("NOT UNDONE. To put the cluster back, run:", script), usize::MAX));
@@ -33,17 +38,42 @@ pub fn terminal(result: &RunResult) -> String {
     lines.iter().map(|line| printable(line).replace('\n', "\\n") + "\n").collect()
 }
 
+fn on_one_screen(opening: String, result: &RunResult) -> Vec<String> {
+    let mut sections = sections(result);
+    sections.retain(|(_, items)| !items.is_empty());
+    let with = |rest: Vec<String>| [vec![opening.clone()], rest].concat();
+    let roomy = (1..=MOST_ITEMS).rev().map(|most| with(sections.iter().flat_map(|it| listed(it, most)).collect()));
+    let fitting = roomy.into_iter().find(|lines| rows(lines) <= ROWS);
+    fitting.unwrap_or_else(|| {
+        let mut lines = with(sections.iter().map(squeezed).collect());
+        lines[0] = clipped(&opening, (ROWS - 2 * sections.len()) * COLUMNS);
+        lines
+    })
+}
+
 fn sections(result: &RunResult) -> Vec<Section> {
     let harmed = result.impact.iter().filter(|row| row.is_harmed() && is_news(row) && !result.faults.is_empty());
     let misses = result.objectives.iter().filter(|objective| objective.met == Some(false));
+    let [doubts, accepted] = caveats(result);
     vec![
         ("Impact:", harmed.map(impact_line).collect()),
         ("Objectives missed:", misses.map(|miss| objective_line(result, miss)).collect()),
+        doubts,
+        accepted,
+        ("Not tested:", result.not_tested.iter().map(not_tested).collect()),
+        irreversible(result),
+    ]
+}
+
+fn caveats(result: &RunResult) -> [Section; 2] {
+    [
         ("What limits this measurement:", result.doubts.clone()),
         ("Doubts that the playbook accepts:", result.accepted_doubts.iter().map(accepted).collect()),
-        ("Not tested:", result.not_tested.iter().map(not_tested).collect()),
-        ("Cannot be undone:", result.irreversible.clone()),
     ]
+}
+
+fn irreversible(result: &RunResult) -> Section {
+    ("Cannot be undone:", result.irreversible.clone())
 }
 
 /// `shop/search: down 6.2 s (only pod on n2). Fix: 2 replicas`.

@@ -6,7 +6,7 @@ use super::examples::*;
 use super::*;
 use crate::analysis::compare::compare;
 use crate::analysis::result::{BudgetWait, FaultResult, RunResult};
-use crate::model::{Finding, StepOutcome, Verdict};
+use crate::model::{Finding, StepOutcome, StopCause, Verdict};
 
 fn compared(before: &RunResult, after: &RunResult) -> Document {
     comparison(before, after, &compare(before, after, &[]))
@@ -84,6 +84,7 @@ fn a_new_rule_is_one_row_of_what_changed() {
 fn a_blocked_drain_names_its_budget_in_the_headline() {
     let mut result = aborted();
     result.steps[0].outcome = StepOutcome::Blocked;
+    result.stopped.as_mut().unwrap().cause = StopCause::Step;
     result.faults[0].budget_waits = vec![BudgetWait { budget: "shop/strict".into(), pods: Vec::new(), seconds: 60.0 }];
     assert!(headline(&result).ends_with("; the drain did not finish, after waiting 60 s for budget shop/strict."));
 }

@@ -7,7 +7,7 @@ use crate::analysis::result::{
     Convergence, DoubtDetail, EndpointsByNode, FaultResult, Gap, NotTested, ObjectiveResult, RunResult, Unconverged,
 };
 use crate::journal::requests::{Blindness, Class};
-use crate::model::{Hop, Link, Objective, ProtocolKind, StepKind, status_name};
+use crate::model::{Hop, Link, Mode, Objective, ProtocolKind, StepKind, status_name};
 use crate::text::{clipped, seconds, some_of, thousands};
 
 /// A name as part of a file's name.
@@ -153,6 +153,9 @@ fn verb(kind: StepKind) -> &'static str {
         StepKind::Exec => "running",
         StepKind::Evict => "evicting",
         StepKind::Wait => "waiting for",
+        StepKind::NodeLost => "the loss of",
+        StepKind::NodeRemoved => "the removal of",
+        StepKind::Rollout => "the rollout of",
         StepKind::Unknown => "disrupting",
     }
 }
@@ -233,6 +236,7 @@ pub fn unconverged(result: &RunResult, convergence: &Convergence) -> String {
         (Some(Unconverged::Never), Some(waited)) => format!("not within {}", span(waited)),
         (Some(Unconverged::Undone), _) => "not before the fault was undone".into(),
         (Some(Unconverged::Superseded), _) => "not before the next fault".into(),
+        (Some(Unconverged::WatchLost), _) if result.setting.mode == Mode::Watch => "not seen".into(),
         (Some(Unconverged::WatchLost), _) if result.complete => "unknown: the watch was lost".into(),
         (Some(Unconverged::WatchLost), _) => "unknown: the record is incomplete".into(),
         _ => "not seen".into(),

@@ -46,6 +46,22 @@ struct Frame {
     rows: Vec<(String, bool)>,
 }
 
+impl Frame {
+    /// Writes the lines of the targets that have begun or ceased to fail. In a round-up it writes them all, or of many
+    /// those that are failing.
+    fn log(&self, were_failing: &[bool], is_round_up: bool) {
+        let is_news = |(index, (_, failing)): &(usize, &(String, bool))| {
+            let has_changed = were_failing.get(*index).is_some_and(|was| was != failing);
+            has_changed || (is_round_up && (self.rows.len() <= MOST_ROWS || *failing))
+        };
+        let mut lines: Vec<_> = self.rows.iter().enumerate().filter(is_news).map(|(_, (row, _))| row.clone()).collect();
+        if lines.is_empty() {
+            lines.push(format!("None of {} targets has a gap", self.rows.len()));
+        }
+        lines.iter().for_each(|line| say(&one_line(&format!("{}  {line}", self.clock))));
+    }
+}
+
 impl Display {
     pub fn new() -> Self {
         let (orders, inbox) = mpsc::channel();
@@ -69,8 +85,8 @@ impl Display {
             at.map(|at| at.format("%H:%M:%S%.3f").to_string()).unwrap_or_default()
         };
         let log = analysis.log();
-        let happenings = &log.timeline.0;
-        let seen = self.seen.swap(happenings.len(), Ordering::Relaxed);
+        let (happenings, forgotten) = (&log.timeline.happenings, log.timeline.forgotten);
+        let seen = self.seen.swap(forgotten + happenings.len(), Ordering::Relaxed).saturating_sub(forgotten);
         for moment in report::live::news(happenings.get(seen..).unwrap_or_default()) {
             self.tell(&format!("{}  {}", clock(Time::from_seconds(moment.at_s)), moment.text));
         }
@@ -108,8 +124,11 @@ fn serve(inbox: &mpsc::Receiver<Order>) {
             (Order::Frame(frame), Some(bars)) => bars.draw(&frame),
             (Order::Frame(frame), None) => {
                 let failing: Vec<_> = frame.rows.iter().map(|(_, failing)| *failing).collect();
-                if logged.0.elapsed() >= LOG_EVERY || (failing != logged.1 && !logged.1.is_empty()) {
-                    frame.rows.iter().for_each(|(row, _)| say(&one_line(&format!("{}  {row}", frame.clock))));
+                let is_round_up = logged.0.elapsed() >= LOG_EVERY;
+                if is_round_up || (failing != logged.1 && !logged.1.is_empty()) {
+                    frame.log(&logged.1, is_round_up);
+                }
+                if is_round_up {
                     logged.0 = Instant::now();
                 }
                 logged.1 = failing;

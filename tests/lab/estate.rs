@@ -5,7 +5,7 @@ use std::fs;
 
 use serde_json::Value;
 
-use crate::harness::{Lab, ROOT, wait_until};
+use crate::harness::{Lab, ROOT, succeed, wait_until};
 use crate::playbooks::{list, seconds};
 
 fn example(name: &str) -> String {
@@ -94,4 +94,42 @@ fn applying_the_fixes_once_makes_the_upgrade_pass_and_adds_no_finding() {
     assert!(
         list(&after["targets"]).iter().all(|target| target["failed"] == 0) && list(&after["not_tested"]).is_empty()
     );
+}
+
+#[test]
+fn one_command_gives_each_service_its_state_and_its_cause() {
+    let lab = Lab::own(&[]);
+    lab.deploy_estate();
+    await_quiet(&lab);
+    let nodes = || -> Vec<_> {
+        let all = lab.get(&["nodes"]);
+        list(&all["items"]).iter().map(|node| [node["spec"].clone(), node["metadata"]["annotations"].clone()]).collect()
+    };
+    let before = nodes();
+    lab.gameday(&["rehearse", "-A", "--yes", "--delete-emptydir-data", "--out", "run"])
+        .expect(1)
+        .says("PREDICTED OUTAGE");
+    let (result, report) = (lab.result("run"), lab.read("run/report.md"));
+    for (target, state, causes) in [
+        ("shop/backend", "down", &["2 of 2 pods on n1"][..]),
+        ("shop/redis", "down", &["only pod on n1"]),
+        ("search/search", "down", &["only pod on n2"]),
+        ("kube-system/kube-dns", "down", &["only pod on n2"]),
+        ("ingress/traefik", "down", &["only pod on n3"]),
+        ("shop/frontend", "down", &["shop/backend", "kube-system/coredns", "ingress/traefik"]),
+        ("payments/ledger", "not_tested", &["budget payments/ledger blocked the drain of n3"]),
+        ("reports/reports", "not_tested", &["no readiness probe"]),
+    ] {
+        let row = list(&result["impact"]).iter().find(|row| row["target"] == target).expect(target);
+        let cause = row["cause"].as_str().unwrap();
+        assert!(row["state"] == state && causes.iter().all(|it| cause.contains(it)), "{target}:\n{report}");
+    }
+    assert!(result["stopped"].is_null() && result["restored"] == true && nodes() == before, "{report}");
+    assert!(lab.read("run/fixes.yaml").contains("name: backend"));
+
+    // To redis, a request for a page is a GET with the wrong arguments, which it counts.
+    let redis = lab.get(&["service", "redis", "-n", "shop"])["spec"]["clusterIP"].clone();
+    await_quiet(&lab);
+    let info = succeed(lab.exec("redis-cli").args(["-h", redis.as_str().unwrap(), "info", "everything"]));
+    assert!(info.contains("total_error_replies:0") && !info.contains("cmdstat_get"), "{info}");
 }

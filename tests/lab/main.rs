@@ -20,3 +20,4 @@ mod protocols;
 mod rbac;
 mod restore;
 mod verdicts;
+mod watch;

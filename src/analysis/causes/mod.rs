@@ -13,7 +13,7 @@ use super::log::endpoints::{ROUTING_LAG, WATCH_LAG};
 use super::log::workloads::{Stretch, merged};
 use super::result::{Gap, GapKind};
 use crate::journal::requests::Class;
-use crate::model::{Connections, Entrance, Link, Time};
+use crate::model::{Connections, Entrance, Link, ProtocolKind, Time};
 
 /// How long after a Service is back its clients can go on failing: routing lags, and proxies reload on a timer.
 const RETURN_LAG: Duration = Duration::from_secs(3);
@@ -39,6 +39,8 @@ pub struct Suspect {
     pub to: Time,
     /// False if someone else harmed it.
     pub by_fault: bool,
+    /// An earlier fault had put some of its pods where this one took them.
+    pub was_moved: bool,
 }
 
 /// How a workload failed its clients. `taken` of its `ready` pods were on the fault's `nodes`.
@@ -67,6 +69,10 @@ pub enum Failure {
         reach: Duration,
         failing: Duration,
     },
+    /// As `StoppedEarly`, but the pod did answer, and was asked only whether it is ready. Saying no may be all that it did.
+    SaidUnready {
+        pod: String,
+    },
     /// Its pods were all new, and clients that balance over its headless Service had not looked them up.
     StaleAddresses,
     /// Its Service sends requests to pods that are not ready.
@@ -85,7 +91,10 @@ impl Suspect {
         match self.failure {
             Failure::NoReadyPod { .. } | Failure::Preempted { .. } | Failure::StaleAddresses => true,
             Failure::DeadNode { taken, ready, .. } => taken >= ready,
-            Failure::StoppedEarly { .. } | Failure::RoutedUnready { .. } | Failure::NotListening { .. } => false,
+            Failure::StoppedEarly { .. }
+            | Failure::SaidUnready { .. }
+            | Failure::RoutedUnready { .. }
+            | Failure::NotListening { .. } => false,
         }
     }
 }
@@ -94,6 +103,11 @@ impl Suspect {
 /// outage is.
 pub fn are_rivals(suspects: &[Suspect]) -> bool {
     suspects.len() > 1 && suspects.iter().all(|suspect| matches!(suspect.failure, Failure::StoppedEarly { .. }))
+}
+
+/// Whether a gap may be no more than a stopping pod's saying that it is not ready.
+pub fn may_be_on_purpose(suspects: &[Suspect]) -> bool {
+    matches!(suspects, [Suspect { failure: Failure::SaidUnready { .. }, .. }])
 }
 
 /// The causes of one fault's gaps.
@@ -144,7 +158,24 @@ impl<'a> Inquiry<'a> {
         });
         let mut named = BTreeSet::new();
         suspects.retain(|suspect| named.insert(suspect.object.clone()));
+        if let [Suspect { failure, link: Some(Link::Own), .. }] = suspects.as_mut_slice()
+            && let Failure::StoppedEarly { pod, .. } = failure
+            && self.were_told_unready(gap)
+        {
+            *failure = Failure::SaidUnready { pod: std::mem::take(pod) };
+        }
         suspects
+    }
+
+    /// Whether every failure of a gap was a pod's own answer to what its readiness probe asks.
+    fn were_told_unready(&self, gap: &Gap) -> bool {
+        let info = &self.on.target.info;
+        let unready = match info.probe.protocol {
+            ProtocolKind::Http | ProtocolKind::Http2 => Class::Status,
+            ProtocolKind::Grpc => Class::Body,
+            _ => return false,
+        };
+        info.path.is_health_check && info.path.entrance == Entrance::Own && gap.errors.keys().eq([&unready])
     }
 
     /// What went wrong on the path in a gap. Lesser troubles are looked for only where graver ones leave a part of it open.

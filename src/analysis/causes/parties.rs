@@ -1,13 +1,15 @@
 //! The workloads that a gap could be laid to, and the times at which each could not serve.
 
+use std::collections::BTreeSet;
+
 use super::{Failure, Suspect};
 use crate::analysis::fault_on_target::FaultOnTarget;
 use crate::analysis::impact::harm::{self, Harm, Reason};
 use crate::analysis::impact::target_object;
 use crate::analysis::log::cluster::PodLog;
 use crate::analysis::log::endpoints::{ROUTING_LAG, WATCH_LAG};
-use crate::analysis::log::first_from;
 use crate::analysis::log::workloads::{Stretch, WorkloadLog, stretches};
+use crate::analysis::log::{FaultLog, first_from};
 use crate::model::{Link, Manner, Time};
 
 /// The pods of one Service, with what is known of their place on the target's path.
@@ -109,15 +111,45 @@ impl<'a> Party<'a> {
         let last = self.pods.iter().copied().filter(|pod| withdrawn(pod).is_some()).max_by_key(|pod| withdrawn(pod));
         let failure = match last.and_then(|pod| Some((pod, harm::preemptor(self.on.log, pod)?))) {
             Some((pod, by)) => Failure::Preempted { by, node: pod.state.node.clone().unwrap_or_default() },
-            None => {
+            None => self.shared_loss(from).unwrap_or_else(|| {
                 let nodes = nodes_of(self.pods.iter().copied().filter(|pod| self.on.fault.takes(pod)));
                 Failure::NoReadyPod { taken: self.taken, ready: self.ready, nodes }
-            }
+            }),
         };
         let suspect = self.suspect(last, failure, (from, to));
         // Routing falls back on pods that are stopping, for as long as they answer.
         let stopped = last.map_or(from, |pod| pod.ended.filter(|_| pod.terminating.is_some()).unwrap_or(from));
-        Suspect { served_until: stopped.clamp(from, to), ..suspect }
+        Suspect { served_until: stopped.clamp(from, to), was_moved: self.was_moved(), ..suspect }
+    }
+
+    /// How it came to have no pod at `from`, if several overlapping faults each took some before any was replaced.
+    fn shared_loss(&self, from: Time) -> Option<Failure> {
+        self.on.fault.sighting.as_ref()?;
+        let whole = self.pods.iter().filter_map(|pod| pod.ready).filter(|ready| *ready <= from).max()?;
+        let (mut faults, mut taken) = (BTreeSet::new(), Vec::new());
+        for pod in &self.pods {
+            let Some(at) = first_from(&pod.withdrawals, whole).filter(|at| *at <= from + WATCH_LAG) else { continue };
+            let is_taker =
+                |fault: &FaultLog| fault.start.manner().is_aimed() && fault.is_in_force_at(at) && fault.takes(pod);
+            faults.insert(self.on.log.runner.faults.iter().position(is_taker)?);
+            taken.push(*pod);
+        }
+        (faults.len() > 1).then(|| Failure::NoReadyPod {
+            taken: taken.len(),
+            ready: taken.len(),
+            nodes: nodes_of(taken.into_iter()),
+        })
+    }
+
+    /// Whether the fault takes a pod that was made when an earlier one had taken another.
+    fn was_moved(&self) -> bool {
+        let (log, fault) = (self.on.log, self.on.fault);
+        let earlier = log.runner.faults[..self.on.id.0]
+            .iter()
+            .filter(|it| it.round == fault.round && it.start.manner().is_aimed());
+        let took_one: Vec<_> = earlier.filter(|it| self.pods.iter().any(|pod| it.takes(pod))).collect();
+        let is_replacement = |pod: &PodLog| took_one.iter().any(|earlier| earlier.is_in_force_at(pod.created));
+        self.pods.iter().any(|pod| fault.takes(pod) && is_replacement(pod))
     }
 
     /// The new pods that got requests before they could serve them, for a gap that lasts until `gap_end`.
@@ -188,6 +220,7 @@ impl<'a> Party<'a> {
             served_until: from,
             to,
             by_fault,
+            was_moved: false,
         }
     }
 

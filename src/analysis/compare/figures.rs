@@ -86,7 +86,9 @@ fn steadily_fails(result: &RunResult, target: &TargetResult) -> Option<bool> {
 }
 
 fn failed_by_round(result: &RunResult, target: &TargetResult) -> impl Iterator<Item = f64> {
-    let mut rounds = BTreeMap::new();
+    // A sparse run has no window for a round that left the target alone.
+    let all = result.rounds.iter().filter(|_| result.setting.sparse);
+    let mut rounds: BTreeMap<_, _> = all.map(|round| (Some(round.round), 0.0)).collect();
     for window in &target.windows {
         let round = result.faults.get(window.fault).map(|fault| fault.round);
         *rounds.entry(round).or_insert(0.0) += window.failed as f64;

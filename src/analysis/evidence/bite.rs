@@ -10,7 +10,7 @@ use crate::analysis::fault_on_target::FaultOnTarget;
 use crate::analysis::log::cluster::NodeLog;
 use crate::analysis::log::endpoints::WATCH_LAG;
 use crate::analysis::log::{FaultId, RunLog, first_from};
-use crate::model::{Change, Entrance, InterferenceKind, Manner, ServiceLoss, StepOutcome, Time};
+use crate::model::{Change, Entrance, InterferenceKind, Manner, ServiceLoss, Time};
 
 /// Fewer failures than this can be strays, and so can any that are not this many times as frequent as before.
 const TELLING_FAILURES: u64 = 3;
@@ -43,6 +43,10 @@ pub fn of(log: &RunLog, id: FaultId) -> Found<Bite> {
     let requests_failed = || targets().filter(|on| on.target.sends_requests()).any(failures_rose);
 
     let bite = match fault.start.manner() {
+        // A watch's fault is made of what was seen to happen.
+        Manner::Rolling | Manner::Cordoned if fault.sighting.is_some() => {
+            Some(if fault.start.victims.is_empty() { Bite::NothingToTake } else { Bite::PodsLeft })
+        }
         Manner::Graceful if pods_left || (fault.evictions > 0 && fault.applied.is_some()) => Some(Bite::PodsLeft),
         Manner::Graceful => (fault.start.displaced == 0).then_some(Bite::NothingToTake),
         Manner::Collected if every_node(&is_down) => Some(Bite::NodesDown),
@@ -71,8 +75,10 @@ pub fn of(log: &RunLog, id: FaultId) -> Found<Bite> {
 /// Whether a fault touches a target, and otherwise why not.
 pub fn touch(on: FaultOnTarget) -> Result<(), DoubtKind> {
     let is_touched = match (on.manner(), on.before()) {
+        (Manner::Cordoned, _) if on.fault.sighting.is_some() => false,
         (Manner::Cordoned, _) => on.target.traffic.last_failure_in(on.fault.at, on.span_end()).is_some(),
-        (Manner::Graceful, Some(_)) if is_blocked(on) => !withdrawn(on).is_empty(),
+        // It may have taken other pods, and none of the target's.
+        (Manner::Graceful, Some(_)) if on.fault.blocked.is_some() => !withdrawn(on).is_empty(),
         (Manner::Graceful | Manner::Abrupt | Manner::Collected, Some(before)) => !before.hit.is_empty(),
         (Manner::Scaled, Some(before)) if before.scaled => before.wanted != before.ready,
         (Manner::Rolling | Manner::Scaled, Some(_)) => !withdrawn(on).is_empty(),
@@ -84,11 +90,6 @@ pub fn touch(on: FaultOnTarget) -> Result<(), DoubtKind> {
         Some(_) => Err(DoubtKind::NoEndpointAffected),
         None => Err(DoubtKind::NoPodDisplaced),
     }
-}
-
-/// Whether a budget stopped the fault's step, which may have taken other pods and none of the target's.
-fn is_blocked(on: FaultOnTarget) -> bool {
-    on.log.runner.steps.get(on.fault.step).is_some_and(|step| step.outcome == StepOutcome::Blocked)
 }
 
 /// That the target's recovery does not rest on the nodes that the fault took.

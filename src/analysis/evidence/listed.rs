@@ -12,7 +12,17 @@ use crate::model::Manner;
 
 pub fn of(measured: Measured) -> Found<()> {
     let has_dead_pods = measured.on.manner() == Manner::Abrupt && measured.on.affected() > 0;
-    unless(has_dead_pods.then_some(DoubtKind::DeathUnseen).or_else(|| only_stopping(measured)))
+    let doubt = has_dead_pods.then_some(DoubtKind::DeathUnseen).or_else(|| only_stopping(measured));
+    unless(doubt.or_else(|| unprobed(measured)))
+}
+
+/// The doubt about a new pod that is listed as soon as its process runs.
+fn unprobed(Measured { on, .. }: Measured) -> Option<DoubtKind> {
+    let new =
+        on.target_pods().filter(|pod| (on.fault.at..=on.span_end()).contains(&pod.created) && pod.ready.is_some());
+    let mut workloads = new.filter_map(|pod| on.log.workloads.by_object.get(pod.state.workload.as_ref()?));
+    let unprobed = workloads.find(|workload| workload.profile.lacks_probe)?;
+    Some(DoubtKind::NoReadinessProbe { object: unprobed.profile.object.clone() })
 }
 
 /// The doubt about a time in which only stopping pods were listed. A kubelet reports an exit seconds after it.

@@ -16,7 +16,9 @@ use super::doubts::{Damage, DoubtKind, DoubtSubject};
 use super::fault_on_target::FaultOnTarget;
 use super::log::{FaultId, RunLog};
 use super::result::Unconverged;
+use super::untested::{Unproved, Untested};
 use super::verdict::{FaultEvidence, Proof, RoundEvidence, Test, Trial};
+use super::watched;
 use super::window::FaultWindow;
 use crate::journal::requests::Blindness;
 use crate::model::{DoubtId, Manner, Time};
@@ -34,6 +36,8 @@ pub(super) struct Measured<'a> {
     /// The convergence's `reason`.
     pub unconverged: Option<Unconverged>,
     pub missed: bool,
+    /// Its requests would have missed an objective, but for failures that may all be on purpose.
+    pub said_unready: bool,
     /// The workloads that its gaps are laid to.
     pub blamed: &'a [&'a str],
 }
@@ -80,7 +84,7 @@ pub(super) fn bystanders(log: &RunLog, doubts: Vec<DoubtKind>) -> Proof<()> {
 pub(super) fn round(log: &RunLog, round: u32, faults: Vec<FaultEvidence>) -> RoundEvidence {
     let mut real = faults.iter().filter(|it| log.fault(it.fault).start.manner() != Manner::Cordoned).peekable();
     let touched = if real.peek().is_none() {
-        Err(vec![DoubtKind::NoFault])
+        Err(vec![if log.is_watch() { DoubtKind::NothingHappened } else { DoubtKind::NoFault }])
     } else if real.flat_map(|fault| &fault.trials).any(|trial| trial.test.is_some()) {
         Ok(())
     } else if log.targets.iter().all(|target| target.info.service.is_none()) {
@@ -91,10 +95,26 @@ pub(super) fn round(log: &RunLog, round: u32, faults: Vec<FaultEvidence>) -> Rou
     RoundEvidence { touched: Proof::new(touched, DoubtSubject::Round(round), &[]), faults }
 }
 
-/// That no wait for recovery ran out.
+/// That no wait ran out, for a recovery or for a drain, and that a watch was not blind between its faults.
 pub(super) fn settled(log: &RunLog) -> Proof<()> {
-    let found = unless((!log.runner.timeouts.is_empty()).then_some(DoubtKind::NotSettled));
-    Proof::new(found, DoubtSubject::Run, &accepted_by_any(log))
+    let mut doubts = Vec::from_iter((!log.runner.timeouts.is_empty()).then_some(DoubtKind::NotSettled));
+    // Otherwise the stop says it.
+    let blocked = log.runner.faults.iter().filter(|fault| fault.blocked.is_some() && log.runner.stopped.is_none());
+    doubts.extend(blocked.map(|fault| DoubtKind::DrainBlocked { nodes: fault.start.nodes.clone() }));
+    doubts.extend(log.is_watch().then(|| watched::gaps::unseen(log)).flatten());
+    Proof::new(unless(doubts), DoubtSubject::Run, &accepted_by_any(log))
+}
+
+/// That a rehearsal left out no target that an upgrade could harm.
+pub(super) fn covered(log: &RunLog, untested: &[Untested]) -> Vec<Proof<()>> {
+    let proof = |untested: &Untested| {
+        let Untested::Target(id, Unproved::Uncovered(why)) = untested else { return None };
+        let info = &log.targets[id.0].info;
+        let doubt =
+            why.leaves_a_risk().then(|| DoubtKind::NotAtItsWorst { target: info.name.clone(), why: why.clone() });
+        Some(Proof::new(unless(doubt), DoubtSubject::Run, &info.accept))
+    };
+    untested.iter().filter_map(proof).collect()
 }
 
 /// That the journal is whole, as far as it goes.

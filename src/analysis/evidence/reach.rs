@@ -62,6 +62,9 @@ pub fn of(measured: Measured) -> Found<Reach> {
     if info.probe.only_connects && info.path.entrance != Entrance::Own {
         doubts.push(DoubtKind::OnlyConnects);
     }
+    if measured.said_unready {
+        doubts.push(DoubtKind::SaidUnready);
+    }
     if window.gaps.iter().any(|gap| gap.at_least) {
         doubts.push(DoubtKind::StillPinned);
     }

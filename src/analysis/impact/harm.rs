@@ -204,12 +204,16 @@ pub fn serves_until(workload: &WorkloadLog, pod: &PodLog, withdrawn: Time) -> Ti
 fn withdrawal<'a>(log: &RunLog, workload: &WorkloadLog, pod: &'a PodLog, at: Time) -> Option<Withdrawal<'a>> {
     let latest = log.fault_at(at)?;
     let (fault, object) = (log.fault(latest), &workload.profile.object);
-    let mut of_round = (0..=latest.0).rev().map(FaultId).take_while(|&id| log.fault(id).round == fault.round);
-    if let Some(taker) = of_round.find(|&id| log.fault(id).takes(pod)) {
+    let of_round = (0..=latest.0).rev().map(FaultId).take_while(|&id| log.fault(id).round == fault.round);
+    let mut in_force = of_round.filter(|&id| log.fault(id).is_in_force_at(at));
+    let is_quiet = in_force.clone().next().is_none();
+    if let Some(taker) = in_force.find(|&id| log.fault(id).takes(pod)) {
         return Some(Withdrawal { at, pod, fault: taker, reason: Reason::Displaced });
     }
     let is_deleted = pod.terminating.is_some_and(|since| since <= at + WATCH_LAG) || pod.state.pushed_out;
     let is_commanded = match fault.start.manner() {
+        // A rollout that a watch saw has its victims.
+        _ if fault.sighting.is_some() => false,
         Manner::Rolling => !log.outside.between(fault.at, at + WATCH_LAG).iter().any(|change| change.is_about(object)),
         Manner::Scaled => fault.start.parameters.get("workload") == Some(&Parameter::Text(object.clone())),
         Manner::Graceful | Manner::Abrupt | Manner::Collected | Manner::Cordoned => false,
@@ -222,7 +226,7 @@ fn withdrawal<'a>(log: &RunLog, workload: &WorkloadLog, pod: &'a PodLog, at: Tim
         None if (is_deleted || has_lost_node) && is_commanded => Reason::Displaced,
         None if is_deleted || has_lost_node => Reason::Others,
         None if workload.profile.nature == Nature::Batch => return None,
-        None if workload.lost_a_pod_in(Time::ZERO, log.fault(FaultId(0)).at) => Reason::Others,
+        None if is_quiet || workload.lost_a_pod_in(Time::ZERO, log.fault(FaultId(0)).at) => Reason::Others,
         None => Reason::Unwell,
     };
     Some(Withdrawal { at, pod, fault: latest, reason })

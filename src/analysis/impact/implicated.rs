@@ -2,12 +2,13 @@
 
 use super::harm::Reason;
 use super::{ImpactRow, own_workloads};
-use crate::analysis::causes::{Failure, are_rivals};
+use crate::analysis::causes::{Failure, are_rivals, may_be_on_purpose};
 use crate::analysis::conclusion::Conclusion;
+use crate::analysis::doubts::DoubtKind;
 use crate::analysis::log::RunLog;
 use crate::analysis::result::ImpactState;
-use crate::analysis::untested::Untested;
-use crate::model::{Expected, Manner, StepOutcome, WorkloadProfile};
+use crate::analysis::untested::{Unproved, Untested};
+use crate::model::{Expected, Manner, WorkloadProfile};
 
 /// A workload, with all that speaks against it.
 #[derive(Debug, Clone)]
@@ -28,6 +29,8 @@ pub enum Charge {
     WentDown { reason: Reason, died_with_node: bool },
     /// Its budget stopped a drain.
     BlockedDrain,
+    /// It has no readiness probe, so its endpoints could not show its harm.
+    Unprobed,
     /// Its replacement had nowhere to run.
     Stranded,
     /// It is on a target's path, and would not stand the loss of this node, which the run never came to.
@@ -41,6 +44,10 @@ pub fn of(log: &RunLog, conclusion: &Conclusion) -> Vec<Implicated> {
     charges.extend(blockers(log));
     charges.extend(stranded(log, conclusion));
     charges.extend(undrilled(log, conclusion));
+    charges.extend(conclusion.impact.iter().filter_map(|row| match &row.unproved {
+        Some(Unproved::InDoubt(DoubtKind::NoReadinessProbe { object })) => Some((object.clone(), Charge::Unprobed)),
+        _ => None,
+    }));
 
     let mut implicated: Vec<Implicated> = Vec::new();
     for (object, charge) in charges {
@@ -58,7 +65,8 @@ fn causes(log: &RunLog, conclusion: &Conclusion) -> Vec<(String, Charge)> {
     let mut charges = Vec::new();
     for (target, drawn) in log.targets.iter().zip(&conclusion.targets) {
         for (gap, suspects) in drawn.traffic.gaps.iter().zip(&drawn.suspects) {
-            for suspect in suspects.iter().filter(|suspect| suspect.by_fault && suspect.link.is_some()) {
+            for suspect in suspects.iter().filter(|it| it.by_fault && it.link.is_some() && !may_be_on_purpose(suspects))
+            {
                 let target = target.info.name.clone();
                 let charge = if are_rivals(suspects) {
                     Charge::StoppedWithOthers { target }
@@ -83,10 +91,10 @@ fn went_down(log: &RunLog, row: &ImpactRow) -> Option<(String, Charge)> {
 }
 
 fn blockers(log: &RunLog) -> Vec<(String, Charge)> {
-    let is_blocked = |step: usize| log.runner.steps.get(step).is_some_and(|step| step.outcome == StepOutcome::Blocked);
-    let Some(fault) = log.runner.faults.last().filter(|fault| is_blocked(fault.step)) else { return Vec::new() };
+    let blocked: Vec<_> = log.runner.faults.iter().filter(|fault| fault.blocked.is_some()).collect();
     let held = log.workloads.by_object.iter().filter(|(_, workload)| {
-        fault.waits.iter().any(|wait| workload.pods.get(&wait.uid).is_some_and(|pod| pod.left().is_none()))
+        let mut waits = blocked.iter().flat_map(|fault| &fault.waits);
+        waits.any(|wait| workload.pods.get(&wait.uid).is_some_and(|pod| pod.left().is_none()))
     });
     let has_tight_budget = |profile: &WorkloadProfile| {
         profile
@@ -120,7 +128,7 @@ fn stranded(log: &RunLog, conclusion: &Conclusion) -> Vec<(String, Charge)> {
 fn undrilled(log: &RunLog, conclusion: &Conclusion) -> Vec<(String, Charge)> {
     let steps = conclusion.untested.iter().filter_map(|untested| match untested {
         Untested::Step { step, .. } if !log.runner.faults.is_empty() => Some(step),
-        Untested::Step { .. } | Untested::Rounds { .. } | Untested::Target(_) => None,
+        Untested::Step { .. } | Untested::Rounds { .. } | Untested::Target(..) => None,
     });
     let unreached: Vec<_> = steps.flat_map(|step| &step.nodes).collect();
     let charge = |profile: &WorkloadProfile| {

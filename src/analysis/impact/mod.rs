@@ -9,12 +9,14 @@ use std::collections::BTreeSet;
 
 use self::harm::{Harm, Outage, Reason};
 use super::between;
+use super::causes::may_be_on_purpose;
 use super::conclusion::TargetConclusion;
+use super::doubts::DoubtKind;
 use super::log::workloads::{Stretch, stretches};
 use super::log::{FaultId, RunLog, TargetId, TargetLog};
 use super::obstacles::{self, Obstacle};
 use super::result::{GapKind, ImpactState, Lane, MeasuredBy, Unconverged};
-use super::untested::Untested;
+use super::untested::{Unproved, Untested};
 use crate::model::{Link, Manner, Nature, Time, WorkloadLoss, WorkloadProfile};
 
 /// One row of the impact, as types.
@@ -23,6 +25,8 @@ pub struct ImpactRow {
     pub profile: WorkloadProfile,
     pub target: Option<TargetId>,
     pub state: ImpactState,
+    /// Why the faults showed nothing of a target, or not all.
+    pub unproved: Option<Unproved>,
     pub down_s: f64,
     /// The part of that in which some requests succeeded.
     pub partly_down_s: f64,
@@ -46,13 +50,17 @@ pub struct ImpactRow {
 
 /// Every row, the worst first.
 pub(super) fn of(log: &RunLog, targets: &[TargetConclusion], untested: &[Untested]) -> Vec<ImpactRow> {
-    let is_untested =
-        |target: &TargetLog| untested.iter().any(|it| matches!(it, Untested::Target(id) if *id == target.id));
+    let unproved = |target: &TargetLog| {
+        untested.iter().find_map(|untested| match untested {
+            Untested::Target(id, why) if *id == target.id => Some(why.clone()),
+            _ => None,
+        })
+    };
     let mut rows: Vec<_> = log
         .targets
         .iter()
         .zip(targets)
-        .map(|(target, drawn)| of_target(log, target, drawn, is_untested(target)))
+        .map(|(target, drawn)| of_target(log, target, drawn, unproved(target)))
         .collect();
     rows.extend(harm::all(log).filter(is_bystander).filter_map(|harm| of_bystander(&harm)));
     rows.sort_by(|a, b| a.state.cmp(&b.state).then(b.down_s.total_cmp(&a.down_s)));
@@ -61,7 +69,11 @@ pub(super) fn of(log: &RunLog, targets: &[TargetConclusion], untested: &[Unteste
 
 /// Whether a workload is behind no target.
 fn is_bystander(harm: &Harm<'_>) -> bool {
-    !harm.log.targets.iter().any(|target| own_workloads(target).contains(harm.object()))
+    let may_be_behind = |target: &&TargetLog| {
+        target.info.path.hops.iter().any(|hop| hop.workload == harm.object())
+            || target.info.workloads.iter().any(|workload| workload.object == harm.object())
+    };
+    !harm.log.targets.iter().filter(may_be_behind).any(|target| own_workloads(target).contains(harm.object()))
 }
 
 /// The workloads behind a target's Service.
@@ -97,14 +109,18 @@ fn in_seconds(log: &RunLog, stretches: impl IntoIterator<Item = Stretch>) -> Vec
     clipped.filter(|(from, to)| from < to).collect()
 }
 
-fn of_target(log: &RunLog, target: &TargetLog, drawn: &TargetConclusion, is_untested: bool) -> ImpactRow {
+fn of_target(log: &RunLog, target: &TargetLog, drawn: &TargetConclusion, unproved: Option<Unproved>) -> ImpactRow {
     let object = target_object(target);
     let followed = log.workloads.by_object.get(&object);
     let mut profile = followed.map(|workload| workload.profile.clone()).unwrap_or_default();
     (profile.object, profile.services) = (object, Vec::from_iter(target.info.service.clone()));
     let harm = Harm::named(log, &profile.object);
 
-    let gaps: Vec<_> = drawn.traffic.gaps.iter().filter(|gap| gap.fault.is_some()).collect();
+    let counted =
+        drawn.traffic.gaps.iter().zip(&drawn.suspects).filter(|(gap, _)| gap.fault.is_some() || log.is_watch());
+    let (unclear, clear): (Vec<_>, Vec<_>) = counted.partition(|(_, suspects)| may_be_on_purpose(suspects));
+    let gaps: Vec<_> = clear.into_iter().map(|(gap, _)| gap).collect();
+    let unproved = unproved.or((!unclear.is_empty()).then_some(Unproved::InDoubt(DoubtKind::SaidUnready)));
     let of_kind =
         |kind| gaps.iter().filter(|gap| gap.kind == kind).map(|it| (it.start_s, it.start_s + it.duration_s)).collect();
     let unmeasured =
@@ -129,10 +145,10 @@ fn of_target(log: &RunLog, target: &TargetLog, drawn: &TargetConclusion, is_unte
         ImpactState::Down
     } else if !lane.degraded.is_empty()
         || is_short
-        || last.is_some_and(|it| it.assisted || it.reason == Some(Unconverged::Never))
+        || drawn.convergence.iter().any(|it| it.assisted || it.reason == Some(Unconverged::Never))
     {
         ImpactState::Degraded
-    } else if is_untested || !is_measured {
+    } else if unproved.is_some() || !is_measured {
         ImpactState::NotTested
     } else {
         ImpactState::Unharmed
@@ -142,6 +158,7 @@ fn of_target(log: &RunLog, target: &TargetLog, drawn: &TargetConclusion, is_unte
     let nodes: BTreeSet<_> = hit.cloned().chain(harm.iter().flat_map(Harm::nodes)).collect();
     ImpactRow {
         target: Some(target.id),
+        unproved,
         state,
         down_s: length_s(lane.down.iter().chain(&lane.degraded)),
         partly_down_s: length_s(lane.degraded.iter()),
@@ -196,6 +213,7 @@ fn of_bystander(harm: &Harm<'_>) -> Option<ImpactRow> {
     Some(ImpactRow {
         profile: workload.profile.clone(),
         target: None,
+        unproved: None,
         state,
         down_s: (down_s(log, outages.iter()) * 1e6).round() / 1e6,
         partly_down_s: 0.0,

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::endpoints::WATCH_LAG;
 use super::timeline::{Happening, NodeChange, PodStage, Timeline};
+use super::workloads::{Stretch, mark};
 use crate::journal::{ClusterEvent, NodeState, PodState};
 use crate::model::Time;
 
@@ -64,6 +65,8 @@ impl ClusterLog {
 
     pub(super) fn update_node(&mut self, at: Time, state: &NodeState, timeline: &mut Timeline) {
         let node = self.node(&state.name);
+        mark(&mut node.closed, at, state.cordoned || state.retiring);
+        mark(&mut node.up, at, state.ready);
         let Some(before) = node.state.replace(state.clone()) else { return };
         if before.ready && !state.ready {
             node.not_ready.push(at);
@@ -85,8 +88,19 @@ impl ClusterLog {
     pub(super) fn remove_node(&mut self, at: Time, name: &str, timeline: &mut Timeline) {
         let node = self.node(name);
         node.state = None;
+        mark(&mut node.closed, at, false);
+        mark(&mut node.up, at, false);
         node.gone.push(at);
         timeline.add(at, Happening::Node { node: name.to_owned(), change: NodeChange::Gone });
+    }
+
+    /// Keeps only the pods and nodes that there are now, with no history.
+    pub(super) fn forget_the_past(&mut self) {
+        self.pods.retain(|_, pod| pod.ended.is_none());
+        self.pods.values_mut().for_each(|pod| (pod.complaints, pod.withdrawals) = (Vec::new(), Vec::new()));
+        self.nodes.retain(|_, node| node.state.is_some());
+        self.nodes.values_mut().for_each(|node| *node = NodeLog { state: node.state.take(), ..NodeLog::default() });
+        self.warnings.clear();
     }
 
     /// A node as it was last seen; `None` if it does not exist.
@@ -225,10 +239,21 @@ pub struct NodeLog {
     pub not_ready: Vec<Time>,
     pub tainted: Vec<Time>,
     pub gone: Vec<Time>,
+    /// When it was Ready, and when it was cordoned or marked by an autoscaler.
+    pub up: Vec<Stretch>,
+    pub closed: Vec<Stretch>,
     /// When each was heard of, and how old it was by then.
     pub heartbeats: Vec<(Time, Duration)>,
     /// When the watch on them was found to be broken.
     pub heartbeats_unseen: Vec<Time>,
     /// How often its kubelet sends one; zero if that is not known.
     pub heartbeat_interval: Duration,
+}
+
+impl NodeLog {
+    pub(super) fn add_heartbeat(&mut self, heard: Time, age: Duration, lease_s: u32) {
+        self.heartbeats.push((heard, age));
+        // A kubelet renews its Lease four times in the Lease's duration.
+        self.heartbeat_interval = Duration::from_secs(lease_s.into()) / 4;
+    }
 }

@@ -157,11 +157,27 @@ impl EndpointLog {
     }
 
     pub fn placement(&self) -> EndpointsByNode {
-        let mut placement = EndpointsByNode::new();
-        for endpoint in self.ready.values() {
-            *placement.entry(endpoint.node.clone().unwrap_or("(no node)".into())).or_default() += 1;
+        placement(self.ready.values())
+    }
+
+    /// The endpoints that were ready just before a moment.
+    pub fn ready_before(&self, at: Time) -> Vec<EndpointState> {
+        let mut ready = self.ready.clone();
+        for Flip { id, name, node, ready: became_ready, .. } in self.flips_in(at, Time::MAX).iter().rev().cloned() {
+            if became_ready {
+                ready.remove(&id);
+            } else {
+                ready.insert(id.clone(), EndpointState { id, name, node, ready: true, ..EndpointState::default() });
+            }
         }
-        placement
+        ready.into_values().collect()
+    }
+
+    pub fn forget_before(&mut self, at: Time) {
+        self.flips.retain(|flip| flip.at >= at);
+        self.levels.drain(..self.levels.partition_point(|level| level.at <= at).saturating_sub(1));
+        self.unserved.retain(|(_, until)| *until >= at);
+        self.lost.retain(|(_, until)| *until >= at);
     }
 
     /// The level in force at `from`, dated `from`, and all later ones.
@@ -190,4 +206,13 @@ impl EndpointLog {
         }
         since.filter(|&since| since + settle <= now)
     }
+}
+
+/// How many of some endpoints each node has.
+pub fn placement<'a>(endpoints: impl Iterator<Item = &'a EndpointState>) -> EndpointsByNode {
+    let mut placement = EndpointsByNode::new();
+    for endpoint in endpoints {
+        *placement.entry(endpoint.node.clone().unwrap_or("(no node)".into())).or_default() += 1;
+    }
+    placement
 }

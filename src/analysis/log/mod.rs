@@ -8,6 +8,7 @@ mod runner;
 pub mod timeline;
 pub mod workloads;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use self::cluster::ClusterLog;
@@ -15,13 +16,18 @@ use self::endpoints::EndpointLog;
 pub use self::ids::{FaultId, SeriesId, TargetId};
 use self::outside::OutsideLog;
 use self::runner::RunnerLog;
-pub use self::runner::{EndpointsBefore, FaultLog, LoggedChange};
+pub use self::runner::{EndpointsBefore, FaultLog, LoggedChange, Sighting};
 use self::timeline::{Happening, Timeline};
 use self::workloads::WorkloadsLog;
 use super::traffic::Traffic;
 use crate::journal::requests::{Batch, Blindness, Class, Outcome};
 use crate::journal::{Entry, FaultStart, Header, Record, TargetInfo};
-use crate::model::Time;
+use crate::model::{Mode, Time};
+
+/// A watch has listed the pods that were there from the start by this time.
+const WATCH_LISTED: Time = Time(3_000_000);
+/// The histograms of latency that a sparse run keeps for each second, over all its targets.
+const PERIODS_A_SECOND: usize = 5;
 
 /// All that a journal has said so far. It can be read after any entry.
 #[derive(Clone)]
@@ -53,6 +59,8 @@ pub struct TargetLog {
     pub wanted: Option<usize>,
     /// When the rollout began that is under way.
     pub rollout_since: Option<Time>,
+    /// Most faults of a long run find most targets as the last one did.
+    latest_before: Option<Arc<EndpointsBefore>>,
 }
 
 impl RunLog {
@@ -60,7 +68,8 @@ impl RunLog {
         let targets = header.targets.iter().enumerate().map(|(index, info)| TargetLog {
             id: TargetId(index),
             info: info.clone(),
-            traffic: Traffic::new(info.pace),
+            traffic: Traffic::new(info.pace).with_periods_of(latency_period(&header, info)),
+            latest_before: None,
             rollout_since: None,
             endpoints: EndpointLog::default(),
             wanted: None,
@@ -133,18 +142,16 @@ impl RunLog {
             Record::Pod(state) => {
                 let news = self.cluster.update_pod(at, state);
                 // Before the first step, pods are only being listed.
-                if !self.runner.steps.is_empty() {
-                    self.timeline.0.extend(news.into_iter().map(|happening| (at, happening)));
+                if !self.runner.steps.is_empty() || (self.is_watch() && at > WATCH_LISTED) {
+                    news.into_iter().for_each(|happening| self.timeline.add(at, happening));
                 }
             }
             Record::PodGone { uid, .. } => self.cluster.remove_pod(at, uid, &mut self.timeline),
             Record::Node(state) => self.cluster.update_node(at, state, &mut self.timeline),
             Record::NodeGone { name, .. } => self.cluster.remove_node(at, name, &mut self.timeline),
-            Record::Heartbeat { node, lease_s, age } => {
-                let node = self.cluster.node(node);
-                node.heartbeats.push((at, *age));
-                // A kubelet renews its Lease four times in the Lease's duration.
-                node.heartbeat_interval = Duration::from_secs((*lease_s).into()) / 4;
+            Record::Heartbeat { node, lease_s, age } => self.cluster.node(node).add_heartbeat(at, *age, *lease_s),
+            Record::LastHeartbeat { node, lease_s, heard } => {
+                self.cluster.node(node).add_heartbeat(at.min(*heard), Duration::ZERO, *lease_s);
             }
             Record::HeartbeatsUnseen { node } => self.cluster.node(node).heartbeats_unseen.push(at),
             Record::Event(event) => self.cluster.add_event(at, event),
@@ -153,6 +160,23 @@ impl RunLog {
             Record::FaultBegan(start) => self.begin_fault(at, start),
             record => self.runner.add(at, record, &mut self.timeline),
         }
+    }
+
+    pub fn is_watch(&self) -> bool {
+        self.header.setting.mode == Mode::Watch
+    }
+
+    /// Keeps only what tells how the targets stand from `at` on. No conclusion can be drawn from what is left.
+    pub fn forget_before(&mut self, at: Time) {
+        self.control.iter_mut().for_each(|control| control.forget_before(at));
+        for target in &mut self.targets {
+            target.traffic.forget_before(at);
+            target.endpoints.forget_before(at);
+        }
+        self.cluster.forget_the_past();
+        self.timeline.forget_before(at);
+        self.outside.changes.clear();
+        self.workloads = WorkloadsLog::default();
     }
 
     /// The log as it stands once no more batches will come: slots with no outcome are unmeasured.
@@ -218,7 +242,7 @@ impl RunLog {
             return;
         }
         for before in fault.endpoints_before.iter_mut().flatten().filter(|it| it.names.values().any(|id| id == uid)) {
-            before.hit.insert(uid.clone());
+            Arc::make_mut(before).hit.insert(uid.clone());
         }
     }
 
@@ -235,14 +259,21 @@ impl RunLog {
         &self.runner.faults[id.0]
     }
 
-    /// When failures stop counting against a fault: as the next one begins, so those of the restore count too.
+    /// When failures stop counting against a fault: as the next one begins, so those of the restore count too. A watch's
+    /// faults can overlap, and each has an end of its own.
     pub fn span_end(&self, id: FaultId) -> Time {
-        self.runner.faults.get(id.0 + 1).map_or(self.now, |next| next.at)
+        match &self.fault(id).sighting {
+            Some(sighting) => sighting.until,
+            None => self.runner.faults.get(id.0 + 1).map_or(self.now, |next| next.at),
+        }
     }
 
     /// When the first undo after a fault began. Any undo may help a recovery along, whichever fault it belongs to.
     pub fn undone_at(&self, id: FaultId) -> Option<Time> {
-        first_from(&self.runner.undos, self.fault(id).at)
+        match &self.fault(id).sighting {
+            Some(sighting) => sighting.node_back,
+            None => first_from(&self.runner.undos, self.fault(id).at),
+        }
     }
 }
 
@@ -280,21 +311,27 @@ impl TargetLog {
     }
 
     /// Settles how many endpoints are wanted, and returns where they stand; `None` if they are not watched.
-    fn begin_fault(&mut self, start: &FaultStart) -> Option<EndpointsBefore> {
+    fn begin_fault(&mut self, start: &FaultStart) -> Option<Arc<EndpointsBefore>> {
         let ready = self.endpoints.ready_now()?;
         let scaled_to = start.wanted.iter().find(|(scaled, _)| *scaled == self.id.0).map(|&(_, to)| to as usize);
         let wanted = scaled_to.or(self.wanted).unwrap_or(ready);
         self.wanted = Some(wanted);
-        let hit = self.endpoints.ready_endpoints().filter(|endpoint| start.hits(endpoint));
-        Some(EndpointsBefore {
-            wanted,
-            scaled: scaled_to.is_some(),
-            ready,
-            hit: hit.map(|endpoint| endpoint.id.clone()).collect(),
-            names: self.endpoints.ready_endpoints().map(|it| (it.name.clone(), it.id.clone())).collect(),
-            placement: self.endpoints.placement(),
-        })
+        let before =
+            EndpointsBefore::new(&Vec::from_iter(self.endpoints.ready_endpoints()), wanted, |it| start.hits(it));
+        Some(self.shared(EndpointsBefore { scaled: scaled_to.is_some(), ..before }))
     }
+
+    /// The same, in the memory of the last one if that is equal.
+    pub fn shared(&mut self, before: EndpointsBefore) -> Arc<EndpointsBefore> {
+        let same = self.latest_before.take().filter(|latest| **latest == before);
+        self.latest_before.insert(same.unwrap_or_else(|| Arc::new(before))).clone()
+    }
+}
+
+/// The time that each histogram of a target's latency covers, if the run is too large or too long for the usual ones.
+fn latency_period(header: &Header, info: &TargetInfo) -> Option<Duration> {
+    let seconds = if info.objectives.max_p99.is_some() { 1 } else { header.targets.len().div_ceil(PERIODS_A_SECOND) };
+    header.setting.sparse.then_some(Duration::from_secs(seconds as u64))
 }
 
 /// The first of some ordered times that is not before `from`.

@@ -1,13 +1,15 @@
 //! What the runner did: its steps, faults, changes and waits.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::cluster::PodLog;
+use super::endpoints::placement;
 use super::timeline::{Happening, Timeline};
 use crate::analysis::result::{EndpointsByNode, StepResult};
-use crate::journal::{CommandRun, FaultStart, Record};
-use crate::model::{Change, Finding, StepOutcome, Stop, Time, Verdict, WorkloadLoss};
+use crate::journal::{CommandRun, EndpointState, FaultStart, Record};
+use crate::model::{Change, Finding, StepOutcome, Stop, Time, Uncovered, Verdict, WorkloadLoss};
 
 /// The runner's own records, folded. Every list is in order of time.
 #[derive(Clone, Default)]
@@ -27,6 +29,8 @@ pub struct RunnerLog {
     /// When a wait for recovery ran out.
     pub timeouts: Vec<Time>,
     pub stopped: Option<Stop>,
+    /// By target: the latest reason why no drain would test it at its worst.
+    pub uncovered: BTreeMap<usize, Uncovered>,
     /// The verdict in the journal's last record.
     pub recorded: Option<Verdict>,
     /// How many entries that record says came before it.
@@ -46,12 +50,27 @@ pub struct FaultLog {
     pub start: FaultStart,
     pub applied: Option<Time>,
     /// One for each target; `None` if its endpoints are not watched.
-    pub endpoints_before: Vec<Option<EndpointsBefore>>,
+    pub endpoints_before: Vec<Option<Arc<EndpointsBefore>>>,
     pub waits: Vec<EvictionWait>,
     /// How many evictions the API accepted.
     pub evictions: usize,
     /// Pods came back to a drained node while it was being drained.
     pub pods_returned: bool,
+    /// When its evictions were given up on.
+    pub blocked: Option<Time>,
+    /// Set if it is someone else's, which a watch saw.
+    pub sighting: Option<Sighting>,
+}
+
+/// What a watch knows of a fault beyond what a drill does.
+#[derive(Clone)]
+pub struct Sighting {
+    /// When the cluster had got over it, or the wait for that ran out.
+    pub until: Time,
+    /// When a lost node was Ready again.
+    pub node_back: Option<Time>,
+    /// The workload that is rolled out, and the targets that it is behind.
+    pub rollout: Option<(String, Vec<usize>)>,
 }
 
 impl FaultLog {
@@ -65,20 +84,36 @@ impl FaultLog {
         pod.is_there_at(self.at) && self.start.takes(&pod.state.uid, pod.state.node.as_ref())
     }
 
+    /// Whether it had begun at this moment and, if it has an end of its own, had not come to that.
+    pub fn is_in_force_at(&self, at: Time) -> bool {
+        self.at <= at && self.sighting.as_ref().is_none_or(|sighting| at <= sighting.until)
+    }
+
     pub fn new(
         at: Time,
         round: u32,
         step: usize,
         start: FaultStart,
-        endpoints_before: Vec<Option<EndpointsBefore>>,
+        endpoints_before: Vec<Option<Arc<EndpointsBefore>>>,
     ) -> Self {
-        let waits = Vec::new();
-        Self { at, round, step, start, applied: None, endpoints_before, waits, evictions: 0, pods_returned: false }
+        Self {
+            at,
+            round,
+            step,
+            start,
+            applied: None,
+            endpoints_before,
+            waits: Vec::new(),
+            evictions: 0,
+            pods_returned: false,
+            blocked: None,
+            sighting: None,
+        }
     }
 }
 
 /// Where a target's endpoints stood when a fault began.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct EndpointsBefore {
     pub wanted: usize,
     /// This fault is the one that set `wanted`.
@@ -89,6 +124,19 @@ pub struct EndpointsBefore {
     /// The id of every ready endpoint, by its name.
     pub names: BTreeMap<String, String>,
     pub placement: EndpointsByNode,
+}
+
+impl EndpointsBefore {
+    pub fn new(ready: &[&EndpointState], wanted: usize, is_hit: impl Fn(&EndpointState) -> bool) -> Self {
+        Self {
+            wanted,
+            scaled: false,
+            ready: ready.len(),
+            hit: ready.iter().filter(|endpoint| is_hit(endpoint)).map(|endpoint| endpoint.id.clone()).collect(),
+            names: ready.iter().map(|endpoint| (endpoint.name.clone(), endpoint.id.clone())).collect(),
+            placement: placement(ready.iter().copied()),
+        }
+    }
 }
 
 /// One pod's wait for a disruption budget.
@@ -158,8 +206,22 @@ impl RunnerLog {
                 step.outcome = *outcome;
                 step.detail.clone_from(detail);
                 self.end_waits(at, |_| true);
+                let is_cut_off = |fault: &&mut FaultLog| fault.step + 1 == self.steps.len() && fault.applied.is_none();
+                if let Some(fault) =
+                    self.faults.last_mut().filter(is_cut_off).filter(|_| *outcome == StepOutcome::Blocked)
+                {
+                    fault.blocked.get_or_insert(at);
+                }
                 timeline.add(at, Happening::StepEnded { number: self.steps.len(), outcome: *outcome });
             }
+            Record::FaultBlocked { detail } => {
+                self.end_waits(at, |_| true);
+                if let Some(fault) = self.faults.last_mut() {
+                    fault.blocked = Some(at);
+                }
+                timeline.add(at, Happening::FaultBlocked { detail: detail.clone() });
+            }
+            Record::Uncovered { target, why } => _ = self.uncovered.insert(*target, why.clone()),
             Record::FaultApplied => {
                 if let Some(fault) = self.faults.last_mut() {
                     fault.applied = Some(at);

@@ -6,11 +6,21 @@ use crate::model::{StepKind, StepOutcome, Time};
 
 /// The happenings of a run, each with its time.
 #[derive(Debug, Clone, Default)]
-pub struct Timeline(pub Vec<(Time, Happening)>);
+pub struct Timeline {
+    /// In order of time.
+    pub happenings: Vec<(Time, Happening)>,
+    /// How many came before those.
+    pub forgotten: usize,
+}
 
 impl Timeline {
-    pub(super) fn add(&mut self, at: Time, happening: Happening) {
-        self.0.push((at, happening));
+    /// Puts a happening after all that are no later.
+    pub fn add(&mut self, at: Time, happening: Happening) {
+        self.happenings.insert(self.happenings.partition_point(|(known, _)| *known <= at), (at, happening));
+    }
+
+    pub(super) fn forget_before(&mut self, at: Time) {
+        self.forgotten += self.happenings.drain(..self.happenings.partition_point(|(known, _)| *known < at)).count();
     }
 }
 
@@ -65,6 +75,15 @@ pub enum Happening {
     TurnBegan {
         kind: StepKind,
         nodes: Vec<String>,
+    },
+    /// A watch has found that a fault began here.
+    FaultSighted {
+        kind: StepKind,
+        nodes: Vec<String>,
+        subject: String,
+    },
+    FaultBlocked {
+        detail: String,
     },
     EvictionBlocked {
         pod: String,

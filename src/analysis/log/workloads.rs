@@ -129,7 +129,7 @@ pub fn stretches(states: impl Iterator<Item = (Time, bool)>) -> Vec<Stretch> {
 }
 
 /// Opens or closes the last stretch.
-fn mark(stretches: &mut Vec<Stretch>, at: Time, holds: bool) {
+pub(super) fn mark(stretches: &mut Vec<Stretch>, at: Time, holds: bool) {
     match stretches.last_mut().filter(|(_, until)| *until == Time::MAX) {
         Some((_, until)) if !holds => *until = at,
         None if holds => stretches.push((at, Time::MAX)),

@@ -200,6 +200,9 @@ pub struct FaultResult {
     /// What shows that it had its effect; `None` if nothing does.
     #[serde(default, deserialize_with = "tolerant::or_default")]
     pub bite: Option<Bite>,
+    /// Its evictions were given up on.
+    #[serde(default)]
+    pub blocked: bool,
     pub budget_waits: Vec<BudgetWait>,
 }
 
@@ -267,7 +270,7 @@ pub struct TargetResult {
     /// The longest stretches in which nothing was measured, in order of time.
     pub blind: Vec<Blind>,
     pub convergence: Vec<Convergence>,
-    /// The figures of each fault's window, in the order of `faults`.
+    /// The figures of each fault's window, in the order of `faults`. See `Setting::sparse` for this and the last.
     pub windows: Vec<WindowResult>,
     pub backends: Option<Backends>,
     /// Ready endpoints by node, when the run ended. Each convergence has its own from before.
@@ -310,7 +313,7 @@ pub struct Latency {
 /// A stretch in which requests failed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Gap {
-    /// Indexes into `steps` and `faults`; `None` before the first fault.
+    /// Indexes into `steps` and `faults`; `None` before the first fault, and in a watch for a gap with no fault.
     pub step: Option<usize>,
     pub fault: Option<usize>,
     pub start_s: f64,

@@ -29,11 +29,11 @@ struct Script {
 impl Script {
     fn new() -> Self {
         let probe = ProbeSettings {
-            is_headless: false,
             url_digest: None,
             url: "http://checkout/".into(),
             method: "GET".into(),
             route: Route::ClusterIp,
+            is_headless: false,
             connections: Connections::Fresh,
             sampling: Some(Sampling::EachRequest),
             protocol: Default::default(),
@@ -50,6 +50,7 @@ impl Script {
             format: FORMAT,
             playbook: "test".into(),
             max_bystander_down: None,
+            left_out: Vec::new(),
             hypothesis: None,
             started_at: chrono::DateTime::UNIX_EPOCH,
             setting: Setting { rounds: 1, ..Setting::default() },
@@ -102,19 +103,10 @@ impl Script {
     fn fault(self, seconds: f64, kind: StepKind, node: &str) -> Self {
         let nodes: Vec<_> = node.split_whitespace().map(String::from).collect();
         let start = FaultStart {
-            parameters: Parameters::new(),
             manner: None,
-            workloads: None,
-            victims: Vec::new(),
-            step: 0,
-            kind,
             nodes: nodes.clone(),
-            options: String::new(),
             displaced: 1,
-            services: None,
-            spared: Vec::new(),
-            wanted: Vec::new(),
-            predictions: Vec::new(),
+            ..FaultStart::new(0, kind, Manner::Rolling)
         };
         self.at(seconds, Record::StepBegan { step: 0, kind, nodes, detail: String::new() })
             .at(seconds, Record::FaultBegan(start))

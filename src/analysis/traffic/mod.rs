@@ -10,6 +10,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use self::gaps::Gaps;
@@ -31,7 +32,8 @@ pub struct Traffic {
     slots: SlotLog,
     /// The gaps among the settled slots.
     gaps: Gaps,
-    successes: Successes,
+    /// Shared, so that a conclusion need not copy it.
+    successes: Arc<Successes>,
     lateness: PackedHistogram,
     resent: u64,
     /// When servers ended multiplexed connections, and how many with a GOAWAY and without.
@@ -98,7 +100,7 @@ impl Traffic {
             pace,
             slots: SlotLog::default(),
             gaps: Gaps::default(),
-            successes: Successes::default(),
+            successes: Arc::default(),
             lateness: PackedHistogram::default(),
             resent: 0,
             closes: Vec::new(),
@@ -106,10 +108,26 @@ impl Traffic {
         }
     }
 
+    /// Keeps latency and backends for periods of this many whole seconds, by which ranges are then rounded.
+    pub fn with_periods_of(mut self, width: Option<Duration>) -> Self {
+        Arc::make_mut(&mut self.successes).width = width.map(|width| width.as_secs().max(1).saturating_mul(SECOND));
+        self
+    }
+
+    /// Keeps only the running totals, and the latest gap, of the time before `at`.
+    pub fn forget_before(&mut self, at: Time) {
+        let slot = self.pace.slots_before(at).min(self.gaps.followed());
+        self.slots.forget_before(slot);
+        self.gaps = self.gaps.tail(slot);
+        self.statuses = self.statuses.split_off(&slot);
+        self.closes.retain(|(closed, _)| *closed >= at);
+        Arc::make_mut(&mut self.successes).forget_before(at);
+    }
+
     /// Takes batches in any order. A slot keeps the first outcome that it is given.
     pub fn add(&mut self, batch: &Batch) {
         self.slots.add(batch.issued, batch.runs());
-        batch.served.iter().for_each(|served| self.successes.add(served));
+        batch.served.iter().for_each(|served| Arc::make_mut(&mut self.successes).add(served));
         self.statuses.extend(batch.status_runs().map(|(status, run)| (run.start, (status, run.count()))));
         self.lateness.merge(&batch.lateness);
         self.resent = self.resent.saturating_add(batch.resent);

@@ -19,6 +19,8 @@ pub struct Successes {
     /// By their start, in microseconds.
     periods: BTreeMap<u64, Period>,
     backend_ids: HashMap<Arc<str>, u16>,
+    /// The microseconds of every period, if not the usual ones.
+    pub width: Option<u64>,
 }
 
 /// The successes that were due in one slice, or one second.
@@ -31,7 +33,8 @@ struct Period {
 
 impl Successes {
     pub fn add(&mut self, served: &Served) {
-        let period = self.periods.entry(period_of(served.slice.saturating_mul(SLICE)).0).or_default();
+        let (start, _) = self.period_of(served.slice.saturating_mul(SLICE));
+        let period = self.periods.entry(start).or_default();
         period.latency.merge(&served.latency);
         for (name, count) in &served.backends {
             let known = self.backend_ids.len();
@@ -52,15 +55,15 @@ impl Successes {
         if from >= to {
             return None;
         }
-        let periods = self.periods.range(period_of(from.0).0..to.0);
-        let periods = periods.filter(|(start, _)| trusted(Time(**start), Time(period_of(**start).1)));
+        let periods = self.periods.range(self.period_of(from.0).0..to.0);
+        let periods = periods.filter(|(start, _)| trusted(Time(**start), Time(self.period_of(**start).1)));
         percentiles(periods.map(|(_, period)| &period.latency))
     }
 
     /// Over the periods that lie wholly in the range.
     pub fn backends(&self, from: Time, to: Time) -> BTreeMap<String, u64> {
         let mut counts = vec![0; self.backend_ids.len()];
-        for (_, period) in self.periods.range(from.0..).take_while(|(start, _)| period_of(**start).1 <= to.0) {
+        for (_, period) in self.periods.range(from.0..).take_while(|(start, _)| self.period_of(**start).1 <= to.0) {
             for (id, count) in &period.backends {
                 counts[usize::from(*id)] += u64::from(*count);
             }
@@ -68,13 +71,17 @@ impl Successes {
         let named = self.backend_ids.iter().map(|(name, id)| (name.to_string(), counts[usize::from(*id)]));
         named.filter(|(_, count)| *count > 0).collect()
     }
-}
 
-/// The start and end of the period that holds a moment.
-fn period_of(micros: u64) -> (u64, u64) {
-    let width = if micros < FINE_UNTIL { SLICE } else { SECOND };
-    let start = micros - micros % width;
-    (start, start.saturating_add(width))
+    pub fn forget_before(&mut self, at: Time) {
+        self.periods = self.periods.split_off(&at.0);
+    }
+
+    /// The start and end of the period that holds a moment.
+    fn period_of(&self, micros: u64) -> (u64, u64) {
+        let width = self.width.unwrap_or(if micros < FINE_UNTIL { SLICE } else { SECOND });
+        let start = micros - micros % width;
+        (start, start.saturating_add(width))
+    }
 }
 
 /// In milliseconds, never too low and under 1% too high.

@@ -43,6 +43,12 @@ impl SlotLog {
         }
     }
 
+    pub fn forget_before(&mut self, slot: u64) {
+        // The last run says how far the slots are settled.
+        self.settled.drain(..self.settled.partition_point(|run| run.end <= slot).saturating_sub(1));
+        self.masks.retain(|mask| mask.end >= slot);
+    }
+
     pub fn finish(&mut self) {
         let outcome = Outcome::Unmeasured(Blindness::Unfinished);
         self.fill(SlotRun { start: 0, end: self.issued, outcome, delay_ms: 0 });

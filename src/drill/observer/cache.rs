@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::states;
 use crate::audit::drift::{DriftTracker, ServiceView};
 use crate::journal::{EndpointState, NodeState, PodState, Record};
+use crate::k8s::client::nodes::Heartbeat;
 use crate::k8s::client::watch::{Seen, Store};
 use crate::k8s::objects::{
     AUTOSCALER_STATUS, EndpointSlice, Endpoints, Event, Metadata, Pod, WatchedNode, Workload, merge_slices,
@@ -26,6 +27,8 @@ pub struct WatchCache {
     pod_states: HashMap<String, PodState>,
     /// Each pod's last failed probe, by the pod's UID.
     failed_probes: HashMap<String, Event>,
+    /// In a watch: when each node's heartbeat was last heard, with its Lease's duration.
+    heartbeats: HashMap<String, (Time, u32)>,
     stalled: bool,
     drift: Vec<Finding>,
 }
@@ -90,6 +93,7 @@ impl WatchCache {
             node_states: HashMap::new(),
             pod_states: HashMap::new(),
             failed_probes: HashMap::new(),
+            heartbeats: HashMap::new(),
             stalled: false,
             drift: Vec::new(),
         }
@@ -177,12 +181,34 @@ impl WatchCache {
         let (changed, gone) = self.nodes.apply(seen);
         for name in gone.into_iter().map(|gone| gone.node.metadata.name) {
             self.node_states.remove(&name);
+            self.record_last_heartbeat(&name);
             self.recorder.record(Record::NodeGone { name });
         }
-        for state in changed.iter().filter_map(|uid| self.nodes.store.0.get(uid)).map(states::node) {
+        for uid in changed {
+            let Some(state) = self.nodes.store.0.get(&uid).map(states::node) else { continue };
+            if !state.ready {
+                self.record_last_heartbeat(&state.name);
+            }
             if self.node_states.insert(state.name.clone(), state.clone()).as_ref() != Some(&state) {
                 self.recorder.record(Record::Node(state));
             }
+        }
+    }
+
+    /// Takes every node's heartbeats, of which only the last before a loss is worth a record.
+    pub fn see_heartbeats(&mut self, seen: Seen<Heartbeat>) {
+        match seen {
+            Seen::Changed(Heartbeat { metadata, spec }) => {
+                self.heartbeats.insert(metadata.name, (self.recorder.clock.now(), spec.lease_duration_seconds));
+            }
+            Seen::Lost { .. } => self.heartbeats.clear(),
+            Seen::Listed(_) | Seen::Deleted(_) | Seen::Resumed => {}
+        }
+    }
+
+    fn record_last_heartbeat(&mut self, node: &str) {
+        if let Some((node, (heard, lease_s))) = self.heartbeats.remove_entry(node) {
+            self.recorder.record(Record::LastHeartbeat { node, lease_s, heard });
         }
     }
 

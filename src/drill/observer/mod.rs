@@ -3,6 +3,7 @@
 mod cache;
 mod edits;
 mod states;
+mod targets;
 mod workloads;
 
 use std::collections::BTreeSet;
@@ -18,19 +19,19 @@ use tokio::time::{sleep, timeout};
 use self::cache::WatchCache;
 use self::edits::EditTracker;
 use self::workloads::WorkloadTracker;
-use super::preflight::Groundwork;
+use super::preflight::{Groundwork, Prepared};
 use super::workload_settings::SettingsReader;
 use crate::audit;
 use crate::journal::{FaultStart, Record};
 use crate::k8s::client::nodes::{self, Heartbeat};
 use crate::k8s::client::watch::{Seen, Start, watch};
-use crate::k8s::client::workloads::resource_of;
 use crate::k8s::client::{Cluster, Collection};
-use crate::k8s::objects::{AUTOSCALER_STATUS, Meta, Resource, SERVICE_NAME_LABEL, Snapshot};
+use crate::k8s::objects::{Resource, Snapshot};
 use crate::k8s::permissions::Need;
 use crate::k8s::sim::index::Index;
-use crate::k8s::sim::target_service::{TargetService, watched};
-use crate::model::WorkloadLoss;
+use crate::k8s::sim::target_service::TargetService;
+use crate::model::{Mode, WorkloadLoss};
+use crate::plan::permissions;
 use crate::recorder::{Recorder, StopSwitch};
 
 const TICK: Duration = Duration::from_millis(200);
@@ -46,8 +47,8 @@ pub struct Observer {
     switch: StopSwitch,
     cache: Arc<Mutex<WatchCache>>,
     workloads: Arc<Mutex<WorkloadTracker>>,
-    /// It may watch every pod in the cluster.
-    sees_all_pods: bool,
+    /// What the run may do, of all that it would.
+    allowed: Vec<Need>,
     watches: Mutex<JoinSet<()>>,
     /// The nodes whose heartbeats are watched, and the namespaces whose Jobs are.
     heartbeats: Mutex<BTreeSet<String>>,
@@ -55,84 +56,53 @@ pub struct Observer {
 }
 
 impl Observer {
-    pub fn start(
-        cluster: &Cluster,
-        services: &[Option<TargetService>],
-        groundwork: Groundwork,
-        allowed: &[Need],
-        recorder: &Recorder,
-        switch: &StopSwitch,
-    ) -> Self {
+    pub fn start(groundwork: Groundwork, prepared: &Prepared, recorder: &Recorder, switch: &StopSwitch) -> Self {
+        let Prepared { cluster, playbook, plan, facts, .. } = prepared;
+        let services = &plan.services;
+        let mut allowed = permissions::needs(playbook, &cluster.namespace);
+        allowed.retain(|need| !facts.denied.contains(need));
         let catalog = Arc::new(groundwork.catalog);
-        let may_watch =
-            |resource| allowed.iter().any(|it| (it.verb, it.resource, &it.namespace) == ("watch", resource, &None));
         let observer = Self {
             cluster: cluster.clone(),
             recorder: recorder.clone(),
             switch: switch.clone(),
             cache: Arc::new(Mutex::new(WatchCache::new(services, catalog.clone(), recorder.clone()))),
-            workloads: Arc::new(Mutex::new(WorkloadTracker::new(catalog, recorder.clone()))),
-            sees_all_pods: may_watch("pods"),
+            workloads: Arc::new(Mutex::new(WorkloadTracker::new(catalog, groundwork.standby, recorder.clone()))),
+            allowed,
             watches: Mutex::default(),
             heartbeats: Mutex::default(),
             jobs: Mutex::default(),
         };
         groundwork.profiles.into_iter().for_each(|profile| observer.workloads.lock().follow(profile));
         groundwork.configs.into_iter().for_each(|config| recorder.record(Record::WorkloadConfig(config)));
-        if observer.sees_all_pods {
+        if observer.may_watch_all(Resource::Pods) {
             observer.track(Collection::new(Resource::Pods), Start::WithListing, WorkloadTracker::see_pods);
         }
-        if may_watch("events") {
+        if observer.may_watch_all(Resource::Events) {
             let warnings = Collection::new(Resource::Events).with_fields("type=Warning");
             observer.track(warnings, Start::FromNow, |tracker, seen| tracker.see_warning(seen));
         }
         observer.follow(nodes::all(), Start::WithListing, WatchCache::see_nodes);
         for resource in [Resource::Deployments, Resource::StatefulSets, Resource::Budgets] {
-            observer.follow_edits(resource, services, allowed);
+            observer.follow_edits(resource, services);
         }
-
-        let mut namespaces = BTreeSet::new();
-        for (place, (_, found)) in watched(services).enumerate() {
-            observer.follow_service(place, found);
-            namespaces.insert(found.service.metadata.namespace.as_str());
+        if playbook.mode() == Mode::Watch {
+            observer.follow(nodes::heartbeats(), Start::WithListing, WatchCache::see_heartbeats);
         }
-        let events = |namespace: &str| Collection::new(Resource::Events).in_namespace(namespace);
-        for namespace in &namespaces {
-            observer.follow(events(namespace), Start::FromNow, WatchCache::see_event);
-        }
-        if !namespaces.contains("kube-system") {
-            let autoscaler = events("kube-system").with_fields(format!("involvedObject.name={AUTOSCALER_STATUS}"));
-            observer.follow(autoscaler, Start::FromNow, WatchCache::see_event);
-        }
+        observer.follow_targets(services, permissions::shares_watches(playbook));
         let ticking = tick(observer.cache.clone(), recorder.clone());
         observer.watches.lock().spawn(switch.on_panic("the search for drift", ticking));
         observer
     }
 
-    fn follow_service(&self, place: usize, found: &TargetService) {
-        let Meta { namespace, name, .. } = &found.service.metadata;
-        let all = |resource| Collection::new(resource).in_namespace(namespace);
-        let slices = all(Resource::Slices).with_labels(format!("{SERVICE_NAME_LABEL}={name}"));
-        self.follow(slices, Start::WithListing, move |cache, seen| cache.see_slices(place, seen));
-        let Some(selector) = found.service.selector() else { return };
-
-        let pods = all(Resource::Pods).with_labels(selector);
-        self.follow(pods, Start::WithListing, move |cache, seen| cache.see_pods(place, seen));
-        let legacy = all(Resource::Endpoints).named(name);
-        self.follow(legacy, Start::WithListing, move |cache, seen| cache.see_legacy(place, seen));
-        if !found.accounted_for {
-            return;
-        }
-        for (which, workload) in found.workloads.iter().enumerate() {
-            let Some(resource) = resource_of(workload) else { continue };
-            let watched = all(resource).named(&workload.metadata.name);
-            self.follow(watched, Start::WithListing, move |cache, seen| cache.see_workload(place, which, seen));
-        }
+    /// Whether it may watch a kind of object in every namespace at once.
+    fn may_watch_all(&self, resource: Resource) -> bool {
+        self.allowed.iter().any(|it| (it.verb, it.resource, &it.namespace) == ("watch", resource.plural(), &None))
     }
 
     /// Records the changes to a kind of object, as widely as the drill may watch it.
-    fn follow_edits(&self, resource: Resource, services: &[Option<TargetService>], allowed: &[Need]) {
-        let watches = allowed.iter().filter(|need| need.verb == "watch" && need.resource == resource.plural());
+    fn follow_edits(&self, resource: Resource, services: &[Option<TargetService>]) {
+        let watches = self.allowed.iter().filter(|need| need.verb == "watch" && need.resource == resource.plural());
         let namespaces: Option<Vec<_>> = watches.map(|need| need.namespace.as_deref()).collect();
         let everywhere = || Collection::new(resource);
         let collections = match namespaces {
@@ -176,7 +146,7 @@ impl Observer {
     /// Records the pods that a fault is aimed at, once the cluster's pods are in sight or have had their time.
     pub async fn record_taken(&self, start: &FaultStart) {
         let listing = async {
-            while self.sees_all_pods && !self.workloads.lock().is_listed() {
+            while self.may_watch_all(Resource::Pods) && !self.workloads.lock().is_listed() {
                 sleep(TICK).await;
             }
         };

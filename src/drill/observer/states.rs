@@ -45,6 +45,7 @@ pub fn pod(pod: &Pod, owners: &Owners, targets: Vec<usize>) -> PodState {
         trouble: if pod.is_terminating() { None } else { trouble(pod) },
         lacks_room: lacks_room(pod),
         pushed_out: disruption.is_some_and(|reason| reason != "EvictionByEvictionAPI"),
+        evicted: disruption == Some("EvictionByEvictionAPI"),
         toleration_s: pod.unreachable_toleration_s(),
         workload: Some(owners.workload_of(pod).to_string()),
         preempted: matches!(disruption, Some("PreemptionByScheduler" | "PreemptionByKubeScheduler")),

@@ -25,6 +25,8 @@ pub struct WorkloadTracker {
     followed: HashSet<String>,
     /// Those of them that were read from a snapshot, since they are on a path or a fault is aimed at them.
     profiled: HashSet<String>,
+    /// The profiles that a watch has read in case it comes to follow their workloads.
+    standby: HashMap<String, WorkloadProfile>,
     ended_jobs: HashSet<String>,
     is_listed: bool,
 }
@@ -36,7 +38,7 @@ struct TrackedPod {
 }
 
 impl WorkloadTracker {
-    pub fn new(catalog: Arc<Catalog>, recorder: Recorder) -> Self {
+    pub fn new(catalog: Arc<Catalog>, standby: Vec<WorkloadProfile>, recorder: Recorder) -> Self {
         Self {
             recorder,
             catalog,
@@ -45,6 +47,7 @@ impl WorkloadTracker {
             serving: HashMap::new(),
             followed: HashSet::new(),
             profiled: HashSet::new(),
+            standby: standby.into_iter().map(|profile| (profile.object.clone(), profile)).collect(),
             ended_jobs: HashSet::new(),
             is_listed: false,
         }
@@ -141,8 +144,12 @@ impl WorkloadTracker {
         }
         if self.is_listed && !self.is_followed(&state) && self.is_news(pod, &state, &services) {
             let profile = self.catalog.describe(pod);
-            self.followed.insert(profile.object.clone());
-            self.recorder.record(Record::Workload(Box::new(profile)));
+            if let Some(whole) = self.standby.remove(&profile.object) {
+                self.follow(whole);
+            } else {
+                self.followed.insert(profile.object.clone());
+                self.recorder.record(Record::Workload(Box::new(profile)));
+            }
         }
         let is_recorded = self.is_listed && self.is_followed(&state);
         if is_recorded {
@@ -198,7 +205,12 @@ impl WorkloadTracker {
             return;
         }
         let change = |count: &mut usize| *count = if is_added { *count + 1 } else { count.saturating_sub(1) };
-        change(self.ready.entry(pod.state.workload.clone().unwrap_or_default()).or_default());
+        let workload = pod.state.workload.clone().unwrap_or_default();
+        change(self.ready.entry(workload.clone()).or_default());
+        // Jobs come and go for as long as a watch lasts.
+        if self.ready[&workload] == 0 {
+            self.ready.remove(&workload);
+        }
         pod.services.iter().for_each(|service| change(self.serving.entry(service.clone()).or_default()));
     }
 

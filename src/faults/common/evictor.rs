@@ -1,12 +1,13 @@
 //! Evicts pods through the Eviction API, waiting for their budgets.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::future::pending;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::watch::{Receiver, channel};
 use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::stage::{Stage, StepError};
 use crate::journal::Record;
@@ -32,12 +33,16 @@ pub struct Evictor<'a> {
     watches: Mutex<JoinSet<()>>,
     /// What each pod or node is waiting for.
     holdups: Mutex<BTreeMap<String, String>>,
+    /// A pod whose eviction is refused for good counts as blocked, so that the others still go.
+    pub outwaits_refusals: bool,
+    /// How long to wait at most, once only these pods are left.
+    pub hopeless: Option<(Duration, BTreeSet<String>)>,
 }
 
 impl<'a> Evictor<'a> {
     pub fn new(stage: &'a Stage<'a>, grace_period: Option<Duration>, known_budgets: Vec<Budget>) -> Self {
         let (budgets, watches, holdups) = (Mutex::default(), Mutex::default(), Mutex::default());
-        Self { stage, grace_period, known_budgets, budgets, watches, holdups }
+        Self { stage, grace_period, known_budgets, budgets, watches, holdups, outwaits_refusals: false, hopeless: None }
     }
 
     /// Does the evicting until a stop. At `limit` it gives up, and says what each pod was waiting for.
@@ -46,15 +51,28 @@ impl<'a> Evictor<'a> {
         limit: Duration,
         work: impl Future<Output = Result<T, StepError>>,
     ) -> Result<T, StepError> {
-        if let Ok(done) = self.stage.switch.unless(timeout(limit, work)).await? {
-            return done;
-        }
+        let began = Instant::now();
+        let waited = tokio::select! {
+            biased;
+            done = self.stage.switch.unless(work) => return done?,
+            () = sleep(limit) => limit,
+            () = self.until_hopeless() => began.elapsed(),
+        };
         let mut by_reason = BTreeMap::<_, Vec<_>>::new();
         for (who, why) in std::mem::take(&mut *self.holdups.lock()) {
             by_reason.entry(why).or_default().push(who);
         }
         let holdups: Vec<_> = by_reason.iter().map(|(why, who)| format!("{} {why}", text::some_of(who, 5))).collect();
-        Err(StepError::Blocked(format!("after {}, {}", text::seconds(limit.as_secs_f64()), holdups.join("; "))))
+        Err(StepError::Blocked(format!("after {}, {}", text::seconds(waited.as_secs_f64()), holdups.join("; "))))
+    }
+
+    async fn until_hopeless(&self) {
+        let Some((patience, pods)) = &self.hopeless else { return pending().await };
+        sleep(*patience).await;
+        let is_hopeless = |left: &BTreeMap<String, String>| !left.is_empty() && left.keys().all(|it| pods.contains(it));
+        while !is_hopeless(&self.holdups.lock()) {
+            sleep(Duration::from_millis(250)).await;
+        }
     }
 
     /// Evicts a pod, and waits until `present` no longer shows it.
@@ -95,6 +113,10 @@ impl<'a> Evictor<'a> {
                 EvictionAnswer::Accepted => {
                     self.stage.recorder.record(Record::Evicted { pod: key, uid });
                     return Ok(());
+                }
+                EvictionAnswer::Refused(error) if self.outwaits_refusals => {
+                    self.hold_up(&key, format!("cannot be evicted: {error}"));
+                    return pending().await;
                 }
                 EvictionAnswer::Refused(error) => {
                     return Err(StepError::Failed(format!("pod {key} cannot be evicted: {error}")));

@@ -4,5 +4,5 @@ pub mod evictor;
 pub mod node_guards;
 pub mod placeholders;
 pub mod planning;
-mod selection;
+pub mod selection;
 pub mod stage;

@@ -8,8 +8,9 @@ use super::node_guards::{self, NodeGuard};
 use super::selection::Chooser;
 use crate::k8s::objects::Snapshot;
 use crate::k8s::sim::forecast::{Forecast, Loss, forecast};
+use crate::k8s::sim::index::Index;
 use crate::k8s::sim::target_service::{TargetService, watched_services};
-use crate::model::{Guard, Refusal, StepKind};
+use crate::model::{Guard, Refusal, StepKind, Uncovered};
 use crate::playbook::{Playbook, Selection};
 
 /// What faults need to know of a run, besides its playbook and the cluster's objects.
@@ -22,6 +23,8 @@ pub struct Circumstances {
     pub seed: u64,
     /// The nodes that earlier rounds took out of the cluster for good.
     pub removed_nodes: BTreeSet<String>,
+    /// The Services that the targets' requests need and that are no targets, each as `namespace/name`.
+    pub hops: BTreeSet<String>,
 }
 
 /// One step as it will be run.
@@ -41,6 +44,9 @@ pub struct PlannedStep {
     /// It asks for what the cluster has already.
     #[serde(skip)]
     pub changes_nothing: bool,
+    /// The targets that a `covering` drain will not test at their worst.
+    #[serde(skip)]
+    pub uncovered: Vec<(usize, Uncovered)>,
 }
 
 impl PlannedStep {
@@ -54,6 +60,7 @@ impl PlannedStep {
             commands: Vec::new(),
             warning: None,
             changes_nothing: false,
+            uncovered: Vec::new(),
         }
     }
 
@@ -90,6 +97,7 @@ pub enum Aftermath {
 pub struct Planning<'a> {
     pub playbook: &'a Playbook,
     pub snapshot: &'a Snapshot,
+    pub index: &'a Index<'a>,
     /// One for each target; `None` if it has no Service.
     pub services: &'a [Option<TargetService>],
     pub circumstances: &'a Circumstances,
@@ -111,14 +119,15 @@ pub struct Planning<'a> {
 impl<'a> Planning<'a> {
     pub fn new(
         playbook: &'a Playbook,
-        snapshot: &'a Snapshot,
+        index: &'a Index<'a>,
         services: &'a [Option<TargetService>],
         circumstances: &'a Circumstances,
         round: u32,
     ) -> Self {
         Self {
             playbook,
-            snapshot,
+            snapshot: index.snapshot,
+            index,
             services,
             circumstances,
             step: 0,
@@ -187,7 +196,7 @@ impl<'a> Planning<'a> {
 
     /// Adds the forecast of one turn, and refuses the pods that it may not evict.
     pub fn predict(&mut self, kind: StepKind, nodes: &[String], loss: Loss<'_>) {
-        let forecast = forecast(self.snapshot, nodes, loss, &watched_services(self.services));
+        let forecast = forecast(self.index, nodes, loss, &watched_services(self.services));
         self.refusals.extend(forecast.refusals.iter().map(|message| Refusal::new(Guard::Drain, message)));
         self.faults.push(PlannedFault { step: self.step, kind, nodes: nodes.to_vec(), forecast });
     }

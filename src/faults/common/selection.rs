@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::planning::Circumstances;
 use crate::k8s::objects::{Node, Snapshot};
 use crate::k8s::sim::target_service::TargetService;
-use crate::playbook::{Criteria, Playbook, Selection};
+use crate::playbook::{Criteria, Playbook, Safety, Selection};
 use crate::text;
 
 /// Applies a [`Selection`] to a snapshot.
@@ -21,6 +21,22 @@ pub struct Chooser<'a> {
 pub struct Choice {
     pub nodes: Vec<String>,
     pub why: String,
+}
+
+/// Refuses labels that match every node.
+pub fn check_labels(criteria: &Criteria, safety: &Safety) -> Result<(), String> {
+    if criteria.labels.as_ref().is_some_and(|labels| labels.is_empty()) && !safety.allow_empty_selector {
+        return Err(
+            "`labels` is empty, which matches every node; fill it in, or set safety.allow_empty_selector".into()
+        );
+    }
+    Ok(())
+}
+
+/// Whether a node has the labels and the zone that are asked for.
+pub fn meets(node: &Node, criteria: &Criteria) -> bool {
+    criteria.labels.as_ref().is_none_or(|labels| labels.matches(&node.metadata.labels))
+        && criteria.zone.as_deref().is_none_or(|zone| node.zone() == Some(zone))
 }
 
 impl Chooser<'_> {
@@ -52,23 +68,13 @@ impl Chooser<'_> {
     }
 
     fn matching(&self, criteria: &Criteria, taken: &BTreeSet<String>) -> Result<Choice, String> {
-        let safety = &self.playbook.safety;
-        let selector = criteria.labels.clone().unwrap_or_default();
-        if criteria.labels.is_some() && selector.is_empty() && !safety.allow_empty_selector {
-            return Err(
-                "`labels` is empty, which matches every node; fill it in, or set safety.allow_empty_selector".into()
-            );
-        }
+        check_labels(criteria, &self.playbook.safety)?;
         let mut terms = Vec::new();
         terms.extend(
             criteria.labels.iter().filter(|labels| !labels.is_empty()).map(|labels| format!("labelled {labels}")),
         );
         terms.extend(criteria.zone.iter().map(|zone| format!("in zone {zone}")));
-        let matches = |node: &&Node| {
-            selector.matches(&node.metadata.labels)
-                && criteria.zone.as_deref().is_none_or(|zone| node.zone() == Some(zone))
-        };
-        let mut nodes: Vec<&Node> = self.snapshot.nodes.iter().filter(matches).collect();
+        let mut nodes: Vec<&Node> = self.snapshot.nodes.iter().filter(|node| meets(node, criteria)).collect();
         nodes.sort_by_key(|node| node.name());
 
         let mut hosted: BTreeMap<&str, usize> = BTreeMap::new();

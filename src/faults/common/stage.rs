@@ -13,9 +13,10 @@ use crate::journal::{FaultStart, Prediction, Record};
 use crate::k8s::client::snapshot::{self, SnapshotScope};
 use crate::k8s::client::{ApiError, Cluster};
 use crate::k8s::objects::{Node, Snapshot};
-use crate::k8s::sim::forecast::{Fate, Loss, forecast};
+use crate::k8s::sim::forecast::{Fate, Forecast, Loss, forecast};
+use crate::k8s::sim::index::Index;
 use crate::k8s::sim::target_service::{TargetService, watched, watched_services};
-use crate::model::{Change, Manner, Parameters, Refusal, StepKind, WorkloadLoss};
+use crate::model::{Change, Manner, Refusal, StepKind, WorkloadLoss};
 use crate::playbook::Playbook;
 use crate::recorder::{Recorder, StopSwitch, Stopped};
 
@@ -139,7 +140,22 @@ impl Stage<'_> {
         nodes: &[String],
         loss: Loss<'_>,
     ) -> Result<FaultStart, StepError> {
-        let forecast = forecast(snapshot, nodes, loss, &watched_services(self.services));
+        self.start_with(kind, snapshot, nodes, loss, &self.forecast(snapshot, nodes, loss))
+    }
+
+    pub fn forecast(&self, snapshot: &Snapshot, nodes: &[String], loss: Loss<'_>) -> Forecast {
+        forecast(&Index::new(snapshot), nodes, loss, &watched_services(self.services))
+    }
+
+    /// As `forecast_start`, with a forecast that has been made already.
+    pub fn start_with(
+        &self,
+        kind: StepKind,
+        snapshot: &Snapshot,
+        nodes: &[String],
+        loss: Loss<'_>,
+        forecast: &Forecast,
+    ) -> Result<FaultStart, StepError> {
         if !forecast.refusals.is_empty() {
             return Err(StepError::Refused(forecast.refusals.join("; ")));
         }
@@ -148,6 +164,7 @@ impl Stage<'_> {
             forecast.pods.iter().filter(|pod| pod.fate == Fate::Stays).map(|pod| &pod.pod).collect();
         let on_nodes = snapshot.pods.iter().filter(|pod| nodes.contains(&pod.spec.node_name));
         let predictions = watched(self.services).zip(&forecast.services);
+        let predictions = predictions.filter(|(_, impact)| impact.removed > 0 || !self.recorder.header.setting.sparse);
         Ok(FaultStart {
             nodes: nodes.to_vec(),
             displaced: forecast.displaced,
@@ -167,21 +184,7 @@ impl Stage<'_> {
 
     /// The record of a fault in the step that is under way, with nothing yet said of what it hits.
     pub fn fault_start(&self, kind: StepKind, manner: Manner) -> FaultStart {
-        FaultStart {
-            step: self.recorder.ask(|analysis| analysis.steps_begun()).saturating_sub(1),
-            kind,
-            manner: Some(manner),
-            nodes: Vec::new(),
-            victims: Vec::new(),
-            options: String::new(),
-            parameters: Parameters::new(),
-            displaced: 0,
-            services: None,
-            workloads: None,
-            spared: Vec::new(),
-            wanted: Vec::new(),
-            predictions: Vec::new(),
-        }
+        FaultStart::new(self.recorder.ask(|analysis| analysis.steps_begun()).saturating_sub(1), kind, manner)
     }
 
     /// Records that a fault begins, once the targets' endpoints are in sight.

@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{ApiError, Cluster, Collection};
-use crate::k8s::objects::{Node, Resource};
+use crate::k8s::objects::{Meta, Node, Resource};
 use crate::text;
 
 const EVENT_DEADLINE: Duration = Duration::from_secs(2);
@@ -21,6 +21,8 @@ const EVENT_DEADLINE: Duration = Duration::from_secs(2);
 /// The Lease that a kubelet renews while it lives.
 #[derive(Deserialize)]
 pub struct Heartbeat {
+    #[serde(default)]
+    pub metadata: Meta,
     #[serde(default)]
     pub spec: HeartbeatSpec,
 }

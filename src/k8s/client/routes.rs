@@ -8,12 +8,17 @@ use crate::k8s::objects::Meta;
 
 const GATEWAY_API: &str = "gateway.networking.k8s.io/v1";
 
-pub async fn ingresses(cluster: &Cluster, namespace: &str) -> Result<Vec<Ingress>, ApiError> {
-    Collection::of::<Ingress>().in_namespace(namespace).list(cluster).await
+/// Those of a namespace, or with `None` of all.
+pub async fn ingresses(cluster: &Cluster, namespace: Option<&str>) -> Result<Vec<Ingress>, ApiError> {
+    within(Collection::of::<Ingress>(), namespace).list(cluster).await
 }
 
-pub async fn http_routes(cluster: &Cluster, namespace: &str) -> Result<Vec<HttpRoute>, ApiError> {
-    Collection::custom(GATEWAY_API, "httproutes").in_namespace(namespace).list(cluster).await
+pub async fn http_routes(cluster: &Cluster, namespace: Option<&str>) -> Result<Vec<HttpRoute>, ApiError> {
+    within(Collection::custom(GATEWAY_API, "httproutes"), namespace).list(cluster).await
+}
+
+fn within(all: Collection, namespace: Option<&str>) -> Collection {
+    namespace.map_or(all.clone(), |namespace| all.in_namespace(namespace))
 }
 
 pub async fn gateway(cluster: &Cluster, namespace: &str, name: &str) -> Result<Option<Gateway>, ApiError> {
@@ -31,9 +36,8 @@ pub struct Route {
 
 /// The routes of every Ingress and HTTPRoute. A kind that cannot be read has none.
 pub async fn all(cluster: &Cluster) -> Vec<Route> {
-    let ingresses: Vec<Ingress> = Collection::of::<Ingress>().list(cluster).await.unwrap_or_default();
-    let http_routes: Vec<HttpRoute> =
-        Collection::custom(GATEWAY_API, "httproutes").list(cluster).await.unwrap_or_default();
+    let ingresses = ingresses(cluster, None).await.unwrap_or_default();
+    let http_routes = http_routes(cluster, None).await.unwrap_or_default();
     ingresses.iter().flat_map(of_ingress).chain(http_routes.iter().flat_map(of_http_route)).collect()
 }
 

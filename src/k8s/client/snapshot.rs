@@ -15,6 +15,8 @@ use crate::k8s::objects::{
 };
 
 const SERVICES_AT_ONCE: usize = 4;
+/// For more Services than this, one listing of all endpoints is quicker than two requests for each.
+const MOST_READ_APART: usize = 32;
 
 /// How much of a cluster is read.
 #[derive(Debug, Clone, Copy)]
@@ -22,7 +24,7 @@ pub enum SnapshotScope<'a> {
     Cluster,
     /// Other namespaces' pods are still read where that is allowed, since they take up room on the nodes.
     Namespace(&'a str),
-    /// The cluster, with the endpoints of these Services alone, each as `namespace/name`.
+    /// The cluster, with the endpoints of at least these Services, each as `namespace/name`.
     Around(&'a [String]),
 }
 
@@ -179,7 +181,9 @@ impl<'a> SnapshotReader<'a> {
     async fn routing(&self, scope: SnapshotScope<'_>) -> Result<Snapshot, ApiError> {
         let services = self.list(Resource::Services, self.namespace, &[]).await?;
         let mut all = Snapshot { services, ..Snapshot::default() };
-        if let SnapshotScope::Around(wanted) = scope {
+        if let SnapshotScope::Around(wanted) = scope
+            && wanted.len() <= MOST_READ_APART
+        {
             let services = all.services.iter().filter(|service| wanted.contains(&service.metadata.key()));
             let reads: Vec<_> = services.map(|service| self.endpoints_of(service)).collect();
             for part in stream::iter(reads).buffered(SERVICES_AT_ONCE).try_collect::<Vec<_>>().await? {

@@ -80,6 +80,11 @@ mirror! {
     pub struct Probe {
         pub http_get: Option<HttpGet>,
         pub grpc: Option<GrpcCheck>,
+        pub tcp_socket: Option<TcpCheck>,
+    }
+
+    pub struct TcpCheck {
+        pub port: Option<IntOrString>,
     }
 
     pub struct GrpcCheck {
@@ -195,6 +200,10 @@ impl Pod {
     /// A static or DaemonSet pod, which no other node would take over.
     pub fn belongs_to_node(&self) -> bool {
         self.is_mirror() || self.daemon_set().is_some()
+    }
+
+    pub fn has_empty_dir(&self) -> bool {
+        self.spec.volumes.iter().any(|volume| volume.empty_dir.is_some())
     }
 
     /// The API's copy of a static pod.

@@ -46,7 +46,7 @@ pub fn filter_chosen(pod: &Pod, options: &DrainOptions) -> Treatment {
     if pod.is_mirror() {
         return Treatment::Leave("it is a static pod");
     }
-    if is_live && !options.delete_emptydir_data && pod.spec.volumes.iter().any(|volume| volume.empty_dir.is_some()) {
+    if is_live && !options.delete_emptydir_data && pod.has_empty_dir() {
         return Treatment::Refuse("its emptyDir data would be lost; `delete_emptydir_data: true` evicts it");
     }
     if is_live && !options.force && pod.metadata.controller().is_none() {

@@ -1,9 +1,13 @@
 //! How a snapshot's objects relate, worked out once so that no rule has to search the whole cluster.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::OnceLock;
 
+use super::WatchedService;
 use super::catalog::Catalog;
-use crate::k8s::objects::{Budget, Hpa, Meta, Node, ObjectName, Pod, Selector, Service, Snapshot, Workload};
+use crate::k8s::objects::{
+    Budget, Hpa, Meta, Node, ObjectName, Pod, Selector, Service, Snapshot, Workload, merge_slices,
+};
 
 /// Positions in the snapshot's lists.
 pub type PodId = usize;
@@ -28,6 +32,8 @@ pub struct Index<'a> {
     node_ids: HashMap<&'a str, NodeId>,
     by_namespace: HashMap<&'a str, Vec<PodId>>,
     by_label: HashMap<(&'a str, &'a str, &'a str), Vec<PodId>>,
+    /// By UID and by address, as endpoints name them. It is made on first use, since an audit has none for it.
+    by_endpoint: OnceLock<HashMap<String, PodId>>,
 }
 
 /// A workload and its pods.
@@ -53,6 +59,7 @@ impl<'a> Index<'a> {
             node_ids: snapshot.nodes.iter().enumerate().map(|(id, node)| (node.name(), id)).collect(),
             by_namespace: HashMap::new(),
             by_label: HashMap::new(),
+            by_endpoint: OnceLock::new(),
         };
         let (owners, workloads) = (&index.catalog.owners, &index.workloads);
         index.owner_of = snapshot.pods.iter().map(|pod| workloads.get(&owners.workload_of(pod)).copied()).collect();
@@ -143,6 +150,27 @@ impl<'a> Index<'a> {
 
     pub fn behind(&self, service: &Service) -> Vec<PodId> {
         service.selector().map(|selector| self.select(&service.metadata.namespace, &selector)).unwrap_or_default()
+    }
+
+    /// A Service's number of ready endpoints, and those of them that are pods.
+    pub fn ready_behind(&self, wanted: &WatchedService) -> (usize, Vec<PodId>) {
+        let slices = self.snapshot.slices_of(&wanted.namespace, &wanted.name);
+        if slices.is_empty() {
+            let service = self.snapshot.service(&wanted.namespace, &wanted.name);
+            let mut pods = service.map(|service| self.behind(service)).unwrap_or_default();
+            pods.retain(|pod| self.pod(*pod).is_healthy());
+            return (pods.len(), pods);
+        }
+        let by_endpoint = self.by_endpoint.get_or_init(|| {
+            let live = self.snapshot.pods.iter().enumerate().filter(|(_, pod)| !pod.is_finished());
+            live.flat_map(|(id, pod)| [(pod.metadata.uid.clone(), id), (pod.status.pod_ip.clone(), id)]).collect()
+        });
+        let mut ready = merge_slices(slices, wanted.port.as_deref());
+        ready.retain(|backend| backend.ready);
+        let mut pods: Vec<_> = ready.iter().filter_map(|backend| by_endpoint.get(backend.id).copied()).collect();
+        pods.sort_unstable();
+        pods.dedup();
+        (ready.len(), pods)
     }
 
     pub fn guarded_by(&self, budget: &Budget) -> Vec<PodId> {

@@ -2,6 +2,7 @@
 
 pub mod budget;
 pub mod catalog;
+pub mod cover;
 pub mod eviction;
 pub mod forecast;
 pub mod index;

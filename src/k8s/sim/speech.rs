@@ -63,15 +63,21 @@ pub fn certain_store(port: &ServicePort, pods: &[&Pod]) -> Option<Speech> {
     (name.is_empty() || by_words(name) == Some(store)).then_some(store)
 }
 
-/// The pods' own probes of the port that a Service's port leads to, those of readiness first.
+/// The pods' own HTTP and gRPC probes of the port that a Service's port leads to, those of readiness first.
 pub fn probes<'a>(port: &ServicePort, pods: &[&'a Pod]) -> Vec<&'a Probe> {
+    all_probes(port, pods).into_iter().filter(|probe| probe.tcp_socket.is_none()).collect()
+}
+
+/// The same, with those that only connect.
+pub fn all_probes<'a>(port: &ServicePort, pods: &[&'a Pod]) -> Vec<&'a Probe> {
     let target = port.target_port.clone().unwrap_or(IntOrString::Int(port.port.into()));
     let mut found = Vec::new();
     for container in pods.iter().flat_map(|pod| &pod.spec.containers) {
         let Some(target) = number(container, &target) else { continue };
         let is_of_target = |probe: &&Probe| {
-            let by_http = probe.http_get.as_ref().and_then(|get| number(container, get.port.as_ref()?));
-            by_http.or(probe.grpc.as_ref().map(|check| check.port.into())) == Some(target)
+            let named = probe.http_get.as_ref().map(|get| &get.port).or(probe.tcp_socket.as_ref().map(|it| &it.port));
+            let by_name = named.and_then(|port| number(container, port.as_ref()?));
+            by_name.or(probe.grpc.as_ref().map(|check| check.port.into())) == Some(target)
         };
         let own = [&container.readiness_probe, &container.liveness_probe];
         found.extend(own.into_iter().filter_map(Option::as_deref).filter(is_of_target));

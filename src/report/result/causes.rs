@@ -37,6 +37,7 @@ pub fn rule(suspect: &Suspect) -> &'static str {
         Failure::DeadNode { pinned: true, .. } => CONNECTIONS_PINNED,
         Failure::DeadNode { .. } => "dead-node",
         Failure::StoppedEarly { .. } => NO_GRACEFUL_SHUTDOWN,
+        Failure::SaidUnready { .. } => "readiness-path",
         Failure::StaleAddresses => "stale-addresses",
         Failure::RoutedUnready { .. } => "publish-not-ready",
         Failure::NotListening { .. } => "no-readiness-probe",
@@ -83,7 +84,8 @@ pub fn clause(suspect: &Suspect, end: Time) -> String {
         }
         Failure::NoReadyPod { taken: 0, .. } => format!("{object} had no ready pod for {length}"),
         Failure::NoReadyPod { taken, ready, nodes } => {
-            format!("{object} had no ready pod for {length}, as {}", words::replicas_on(*taken, *ready, nodes))
+            let moved = if suspect.was_moved { ", after an earlier fault had moved it there" } else { "" };
+            format!("{object} had no ready pod for {length}, as {}{moved}", words::replicas_on(*taken, *ready, nodes))
         }
         Failure::Preempted { by, node } => {
             format!("{object} had no ready pod for {length}, after the replacement of {by} preempted it on {node}")
@@ -97,6 +99,9 @@ pub fn clause(suspect: &Suspect, end: Time) -> String {
         }
         Failure::StoppedEarly { pod, .. } => {
             format!("pod {pod} of {object} stopped serving while requests still came to it")
+        }
+        Failure::SaidUnready { pod } => {
+            format!("pod {pod} of {object} failed its health check as it stopped, which may be on purpose")
         }
         Failure::StaleAddresses => format!(
             "every pod of {object} was replaced sooner than the clients of the headless Service {service} look it up again"
@@ -126,6 +131,7 @@ pub fn brief(failure: &Failure) -> String {
             )
         }
         Failure::StoppedEarly { .. } => "stopped while it still got requests".into(),
+        Failure::SaidUnready { .. } => "its health check failed as a pod stopped, perhaps on purpose".into(),
         Failure::StaleAddresses => "replaced before its clients looked it up again".into(),
         Failure::RoutedUnready { .. } => "publishNotReadyAddresses".into(),
         Failure::NotListening { .. } => "no readiness probe".into(),
@@ -149,7 +155,7 @@ fn timing(gap: &Gap, suspect: &Suspect, end: Time) -> String {
         Failure::NoReadyPod { .. } | Failure::Preempted { .. } => ("lost its last ready pod", Some("had one again")),
         Failure::DeadNode { pinned: true, .. } => ("lost a node", None),
         Failure::DeadNode { .. } => ("lost a node", Some("could be routed round it")),
-        Failure::StoppedEarly { .. } => ("had a pod signalled to stop", None),
+        Failure::StoppedEarly { .. } | Failure::SaidUnready { .. } => ("had a pod signalled to stop", None),
         Failure::StaleAddresses => ("had only new pods ready from", None),
         Failure::RoutedUnready { .. } => ("had a new pod placed", Some("had it Ready")),
         Failure::NotListening { .. } => ("had a new pod counted as ready", None),

@@ -114,7 +114,10 @@ fn of_suspect(conclusion: &Conclusion, suspect: &Suspect, failed: u64) -> Option
         Failure::Preempted { .. } => (told(), PRIORITY.text),
         Failure::RoutedUnready { .. } => (told(), UNREADY.text),
         Failure::StaleAddresses => (told(), SLOWER.text),
-        Failure::NoReadyPod { .. } | Failure::DeadNode { .. } | Failure::NotListening { .. } => return None,
+        Failure::NoReadyPod { .. }
+        | Failure::DeadNode { .. }
+        | Failure::SaidUnready { .. }
+        | Failure::NotListening { .. } => return None,
     };
     Some(finding(causes::rule(suspect), Severity::High, suspect.object.clone(), message, fix))
 }

@@ -134,11 +134,14 @@ fn is_answered(charge: &Charge, remedy: &Remedy<'_>) -> bool {
             Failure::DeadNode { taken, ready, .. } => taken >= ready,
             Failure::StoppedEarly { .. } => remedy.sets_pre_stop(),
             Failure::NotListening { .. } => true,
-            Failure::Preempted { .. } | Failure::RoutedUnready { .. } | Failure::StaleAddresses => false,
+            Failure::Preempted { .. }
+            | Failure::RoutedUnready { .. }
+            | Failure::SaidUnready { .. }
+            | Failure::StaleAddresses => false,
         },
         Charge::StoppedWithOthers { .. } => remedy.sets_pre_stop(),
         Charge::WentDown { reason, .. } => *reason == Reason::Displaced,
-        Charge::BlockedDrain | Charge::Stranded | Charge::Undrilled { .. } => true,
+        Charge::BlockedDrain | Charge::Unprobed | Charge::Stranded | Charge::Undrilled { .. } => true,
     }
 }
 
@@ -164,7 +167,11 @@ fn advice_on(charge: &Charge, profile: &WorkloadProfile, remedy: Option<&Remedy<
                 Nature::PerNode => None,
             }
         }
-        Charge::Caused { .. } | Charge::BlockedDrain | Charge::Stranded | Charge::Undrilled { .. } => None,
+        Charge::Caused { .. }
+        | Charge::BlockedDrain
+        | Charge::Unprobed
+        | Charge::Stranded
+        | Charge::Undrilled { .. } => None,
     }
 }
 
@@ -193,6 +200,9 @@ fn ground(conclusion: &Conclusion, charge: &Charge) -> String {
         }
         Charge::WentDown { .. } => "It was left with no ready pod".into(),
         Charge::BlockedDrain => "Its budget stopped the drain".into(),
+        Charge::Unprobed => {
+            "It has no readiness probe, so a new pod gets requests whether or not it can serve them".into()
+        }
         Charge::Stranded => "Its replacement had nowhere to run".into(),
         Charge::Undrilled { node } => {
             format!("It is on a target's path, and would not stand the loss of {node}, which the run never came to")

@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 
 use super::causes::{brief, share_on};
 use super::fixes::KEEPALIVE;
-use super::obstacles;
+use super::{doubts, obstacles};
 use crate::analysis::causes::{Failure, Suspect, are_rivals};
 use crate::analysis::conclusion::{Conclusion, TargetConclusion};
 use crate::analysis::impact::ImpactRow;
 use crate::analysis::impact::harm::Reason;
 use crate::analysis::impact::implicated::Charge;
-use crate::analysis::result::{Fix, Impact, ImpactState};
-use crate::model::{Manner, Nature};
+use crate::analysis::result::{Fix, Impact, ImpactState, Lane, MeasuredBy};
+use crate::model::{LeftOut, Manner, Mode, Nature};
 use crate::report::words::short_name;
 use crate::text::{count, some_of};
 
@@ -20,7 +20,33 @@ const MOST_NAMED: usize = 3;
 const NOT_OURS: &str = "not the run's doing";
 
 pub fn rows(conclusion: &Conclusion, fixes: &[Fix]) -> Vec<Impact> {
-    conclusion.impact.iter().map(|row| impact(conclusion, row, fixes)).collect()
+    let mut rows: Vec<_> = conclusion.impact.iter().map(|row| impact(conclusion, row, fixes)).collect();
+    let place = rows.partition_point(|row| row.state <= ImpactState::NotTested);
+    rows.splice(place..place, conclusion.header.left_out.iter().map(left_out));
+    rows
+}
+
+fn left_out(LeftOut { service, why }: &LeftOut) -> Impact {
+    Impact {
+        object: format!("Service {service}"),
+        owner: None,
+        role: None,
+        services: vec![service.clone()],
+        target: None,
+        state: ImpactState::NotTested,
+        down_s: 0.0,
+        partly_down_s: 0.0,
+        at_least: false,
+        nodes: Vec::new(),
+        recovered: None,
+        gone_for_good: false,
+        measured_by: MeasuredBy::Pods,
+        by_fault: false,
+        cause: Some(why.describe().to_owned()),
+        fix: None,
+        obstacles: Vec::new(),
+        lane: Lane::default(),
+    }
 }
 
 /// A sentence on each Job that a fault made fail.
@@ -43,12 +69,23 @@ fn impact(conclusion: &Conclusion, row: &ImpactRow, fixes: &[Fix]) -> Impact {
     let object = &row.profile.object;
     let gaps = row.target.map(|target| suspects_by_gap(&conclusion.targets[target.0])).unwrap_or_default();
     let suspects = || gaps.iter().copied().flatten();
-    let (cause, fix) = if gaps.is_empty() {
+    let is_watch = conclusion.header.setting.mode == Mode::Watch;
+    let own_gaps = row.target.iter().flat_map(|target| &conclusion.targets[target.0].traffic.gaps);
+    let unprovoked = own_gaps.filter(|gap| is_watch && gap.fault.is_none()).count();
+    let (cause, fix) = if gaps.is_empty() && unprovoked > 0 {
+        (None, None)
+    } else if gaps.is_empty() {
         let own = fixes.iter().find(|fix| fix.object == *object);
         (own_cause(conclusion, row), own.map(|fix| fix.summary.clone()))
     } else {
         (cause_of_gaps(object, &gaps), fix_of_gaps(object, &gaps, fixes))
     };
+    let cause = joined(
+        cause
+            .into_iter()
+            .chain((unprovoked > 0).then(|| format!("{} with no fault", count(unprovoked, "gap"))))
+            .collect(),
+    );
     Impact {
         object: object.clone(),
         owner: row.profile.owner.clone(),
@@ -65,7 +102,7 @@ fn impact(conclusion: &Conclusion, row: &ImpactRow, fixes: &[Fix]) -> Impact {
         measured_by: row.measured_by,
         by_fault: match suspects().next() {
             Some(_) => suspects().any(|suspect| suspect.by_fault),
-            None => !is_others(row),
+            None => !is_others(row) && (unprovoked == 0 || !gaps.is_empty()),
         },
         cause,
         fix,
@@ -86,8 +123,10 @@ fn suspects_by_gap(target: &TargetConclusion) -> Vec<&[Suspect]> {
 fn cause_of_gaps(object: &str, gaps: &[&[Suspect]]) -> Option<String> {
     let mut suspects: Vec<&Suspect> = Vec::new();
     let (rivalries, plain): (Vec<&[Suspect]>, Vec<_>) = gaps.iter().partition(|suspects| are_rivals(suspects));
-    for suspect in plain.into_iter().flatten() {
-        if !suspects.iter().any(|known| known.object == suspect.object) {
+    // A pod that is moved can be hit again, which is told apart from the harm of its own placement.
+    let (moved, unmoved): (Vec<_>, Vec<_>) = plain.into_iter().flatten().partition(|suspect| suspect.was_moved);
+    for suspect in unmoved.into_iter().chain(moved) {
+        if !suspects.iter().any(|known| (&known.object, known.was_moved) == (&suspect.object, suspect.was_moved)) {
             suspects.push(suspect);
         }
     }
@@ -106,7 +145,11 @@ fn cause_of_gaps(object: &str, gaps: &[&[Suspect]]) -> Option<String> {
 }
 
 fn part_of(suspect: &Suspect) -> String {
-    if suspect.by_fault { brief(&suspect.failure) } else { NOT_OURS.into() }
+    match (suspect.by_fault, suspect.was_moved) {
+        (false, _) => NOT_OURS.into(),
+        (true, false) => brief(&suspect.failure),
+        (true, true) => format!("{}, after an earlier fault's move", brief(&suspect.failure)),
+    }
 }
 
 fn fix_of_gaps(object: &str, gaps: &[&[Suspect]], fixes: &[Fix]) -> Option<String> {
@@ -132,6 +175,10 @@ fn attributed(object: &str, whose: &str, words: &str) -> String {
 
 /// Why a workload lost pods, if that did it harm, or why it was not put to the test.
 fn own_cause(conclusion: &Conclusion, row: &ImpactRow) -> Option<String> {
+    let is_drill = conclusion.header.setting.mode == Mode::Drill;
+    if let Some(why) = row.unproved.as_ref().filter(|_| row.state == ImpactState::NotTested && !is_drill) {
+        return Some(doubts::unproved(why));
+    }
     let own = conclusion.implicated.iter().filter(|it| it.profile.object == row.profile.object);
     if row.state == ImpactState::NotTested
         && own.flat_map(|it| &it.charges).any(|it| matches!(it, Charge::BlockedDrain))

@@ -27,10 +27,11 @@ use crate::report::words::blind_cause;
 pub fn result(conclusion: Conclusion) -> RunResult {
     let details = |accepted: bool| -> Vec<_> {
         let chosen = conclusion.doubts.iter().filter(|doubt| doubt.accepted == accepted);
-        chosen.map(|doubt| doubts::detail(&conclusion, doubt)).collect()
+        doubts::details(&conclusion, chosen)
     };
     let (doubt_details, accepted_doubts) = (details(false), details(true));
-    let not_tested = conclusion.untested.iter().map(|untested| doubts::not_tested(&conclusion, untested)).collect();
+    let not_tested = conclusion.untested.iter().map(|untested| doubts::not_tested(&conclusion, untested));
+    let not_tested = not_tested.chain(conclusion.header.left_out.iter().map(doubts::left_out)).collect();
     let interference = conclusion.interference.iter().map(|change| interference(change, &conclusion.header)).collect();
     let objectives = objectives::all(&conclusion);
     let fixes = fixes::all(&conclusion);

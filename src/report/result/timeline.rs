@@ -27,7 +27,7 @@ struct Phrase {
 
 /// A whole run's timeline, with the edges of each target's longest gaps.
 pub(super) fn of(conclusion: &Conclusion) -> Vec<Moment> {
-    let mut moments = readable(&conclusion.timeline.0);
+    let mut moments = readable(&conclusion.timeline.happenings);
     for (info, target) in conclusion.header.targets.iter().zip(&conclusion.targets) {
         let mut gaps: Vec<_> = target.traffic.gaps.iter().collect();
         gaps.sort_by(|a, b| b.duration_s.total_cmp(&a.duration_s));
@@ -121,6 +121,10 @@ fn phrase(at: Time, happening: &Happening) -> Phrase {
         }
         Happening::StepEnded { number, outcome } => plain(format!("Step {number} {}", step_ending(*outcome))),
         Happening::TurnBegan { kind, nodes } => plain(format!("Next in turn: {} {}", kind.name(), nodes.join(", "))),
+        Happening::FaultSighted { kind, nodes, subject } => {
+            plain(format!("A fault began: {}", step_name(*kind, nodes, subject)))
+        }
+        Happening::FaultBlocked { detail } => plain(format!("Gave up on the drain, and will go on: {detail}")),
         Happening::EvictionBlocked { pod, budget } => about(pod, format!("Eviction waits for budget {budget}")),
         Happening::Evicted { pod } => about(pod, "Evicted".into()),
         Happening::CommandEnded { command, undo, status } => {

@@ -1,7 +1,7 @@
 //! Who was harmed: one table, the worst first, and one chart.
 
-use crate::analysis::result::{Impact, ImpactState, MeasuredBy, RunResult};
-use crate::model::Role;
+use crate::analysis::result::{Impact, ImpactState, MeasuredBy, RunResult, TargetResult};
+use crate::model::{Mode, Role};
 use crate::report::chart::{self, ChartScale};
 use crate::report::document::{Block, Table, Text, Tone, row};
 use crate::report::words::{slug, span};
@@ -10,6 +10,8 @@ use crate::text::count;
 const MOST_ROWS: usize = 12;
 const MOST_FOLDED_ROWS: usize = 300;
 const MOST_STUCK: usize = 4;
+/// In a sparse run, only this many targets have a chart of their own.
+const MOST_CHARTS: usize = 20;
 
 /// What the run leaves broken, although its own changes may all be undone.
 pub fn lasting_harm(result: &RunResult) -> Vec<Block> {
@@ -34,7 +36,10 @@ pub fn lasting_harm(result: &RunResult) -> Vec<Block> {
 }
 
 pub fn table(result: &RunResult) -> Vec<Block> {
-    if result.faults.is_empty() || result.impact.is_empty() {
+    let is_watch = result.setting.mode == Mode::Watch;
+    if result.faults.is_empty() && !(is_watch && result.impact.iter().any(Impact::is_harmed))
+        || result.impact.is_empty()
+    {
         return Vec::new();
     }
     let (shown, rest): (Vec<_>, Vec<_>) = result.impact.iter().partition(|row| is_news(row));
@@ -47,7 +52,7 @@ pub fn table(result: &RunResult) -> Vec<Block> {
         let table = rows(rest.into_iter().take(MOST_FOLDED_ROWS)).without("Fix", true);
         blocks.push(Block::Folded(format!("Stayed up: {}", parts.join(" and ")), vec![Block::Table(table)]));
     }
-    if shown.iter().any(|row| row.target.is_none()) {
+    if shown.iter().any(|row| row.target.is_none() && row.is_harmed()) {
         let note = if result.sends_requests() {
             "Targets are in bold, and timed by their requests. The others are timed by their ready pods, and may have \
             failed requests besides."
@@ -117,14 +122,17 @@ pub fn harm(row: &Impact) -> (Tone, String) {
 
 /// A lane for each service. One service alone has its own chart in that place.
 pub fn charts(result: &RunResult) -> Vec<Block> {
-    let charts = result.targets.iter().enumerate().filter_map(|(index, target)| {
-        let name = format!("chart-{}-{}", index + 1, slug(&target.name));
-        let title = match target.sends_requests() {
-            true => format!("{}, at {} requests a second", target.name, target.rate),
-            false => format!("{}, by its endpoints", target.name),
-        };
-        chart::target(name, &title, result, target, &ChartScale::of(&[(result, target)]))
-    });
+    let worst: Vec<_> = result.impact.iter().filter_map(|row| row.target.as_ref()).take(MOST_CHARTS).collect();
+    let is_charted = |target: &TargetResult| !result.setting.sparse || worst.contains(&&target.name);
+    let charts =
+        result.targets.iter().enumerate().filter(|(_, target)| is_charted(target)).filter_map(|(index, target)| {
+            let name = format!("chart-{}-{}", index + 1, slug(&target.name));
+            let title = match target.sends_requests() {
+                true => format!("{}, at {} requests a second", target.name, target.rate),
+                false => format!("{}, by its endpoints", target.name),
+            };
+            chart::target(name, &title, result, target, &ChartScale::of(&[(result, target)]))
+        });
     let charts: Vec<_> = charts.map(Block::Chart).collect();
     let lanes: Vec<_> =
         result.impact.iter().filter(|row| row.target.is_some() || row.is_harmed() && is_news(row)).collect();
@@ -132,6 +140,8 @@ pub fn charts(result: &RunResult) -> Vec<Block> {
         return charts;
     }
     let shown = if result.sends_requests() { "Requests, endpoints and latency" } else { "Endpoints" };
-    let title = format!("{shown} of each target");
+    let whose =
+        if charts.len() < result.targets.len() && result.setting.sparse { "the worst targets" } else { "each target" };
+    let title = format!("{shown} of {whose}");
     vec![Block::Chart(chart::lanes(result, &lanes)), Block::Folded(title, charts)]
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::analysis::result::{Backends, Gap, GapKind, RunResult, TargetResult};
+use crate::model::Mode;
 use crate::report::document::{Block, Table, Text, row};
 use crate::report::words::{clock, errors, exact_clock, fault_name, gap_length, millis, nodes, share, span};
 use crate::text::{count, percent, some_of, thousands};
@@ -94,7 +95,10 @@ fn gap_row(result: &RunResult, target: &TargetResult, gap: &Gap) -> Vec<Text> {
         Text::strong(gap_length(gap)),
         format!("{kind}{}", if gap.open { ", still open at the end" } else { "" }),
         exact_clock(result, gap.start_s),
-        gap.fault.map_or("no fault yet".into(), |fault| fault_name(result, fault)),
+        gap.fault
+            .map_or(if result.setting.mode == Mode::Watch { "no fault" } else { "no fault yet" }.into(), |fault| {
+                fault_name(result, fault)
+            }),
         if gap.sent > 0 { share(gap.failed, gap.sent) } else { "none sent".into() },
         if gap.sent > 0 { errors(gap) } else { "no serving endpoint".into() },
     ]

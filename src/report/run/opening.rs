@@ -1,7 +1,7 @@
 //! The first screen: the verdict, what needs attention now, and objectives against results.
 
 use crate::analysis::result::{Impact, ObjectiveResult, RunResult};
-use crate::model::Verdict;
+use crate::model::{Mode, Verdict};
 use crate::report::document::{Block, Table, Text, Tone, row};
 use crate::report::headline;
 use crate::report::terminal::{undo_script, verdict_label};
@@ -37,7 +37,9 @@ pub fn verdict(result: &RunResult) -> Vec<Block> {
     let limited = if result.verdict == Verdict::Fail { "It may have been worse" } else { "In doubt" };
     blocks.extend(warning(limited, &result.doubts));
     blocks.extend(warning("Accepted by the playbook", &Vec::from_iter(result.accepted_doubts.iter().map(accepted))));
-    let untested = result.not_tested.iter().map(|untested| sentence(&not_tested(untested)));
+    // A rehearsal's table says the same of each service, and so does a watch's.
+    let untested = result.not_tested.iter().filter(|it| it.step.is_some() || result.setting.mode == Mode::Drill);
+    let untested = untested.map(|untested| sentence(&not_tested(untested)));
     blocks.extend(warning("Not tested", &Vec::from_iter(untested)));
     if let Some(hypothesis) = &result.hypothesis {
         blocks.push(Block::Paragraph(Text::strong("Hypothesis:").and(" ").and(sentence(hypothesis))));

@@ -5,11 +5,13 @@ mod compare;
 mod fixes;
 mod impact;
 mod owners;
+mod rehearsal;
+mod watch;
 
 use std::time::Duration;
 
 use apiserver::Timers;
-use apiserver::manifests::{deployment, node, patched, service, stacked};
+use apiserver::manifests::{deployment, node, patched, probed, service, stacked};
 use serde_json::{Value, json};
 
 use super::harness::{Way, World};
@@ -102,10 +104,6 @@ fn with_container(mut workload: Value, fields: Value) -> Value {
     let container = &mut workload["spec"]["template"]["spec"]["containers"][0];
     *container = patched(container.take(), fields);
     workload
-}
-
-fn probed(workload: Value) -> Value {
-    with_container(workload, json!({"readinessProbe": {"httpGet": {"path": "/healthz", "port": 8080}}}))
 }
 
 fn pre_stop(seconds: u64) -> Value {

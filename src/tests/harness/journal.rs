@@ -75,4 +75,8 @@ impl JournalStore for MemoryJournal {
     fn failure(&self) -> Option<String> {
         self.state.lock().failure.clone()
     }
+
+    fn read(&self) -> std::io::Result<Box<dyn std::io::BufRead + Send>> {
+        Ok(Box::new(std::io::Cursor::new(self.text())))
+    }
 }

@@ -6,6 +6,7 @@ mod journal;
 mod restore;
 mod runner;
 mod traffic;
+mod watcher;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
@@ -18,6 +19,7 @@ pub use self::client::{Routing, Way};
 pub use self::commands::Shell;
 pub use self::runner::{Ending, Runner};
 pub use self::traffic::Network;
+pub use self::watcher::Watcher;
 use crate::analysis::result::RunResult;
 use crate::drill::{self, Options};
 use crate::k8s::client::Cluster;
@@ -71,7 +73,8 @@ impl World {
     /// The doubts that `plan` foresees for the playbook that `start` would run.
     pub async fn foreseen(&self, changes: &str) -> Vec<DoubtId> {
         let playbook = runner::playbook_with(changes);
-        let prepared = drill::prepare(playbook, self.cluster("plan"), Options::default(), &self.shell).await.unwrap();
+        let prepared =
+            drill::prepare(None, playbook, self.cluster("plan"), Options::default(), &self.shell).await.unwrap();
         prepared.plan.doubts.iter().map(|doubt| doubt.kind.id()).collect()
     }
 
@@ -119,6 +122,17 @@ impl World {
     /// Cordons or uncordons a node, as someone else.
     pub fn set_cordon(&self, node: &str, on: bool) {
         self.server.patch("nodes", node, json!({"spec": {"unschedulable": on}}));
+    }
+
+    /// Cordons a node and evicts its pods, as someone else.
+    pub async fn drain_by_hand(&self, node: &str) {
+        self.set_cordon(node, true);
+        let client = kube::Client::new(self.server.service("kubectl"), "default");
+        for pod in self.server.list("pods").iter().filter(|pod| pod["spec"]["nodeName"] == node) {
+            let [namespace, name] = ["namespace", "name"].map(|key| pod["metadata"][key].as_str().unwrap());
+            let request = http::Request::post(format!("/api/v1/namespaces/{namespace}/pods/{name}/eviction"));
+            client.request_text(request.body(b"{}".to_vec()).unwrap()).await.unwrap();
+        }
     }
 
     /// Sets an annotation of a Node, or removes it, as someone else.

@@ -68,11 +68,12 @@ impl Runner {
     async fn run(self, playbook: Playbook, options: Options) -> Ending {
         let targets = playbook.targets.iter().filter(|it| it.sends_requests()).cloned().collect();
         let source = ScriptedSource { world: self.world.clone(), targets };
-        let prepared = match drill::prepare(playbook, self.world.cluster(&self.client), options, &self.shell).await {
-            Ok(prepared) if prepared.refusal().is_some() => return Ending::Refused(prepared.plan.refusals),
-            Ok(prepared) => prepared,
-            Err(error) => return Ending::NoPlan(error.to_string()),
-        };
+        let prepared =
+            match drill::prepare(None, playbook, self.world.cluster(&self.client), options, &self.shell).await {
+                Ok(prepared) if prepared.refusal().is_some() => return Ending::Refused(prepared.plan.refusals),
+                Ok(prepared) => prepared,
+                Err(error) => return Ending::NoPlan(error.to_string()),
+            };
         let ports = Ports {
             journal: self.journal,
             source: Arc::new(source),

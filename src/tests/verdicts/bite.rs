@@ -21,7 +21,9 @@ fn idle_step(kind: StepKind) -> (&'static str, DoubtId) {
         StepKind::Cordon => ("cordon: {nodes: [n2]}", DoubtId::NoFault),
         StepKind::Uncordon => ("cordon: {nodes: [n2]}, uncordon: {}", DoubtId::NoFault),
         StepKind::Wait => ("wait: 1s", DoubtId::NoFault),
-        StepKind::Evict | StepKind::Unknown => unreachable!("it has a test of its own, or is no step"),
+        StepKind::Evict | StepKind::NodeLost | StepKind::NodeRemoved | StepKind::Rollout | StepKind::Unknown => {
+            unreachable!("it has a test of its own, or is no step")
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use apiserver::{Fate, Timers, manifests};
 use serde_json::json;
 
-use super::{KILL, assert_doubts, assert_passes, assert_says, outputs};
+use super::{KILL, assert_doubts, assert_passes, assert_says, outputs, world_of};
 use crate::analysis::compare::{ComparisonVerdict, compare};
 use crate::analysis::result::{ImpactState, MeasuredBy, RunResult};
 use crate::model::{DoubtId, StopCause, Verdict};
@@ -15,7 +15,12 @@ const WATCHED: &str = "targets: [{service: checkout, protocol: none}]";
 /// Three pods on n1 whose replacements take 6 s.
 fn stacked() -> World {
     let timers = Timers { start_up: seconds(6), ..Timers::default() };
-    World::with(timers, manifests::cluster_with(manifests::stacked("checkout", 3, "n1")))
+    World::with(timers, manifests::cluster_with(manifests::probed(manifests::stacked("checkout", 3, "n1"))))
+}
+
+/// A pod on each node.
+fn spread() -> World {
+    world_of(manifests::probed(manifests::deployment("checkout", 3)))
 }
 
 #[track_caller]
@@ -59,10 +64,17 @@ async fn the_live_display_shows_a_gap_while_it_is_open() {
 
 #[tokio::test(start_paused = true)]
 async fn a_service_that_keeps_an_endpoint_passes_and_says_what_was_not_measured() {
-    let result = World::new().drill(WATCHED).await;
+    let result = spread().drill(WATCHED).await;
     assert_passes(&result);
     assert_says(&report::run(&result).markdown(), "Nothing was sent to checkout");
     assert_silent_on_requests(&result);
+}
+
+#[tokio::test(start_paused = true)]
+async fn endpoints_with_no_readiness_probe_behind_them_prove_nothing() {
+    let result = World::new().drill(WATCHED).await;
+    assert_doubts(&result, &[DoubtId::EndpointsOnly]);
+    assert_says(&result.doubts[0], "Deployment default/checkout has no readiness probe");
 }
 
 #[tokio::test(start_paused = true)]
@@ -89,8 +101,8 @@ async fn an_endpoint_that_is_published_unready_does_not_serve() {
 #[tokio::test(start_paused = true)]
 async fn endpoints_cannot_clear_a_death() {
     let playbook = format!("{WATCHED}, {KILL}");
-    assert_eq!(World::new().foreseen(&playbook).await, [DoubtId::EndpointsOnly]);
-    let result = World::new().drill(&playbook).await;
+    assert_eq!(spread().foreseen(&playbook).await, [DoubtId::EndpointsOnly]);
+    let result = spread().drill(&playbook).await;
     assert_doubts(&result, &[DoubtId::EndpointsOnly]);
     assert_silent_on_requests(&result);
 
@@ -102,7 +114,7 @@ async fn endpoints_cannot_clear_a_death() {
 async fn a_stopping_pod_counts_as_serving_only_for_its_sleep() {
     let drill = async |sleep_s: u32| {
         let hook = json!({"preStop": {"sleep": {"seconds": sleep_s}}});
-        let mut workload = manifests::stacked("checkout", 3, "n1");
+        let mut workload = manifests::probed(manifests::stacked("checkout", 3, "n1"));
         workload["spec"]["template"]["spec"]["containers"][0]["lifecycle"] = hook;
         let timers = Timers { start_up: seconds(3), termination: seconds(6), ..Timers::default() };
         World::with(timers, manifests::cluster_with(workload)).drill(WATCHED).await
@@ -113,7 +125,7 @@ async fn a_stopping_pod_counts_as_serving_only_for_its_sleep() {
 
 #[tokio::test(start_paused = true)]
 async fn a_lost_watch_is_no_pass() {
-    let world = World::new();
+    let world = spread();
     let runner = world.start(&format!("{WATCHED}, steps: [drain: {{nodes: [n1]}}, wait: 30s]"));
     runner.step_began(2).await;
     world.spoil(|call| call.to_string().contains("endpointslices"), Fate::Fail(500));

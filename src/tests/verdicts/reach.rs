@@ -4,7 +4,7 @@ use apiserver::{Timers, manifests};
 use serde_json::{Value, json};
 
 use super::{KILL, assert_doubts, assert_passes, assert_says, world_of};
-use crate::journal::requests::Outcome;
+use crate::journal::requests::{Class, Outcome};
 use crate::model::{DoubtId, Verdict};
 use crate::tests::harness::{Routing, Way, World, seconds};
 
@@ -114,6 +114,21 @@ async fn a_cache_can_be_accepted_and_that_waives_no_other_doubt() {
     };
     assert_passes(&drill("20").await);
     assert_doubts(&drill("0.5").await, &[DoubtId::RateTooLow]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stopping_pods_no_on_its_readiness_path_is_neither_an_outage_nor_a_pass() {
+    let drill = async |path: &str| {
+        let world = world_of(manifests::probed(manifests::deployment("checkout", 3)));
+        let runner = world.start(&format!("targets: [{{service: checkout, path: {path}, rate: 100}}]"));
+        runner.fault_has_lasted(seconds(1) / 20).await;
+        *world.network.front_answers.lock() = Some(Outcome::Failed(Class::Status));
+        tokio::time::sleep(seconds(1) / 50).await;
+        *world.network.front_answers.lock() = None;
+        runner.result().await
+    };
+    assert_doubts(&drill("/healthz").await, &[DoubtId::ReadinessPath]);
+    assert_eq!(drill("/cart").await.verdict, Verdict::Fail);
 }
 
 #[tokio::test(start_paused = true)]

@@ -61,6 +61,13 @@ pub fn one_on_each_node(name: &str, replicas: u32) -> Value {
     patched(deployment(name, replicas), json!({"spec": {"template": {"spec": {"affinity": affinity}}}}))
 }
 
+/// A Deployment, with a readiness probe that asks for `/healthz`.
+pub fn probed(mut deployment: Value) -> Value {
+    let probe = json!({"httpGet": {"path": "/healthz", "port": 8080}});
+    deployment["spec"]["template"]["spec"]["containers"][0]["readinessProbe"] = probe;
+    deployment
+}
+
 /// A Deployment, with its pods made to tolerate a cordon.
 pub fn tolerating_cordons(deployment: Value) -> Value {
     let toleration = json!({"key": "node.kubernetes.io/unschedulable", "operator": "Exists"});

@@ -73,6 +73,11 @@ pub fn evict(store: &mut Store, call: &Call) -> Result<Reply, Reply> {
         }
         _ => return Err(Reply::failure(500, "This pod has more than one PodDisruptionBudget")),
     }
+    store.edit(&pod.key, |pod| {
+        let mut conditions = items(&pod["status"]["conditions"]).to_vec();
+        conditions.push(json!({"type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI"}));
+        pod["status"]["conditions"] = json!(conditions);
+    });
     terminate(store, &pod.key);
     Ok(Reply { code: 201, body: json!({"kind": "Status", "status": "Success"}).to_string() })
 }

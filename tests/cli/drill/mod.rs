@@ -9,4 +9,5 @@ mod harness;
 mod prompt;
 mod restore;
 mod secrets;
+mod unscripted;
 mod webhooks;

@@ -103,7 +103,8 @@ fn a_namespace_is_audited_alone_but_the_others_take_up_room() {
 fn a_drill_hears_of_its_targets_and_of_what_its_nodes_take_down() {
     let cluster = web("n1 n2", "").app("near", "n1 n1", "").app("far", "n3 n3", "");
     let target = WatchedService { namespace: "shop".into(), name: "web".into(), port: None };
-    let (findings, not_checked) = concerning(&cluster.snapshot(), &["n1".into()], &[target]);
+    let (findings, not_checked) =
+        concerning(&crate::k8s::sim::index::Index::new(&cluster.snapshot()), &["n1".into()], &[target]);
     let about =
         |name: &str| findings.iter().filter(|it| it.object.ends_with(name)).map(|it| &*it.rule).collect::<Vec<_>>();
     assert_eq!(about("/web"), ["no-pdb", "no-spread-rule", "no-prestop-hook", "slow-node-failover"]);

@@ -1,12 +1,14 @@
 //! What losing some nodes would do, before it is done.
 
 mod bystanders;
+mod duration;
 mod holdups;
 mod simulation;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use serde::Serialize;
 
@@ -15,7 +17,7 @@ use super::WatchedService;
 use super::budget::{Standing, terms};
 use super::index::{BudgetId, Index, NodeId, PodId};
 use super::scheduler::tolerates_cordon;
-use crate::k8s::objects::{Pod, Resource, Service, Snapshot, merge_slices};
+use crate::k8s::objects::{Pod, Resource, Service};
 use crate::k8s::sim::eviction::DrainOptions;
 use crate::model::{Expected, Manner, ServiceLoss, WorkloadLoss};
 use crate::text::{count, some_of};
@@ -64,6 +66,12 @@ pub struct Forecast {
     /// Each workload that is to lose pods.
     #[serde(skip)]
     pub workloads: Vec<WorkloadLoss>,
+    /// Roughly how long it takes until the pods have gone and their replacements are ready.
+    #[serde(skip)]
+    pub duration: Duration,
+    /// The pods that are to lose an emptyDir.
+    #[serde(skip)]
+    pub scratch_pods: Vec<String>,
 }
 
 /// What is expected to become of one pod.
@@ -125,11 +133,10 @@ pub struct ServiceImpact {
     pub text: String,
 }
 
-pub fn forecast(snapshot: &Snapshot, nodes: &[String], loss: Loss<'_>, services: &[WatchedService]) -> Forecast {
-    let index = Index::new(snapshot);
+pub fn forecast(index: &Index<'_>, nodes: &[String], loss: Loss<'_>, services: &[WatchedService]) -> Forecast {
     let lost: Vec<_> =
         nodes.iter().filter_map(|name| index.node_id(name)).collect::<BTreeSet<_>>().into_iter().collect();
-    let summarizer = Summarizer { simulation: Simulation::play(&index, &lost, loss), index: &index, loss };
+    let summarizer = Summarizer { simulation: Simulation::play(index, &lost, loss), index, loss };
     let paths = || summarizer.simulation.paths.iter().map(|(id, path)| (index.pod(*id), path));
     let pods: Vec<_> = paths()
         .map(|(pod, path)| PodFate {
@@ -141,18 +148,24 @@ pub fn forecast(snapshot: &Snapshot, nodes: &[String], loss: Loss<'_>, services:
         .collect();
     let is_displaced =
         |(pod, path): &(&Pod, &PodCourse)| !matches!(path.fate, Fate::Stays | Fate::Ending) && !pod.belongs_to_node();
-    let watched = services.iter().flat_map(|target| summarizer.ready_pods(target).1).collect();
-    let displaced = bystanders::displaced(&index, &summarizer.simulation);
+    let watched = services.iter().flat_map(|target| index.ready_behind(target).1).collect();
+    let displaced = bystanders::displaced(index, &summarizer.simulation);
     Forecast {
         budgets: summarizer.budgets(),
         services: services.iter().map(|service| summarizer.impact(service)).collect(),
         bystanders: displaced.iter().filter_map(|workload| workload.warning(&watched)).collect(),
-        holdups: holdups::of(&index, &summarizer.simulation, loss),
+        holdups: holdups::of(index, &summarizer.simulation, loss),
         workloads: displaced.iter().map(bystanders::Displaced::loss).collect(),
         refusals: refusals(&pods),
         caveats: summarizer.caveats(&lost),
         displaced: paths().filter(is_displaced).count(),
-        losses: snapshot.has(Resource::Services).then(|| summarizer.losses()),
+        losses: index.snapshot.has(Resource::Services).then(|| summarizer.losses()),
+        duration: duration::of(index, &summarizer.simulation),
+        scratch_pods: paths()
+            .filter(is_displaced)
+            .filter(|(pod, _)| pod.has_empty_dir())
+            .map(|(pod, _)| pod.key())
+            .collect(),
         pods,
     }
 }
@@ -196,28 +209,9 @@ impl Summarizer<'_> {
         self.index.budgets_over(&on_nodes).into_iter().filter_map(effect).collect()
     }
 
-    /// A Service's number of ready endpoints, and those of them that are pods.
-    fn ready_pods(&self, wanted: &WatchedService) -> (usize, Vec<PodId>) {
-        let snapshot = self.index.snapshot;
-        let slices = snapshot.slices_of(&wanted.namespace, &wanted.name);
-        if slices.is_empty() {
-            let service = snapshot.service(&wanted.namespace, &wanted.name);
-            let mut pods = service.map(|service| self.index.behind(service)).unwrap_or_default();
-            pods.retain(|pod| self.index.pod(*pod).is_healthy());
-            return (pods.len(), pods);
-        }
-        let backends = merge_slices(slices, wanted.port.as_deref());
-        let ready: HashSet<_> = backends.iter().filter(|backend| backend.ready).map(|backend| backend.id).collect();
-        let is_ready = |pod: &PodId| {
-            let pod = self.index.pod(*pod);
-            ready.contains(pod.metadata.uid.as_str()) || ready.contains(pod.status.pod_ip.as_str())
-        };
-        (ready.len(), (0..snapshot.pods.len()).filter(is_ready).collect())
-    }
-
     fn impact(&self, wanted: &WatchedService) -> ServiceImpact {
         let service = format!("{}/{}", wanted.namespace, wanted.name);
-        let (ready, pods) = self.ready_pods(wanted);
+        let (ready, pods) = self.index.ready_behind(wanted);
         let paths = self.paths(&pods);
         let with = |fates: &[Fate]| paths.iter().find(|path| fates.contains(&path.fate));
         let (blocked, stranded) = (with(&[Fate::Blocked, Fate::Refused]), with(&[Fate::Stranded, Fate::Lost]));

@@ -7,7 +7,7 @@ fn web(nodes: &str, spec: &str) -> Cluster {
 
 fn losing(cluster: &Cluster, nodes: &str, loss: Loss<'_>) -> Forecast {
     let target = WatchedService { namespace: "shop".into(), name: "web".into(), port: Some("http".into()) };
-    forecast(&cluster.snapshot(), &nodes.split(' ').map(String::from).collect::<Vec<_>>(), loss, &[target])
+    forecast(&Index::new(&cluster.snapshot()), &nodes.split(' ').map(String::from).collect::<Vec<_>>(), loss, &[target])
 }
 
 fn drain(cluster: &Cluster) -> Forecast {

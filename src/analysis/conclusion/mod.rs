@@ -1,33 +1,25 @@
 //! Puts a run's figures together, and gives the verdict.
 
+mod target;
+
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::breakdown::RecoveryPhases;
-use super::causes::connections::{self, StaleRouting};
-use super::causes::{Inquiry, Suspect};
-use super::convergence::{self, EndpointRecovery};
+pub use self::target::TargetConclusion;
 use super::doubts::{Doubt, DoubtKind};
-use super::evidence::{self, Measured};
-use super::fault_on_target::FaultOnTarget;
 use super::impact::implicated::{self, Implicated};
 use super::impact::objective::{self, BystanderRuling};
 use super::impact::{self, ImpactRow};
 use super::log::outside::OutsideChange;
 use super::log::timeline::Timeline;
-use super::log::{FaultId, FaultLog, LoggedChange, RunLog, TargetLog};
-use super::objectives::{self, Ruling};
-use super::obstacles::Obstacle;
+use super::log::{FaultId, FaultLog, LoggedChange, RunLog};
+use super::objectives::Ruling;
 use super::refuted::{self, Refuted};
-use super::result::{
-    Backends, BudgetWait, Convergence, EndpointsByNode, FaultResult, Gap, RoundResult, StepResult, WindowResult,
-};
-use super::traffic::{Tally, TrafficSummary};
+use super::result::{BudgetWait, FaultResult, RoundResult, StepResult};
 use super::untested::{self, Untested};
 use super::verdict::{Grounds, Trial, verdict};
-use super::window::{self, FaultWindow};
-use super::{backends, between, cordons, understated};
+use super::{between, cordons, evidence, watched, window};
 use crate::journal::{CommandRun, Header, NodeState, WorkloadConfig};
-use crate::model::{DoubtId, Finding, Link, StepOutcome, Stop, Time, Verdict};
+use crate::model::{DoubtId, Finding, Mode, StepOutcome, Stop, Time, Verdict};
 
 /// All that the analysis makes of a run, as types. `report::result` puts it into words.
 #[derive(Debug)]
@@ -67,22 +59,6 @@ pub struct Conclusion {
     pub timeline: Timeline,
 }
 
-/// All that the analysis makes of one target.
-#[derive(Debug)]
-pub struct TargetConclusion {
-    pub traffic: TrafficSummary,
-    /// The number of ready endpoints from each time on.
-    pub ready: Vec<(f64, usize)>,
-    pub convergence: Vec<Convergence<Obstacle, RecoveryPhases>>,
-    /// One for each fault.
-    pub windows: Vec<WindowResult>,
-    pub backends: Option<Backends>,
-    pub placement_after: EndpointsByNode,
-    /// For each of its gaps, the workloads that made it.
-    pub suspects: Vec<Vec<Suspect>>,
-    pub stale_routing: Vec<StaleRouting>,
-}
-
 /// The conclusion of a journal that ends here. A verdict that it records stands, but a pass needs a whole journal.
 pub(super) fn of(log: &RunLog) -> Conclusion {
     let recorded = log.runner.recorded;
@@ -103,11 +79,19 @@ pub(super) fn final_verdict(log: &RunLog) -> Verdict {
 /// Works out every figure, and the verdict that follows from them.
 fn draw(log: &RunLog, complete: bool) -> Conclusion {
     let mut log = log.finished();
+    if log.is_watch() {
+        watched::add_faults(&mut log);
+    }
     cordons::add_as_faults(&mut log);
     let log = &log;
     let runner = &log.runner;
     let window_ends: Vec<_> = log.fault_ids().map(|id| (id, window::end(log, id))).collect();
-    let touched: BTreeSet<_> = runner.steps.iter().flat_map(|step| &step.nodes).collect();
+    let touched: BTreeSet<_> = runner
+        .steps
+        .iter()
+        .flat_map(|step| &step.nodes)
+        .chain(runner.faults.iter().flat_map(|fault| &fault.start.nodes))
+        .collect();
     let (bystander_rulings, bystander_doubts) = objective::judge(log, &window_ends);
     let mut conclusion = Conclusion {
         header: log.header.clone(),
@@ -140,101 +124,23 @@ fn draw(log: &RunLog, complete: bool) -> Conclusion {
         step.end_s = log.now.seconds();
     }
     let mut trials: Vec<Vec<Trial>> = window_ends.iter().map(|_| Vec::new()).collect();
+    let mut is_missed_unprovoked = false;
     for target in &log.targets {
-        for (of_fault, trial) in trials.iter_mut().zip(add_target(&mut conclusion, log, target, &window_ends)) {
-            of_fault.push(trial);
-        }
+        let drawn = target::draw(log, target, &window_ends, complete);
+        drawn.trials.into_iter().for_each(|(fault, trial)| trials[fault.0].push(trial));
+        is_missed_unprovoked |= drawn.is_missed_with_no_fault;
+        conclusion.rulings.extend(drawn.rulings);
+        conclusion.targets.push(drawn.conclusion);
     }
     conclusion.rulings.sort_by_key(|ruling| ruling.fault);
-    let grounds = grounds(log, &conclusion, trials, bystander_doubts);
-    add_judgement(&mut conclusion, log, &grounds);
+    let mut grounds = grounds(log, &conclusion, trials, bystander_doubts);
+    grounds.missed |= is_missed_unprovoked;
+    conclusion.untested = untested::of(log, &grounds);
+    grounds.covered = evidence::covered(log, &conclusion.untested);
+    add_judgement(&mut conclusion, &grounds);
     conclusion.impact = impact::of(log, &conclusion.targets, &conclusion.untested);
     conclusion.implicated = implicated::of(log, &conclusion);
     conclusion
-}
-
-/// Adds a target's figures and rulings, and returns what each fault shows of it.
-fn add_target(
-    conclusion: &mut Conclusion,
-    log: &RunLog,
-    target: &TargetLog,
-    window_ends: &[(FaultId, Time)],
-) -> Vec<Trial> {
-    let complete = conclusion.complete;
-    let mut drawn = TargetConclusion {
-        traffic: target.traffic.summary(),
-        ready: target.endpoints.levels.iter().map(|level| (level.at.seconds(), level.ready)).collect(),
-        convergence: Vec::new(),
-        windows: Vec::new(),
-        backends: backends::of(log, target),
-        placement_after: target.endpoints.placement(),
-        suspects: Vec::new(),
-        stale_routing: Vec::new(),
-    };
-    for gap in &mut drawn.traffic.gaps {
-        gap.interference = evidence::coinciding(log, target, gap);
-        gap.at_least = log.fault_ids().any(|id| understated::is_gap(FaultOnTarget::new(log, id, target), gap));
-    }
-    let mut trials = Vec::new();
-    // Each gap, by its start, belongs to the first fault that it counts against.
-    let mut owners: BTreeMap<Time, (FaultId, Vec<Suspect>)> = BTreeMap::new();
-    for &(id, end) in window_ends {
-        let on = FaultOnTarget::new(log, id, target);
-        let window = FaultWindow::new(on, end, &drawn.traffic.gaps);
-        let mut inquiry = None;
-        for gap in &window.gaps {
-            let owner = || (id, inquiry.get_or_insert_with(|| Inquiry::new(on)).suspects(gap));
-            owners.entry(Time::from_seconds(gap.start_s)).or_insert_with(owner);
-        }
-        let suspects_of = |gap: &Gap| &owners[&Time::from_seconds(gap.start_s)].1;
-        let blamed: Vec<_> = window.gaps.iter().flat_map(|gap| suspects_of(gap)).map(|it| it.object.as_str()).collect();
-        let mut rulings = objectives::on_requests(on, &window);
-        let recovery = EndpointRecovery::of(on);
-        let convergence = recovery.and_then(|recovery| convergence::figures(on, &recovery, complete));
-        if let (Some(recovery), Some(convergence)) = (&recovery, &convergence) {
-            rulings.extend(objectives::on_endpoints(on, recovery, convergence, complete));
-            let mut own_gaps = window.gaps.clone();
-            own_gaps.retain(|gap| suspects_of(gap).iter().all(|suspect| suspect.link == Some(Link::Own)));
-            drawn.stale_routing.extend(connections::of(on, recovery, &own_gaps));
-            drawn.stale_routing.extend(connections::without_goaway(on));
-        }
-        let measured = Measured {
-            on,
-            window: &window,
-            recovery: recovery.as_ref(),
-            unconverged: convergence.as_ref().and_then(|convergence| convergence.reason),
-            missed: rulings.iter().any(Ruling::is_missed),
-            blamed: &blamed,
-        };
-        trials.push(evidence::trial(measured, complete));
-        conclusion.rulings.extend(rulings);
-        drawn.convergence.extend(convergence);
-        drawn.windows.push(window.figures);
-    }
-    for gap in &mut drawn.traffic.gaps {
-        let (owner, suspects) = owners.remove(&Time::from_seconds(gap.start_s)).unzip();
-        gap.fault = owner.map(|id| id.0);
-        gap.step = owner.map(|id| log.fault(id).step);
-        drawn.suspects.push(suspects.unwrap_or_default());
-    }
-    if !target.sends_requests() {
-        drawn.forget_slots();
-    }
-    conclusion.targets.push(drawn);
-    trials
-}
-
-impl TargetConclusion {
-    /// Takes out the counts of a target whose slots were only time, lest they be read as requests.
-    fn forget_slots(&mut self) {
-        (self.traffic.rate, self.traffic.tally) = (0.0, Tally::default());
-        for gap in &mut self.traffic.gaps {
-            (gap.sent, gap.failed, gap.errors) = (0, 0, BTreeMap::new());
-        }
-        for window in &mut self.windows {
-            (window.sent, window.failed, window.unmeasured) = (0, 0, 0);
-        }
-    }
 }
 
 /// Puts the evidence together. `trials` has those of each fault.
@@ -251,36 +157,47 @@ fn grounds(
         evidence::round(log, round, of_round)
     };
     let rounds = (1..=runner.round.min(runner.faults.len() as u32 + 1)).map(round).collect();
-    let did_every_step = runner.stopped.is_none() && runner.steps.iter().all(|step| step.outcome == StepOutcome::Done);
+    // A blocked step stops the run, unless it has `on_trouble: continue`.
+    let has_ended = |step: &StepResult| matches!(step.outcome, StepOutcome::Done | StepOutcome::Blocked);
+    let did_every_step = runner.stopped.is_none() && runner.steps.iter().all(has_ended);
     Grounds {
         missed: conclusion.rulings.iter().any(Ruling::is_missed)
             || conclusion.bystander_rulings.iter().any(|ruling| ruling.met == Some(false)),
         bystanders: evidence::bystanders(log, bystander_doubts),
         finished: conclusion.complete && did_every_step,
         settled: evidence::settled(log),
+        covered: Vec::new(),
         whole: evidence::whole(log),
         rounds,
     }
 }
 
 /// Adds the verdict, and marks each figure with what the evidence makes of it.
-fn add_judgement(conclusion: &mut Conclusion, log: &RunLog, grounds: &Grounds) {
+fn add_judgement(conclusion: &mut Conclusion, grounds: &Grounds) {
     let mut tested = BTreeSet::new();
     for fault in grounds.faults() {
         conclusion.faults[fault.fault.0].bite = fault.bit.shown().copied();
         for trial in fault.trials.iter().filter(|trial| fault.has_tested(trial)) {
             tested.insert((fault.fault, trial.target.0));
             let reach = trial.test.as_ref().and_then(|test| test.reached.shown());
-            conclusion.targets[trial.target.0].windows[fault.fault.0].reach = reach.copied();
+            let windows = &mut conclusion.targets[trial.target.0].windows;
+            if let Ok(index) = windows.binary_search_by_key(&fault.fault.0, |window| window.fault) {
+                windows[index].reach = reach.copied();
+            }
         }
     }
     for ruling in conclusion.rulings.iter_mut().filter(|it| !tested.contains(&(it.fault, it.target.0))) {
         ruling.mark_untested();
     }
     conclusion.rounds = (1..=grounds.rounds.len() as u32).map(|round| round_result(conclusion, round)).collect();
-    conclusion.untested = untested::of(log, grounds);
     conclusion.doubts = grounds.doubts();
-    conclusion.verdict = verdict(grounds);
+    conclusion.verdict = match verdict(grounds) {
+        // A watch has no end to fall short of, and may well be running still.
+        Verdict::Aborted if conclusion.header.setting.mode == Mode::Watch && conclusion.stopped.is_none() => {
+            Verdict::Inconclusive
+        }
+        verdict => verdict,
+    };
 }
 
 fn fault_result(log: &RunLog, id: FaultId, window_end: Time) -> FaultResult {
@@ -300,6 +217,7 @@ fn fault_result(log: &RunLog, id: FaultId, window_end: Time) -> FaultResult {
         services: fault.start.services.clone(),
         workloads: fault.start.workloads.clone(),
         bite: None,
+        blocked: fault.blocked.is_some(),
         budget_waits: budget_waits(fault, log.now),
     }
 }

@@ -1,0 +1,105 @@
+//! `gameday rehearse`.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::{print, say, survey};
+use crate::discovery::survey::Scope;
+use crate::drill::Options;
+use crate::k8s::client::Access;
+use crate::k8s::objects::Selector;
+use crate::playbook::surveyed::{self, Rehearsal};
+use crate::playbook::{self, Purpose};
+use crate::terminal::exit::{Exit, Failure};
+use crate::{local, report, runs, text};
+
+const DEFAULT_ABORT_GAP: Duration = Duration::from_secs(60);
+
+const AFTER_HELP: &str = "\
+On a Service:
+  kubectl annotate service NAME gameday.dev/path=/ping   sets the path to GET
+  kubectl annotate service NAME gameday.dev/skip=true    leaves it out; its pods can still be drained
+
+The exit codes are those of `gameday run`.";
+
+#[derive(clap::Args)]
+#[command(after_help = AFTER_HELP)]
+pub struct Args {
+    /// Test the Services of every namespace
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+    /// Drain only nodes with these labels, such as one pool's [default: any but the control plane's]
+    #[arg(long, value_name = "SELECTOR", value_parser = selector)]
+    nodes: Option<String>,
+    /// Also drain nodes whose pods have an emptyDir, and lose its data
+    #[arg(long)]
+    delete_emptydir_data: bool,
+    /// Stop, and uncordon, once a gap has lasted this long [default: 60s]
+    #[arg(long, value_name = "DURATION", value_parser = playbook::positive_span)]
+    abort_gap: Option<Duration>,
+    /// Nodes that may be unavailable at once, counting those already down or cordoned (safety.max_nodes)
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    max_nodes: u32,
+    /// Print the playbook, to keep, edit or schedule, and drain nothing
+    #[arg(long, conflicts_with = "out")]
+    print: bool,
+    /// Do not ask first; needed where there is no terminal
+    #[arg(short, long)]
+    yes: bool,
+    /// The run's folder, which must be new or empty [default: reports/<UTC time>-rehearsal]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+}
+
+fn selector(text: &str) -> Result<String, String> {
+    if text.parse::<Selector>()?.is_empty() {
+        return Err("is empty; give labels, as in pool=web, or leave the flag out".into());
+    }
+    Ok(text.to_owned())
+}
+
+pub async fn run(args: Args, access: &Access) -> Result<Exit, Failure> {
+    runs::check(args.out.as_deref())?;
+    let cluster = access.connect().await?;
+    let namespace = (!args.all_namespaces).then_some(cluster.namespace.as_str());
+    let found = survey::find(&cluster, namespace.map_or(Scope::Cluster, Scope::Namespace), Purpose::Drill).await?;
+    let asked = Rehearsal {
+        namespace,
+        nodes: args.nodes.as_deref(),
+        delete_emptydir_data: args.delete_emptydir_data,
+        max_nodes: args.max_nodes,
+        abort_gap: args.abort_gap.unwrap_or(DEFAULT_ABORT_GAP),
+        guard: found.guard,
+    };
+    let text = surveyed::rehearsal(&found.targets, &found.left_out, &asked);
+    let playbook = playbook::parse(&text, Path::new("the rehearsal's playbook"))?;
+    if args.print {
+        print(&text)?;
+        return Ok(Exit::Pass);
+    }
+    let flags = access.flags(&cluster);
+    let options =
+        Options { command: args.repeated(&flags), access: flags, left_out: found.left_out, ..Options::default() };
+    let prepared = local::prepare_from(Some(found.snapshot), playbook, cluster, options).await?;
+    if let Err(refusal) = local::refusal(&prepared) {
+        say(&report::plan(&prepared.plan));
+        let keys = "A key that has no flag can be set in the playbook that `gameday rehearse --print` gives.";
+        return Err(Failure::refused(format!("{refusal}\n{keys}")));
+    }
+    local::confirm(&prepared, args.yes).await?;
+    local::run(prepared, local::Outputs { folder: args.out.as_deref(), ..local::Outputs::default() }).await
+}
+
+impl Args {
+    /// The command that repeats this run: it asks first, and writes a new folder.
+    fn repeated(&self, access: &[String]) -> String {
+        let mut words = vec!["gameday".to_owned(), "rehearse".to_owned()];
+        words.extend_from_slice(access);
+        words.extend(self.all_namespaces.then(|| "-A".into()));
+        words.extend(self.nodes.iter().map(|selector| format!("--nodes={selector}")));
+        words.extend(self.delete_emptydir_data.then(|| "--delete-emptydir-data".into()));
+        words.extend(self.abort_gap.map(|gap| format!("--abort-gap={}", humantime::format_duration(gap))));
+        words.extend((self.max_nodes > 1).then(|| format!("--max-nodes={}", self.max_nodes)));
+        text::shell(&words)
+    }
+}

@@ -1,0 +1,122 @@
+//! The text of the playbooks that `rehearse` and `watch` write for the Services that they find.
+
+use std::time::Duration;
+
+use super::starter::quoted;
+use crate::model::LeftOut;
+
+/// Requests a second for one target, and for all. Below one a second a clean run would prove nothing.
+const RATE: usize = 10;
+const TOTAL_RATE: usize = 500;
+
+/// One Service, and how it is measured.
+#[derive(Debug, Clone)]
+pub struct SurveyedTarget {
+    /// `namespace/name`.
+    pub name: String,
+    pub approach: Approach,
+}
+
+/// How a Service is measured.
+#[derive(Debug, Clone)]
+pub enum Approach {
+    /// `way` is in words, and `keys` are the lines of YAML that choose it.
+    Probed {
+        port: u16,
+        way: String,
+        keys: Vec<String>,
+    },
+    Watched {
+        why: String,
+    },
+}
+
+/// What a rehearsal's flags ask for.
+pub struct Rehearsal<'a> {
+    /// `None` is the whole cluster.
+    pub namespace: Option<&'a str>,
+    pub nodes: Option<&'a str>,
+    pub delete_emptydir_data: bool,
+    pub max_nodes: u32,
+    pub abort_gap: Duration,
+    /// The key under `safety` that ties it to one cluster, and its value.
+    pub guard: Option<(&'a str, String)>,
+}
+
+/// Leaves the targets that the total rate has no room for to be watched.
+pub fn bound_rates(targets: &mut [SurveyedTarget]) {
+    for target in targets.iter_mut().filter(|target| target.is_probed()).skip(TOTAL_RATE) {
+        target.approach = Approach::Watched { why: format!("{TOTAL_RATE} other Services are sent requests already") };
+    }
+}
+
+pub fn rehearsal(targets: &[SurveyedTarget], left_out: &[LeftOut], asked: &Rehearsal<'_>) -> String {
+    let name = quoted(&asked.namespace.map_or("rehearsal".into(), |namespace| format!("rehearsal-{namespace}")));
+    let left_out =
+        left_out.iter().map(|it| format!("  # {}\n", one_line(&format!("Not {}: {}", it.service, it.why.describe()))));
+    let (targets, left_out): (_, String) = (target_list(targets), left_out.collect());
+    let labels =
+        asked.nodes.map(|selector| format!(", labels: {}", serde_json::Value::from(selector))).unwrap_or_default();
+    let scratch = if asked.delete_emptydir_data { "      delete_emptydir_data: true # LOSES that data\n" } else { "" };
+    let guard =
+        asked.guard.as_ref().map(|(key, value)| format!("  {key}: {} # refused on any other cluster\n", quoted(value)));
+    let (guard, max_nodes, gap) =
+        (guard.unwrap_or_default(), asked.max_nodes, humantime::format_duration(asked.abort_gap));
+    format!(
+        "\
+# Written by `gameday rehearse --print`. The nodes are chosen afresh in each run; the targets are those found then.
+version: 1
+name: {name}
+hypothesis: No service is harmed when the nodes are drained one at a time.
+targets:
+{targets}{left_out}baseline: 10s
+steps:
+  - drain:
+      nodes: {{covering: true{labels}}} # as few as test every target at its worst
+      on_trouble: continue
+      timeout: 5m
+      blocked_timeout: 30s # once only pods are left that a budget will never let go
+{scratch}recovery: {{settle: 5s, timeout: 5m}}
+abort:
+  gap: {gap} # stop, and uncordon at once
+safety:
+{guard}  max_nodes: {max_nodes} # counting any that are already down or cordoned
+"
+    )
+}
+
+/// `notify` is a webhook's URL.
+pub fn watch(targets: &[SurveyedTarget], notify: Option<&str>) -> String {
+    let notify = notify.map(|url| format!("notify:\n  url: {}\n", quoted(url))).unwrap_or_default();
+    format!("version: 1\nname: watch\ntargets:\n{}recovery: {{settle: 5s}}\n{notify}", target_list(targets))
+}
+
+fn target_list(targets: &[SurveyedTarget]) -> String {
+    let rate = (TOTAL_RATE / targets.iter().filter(|target| target.is_probed()).count().max(1)).clamp(1, RATE);
+    let mut lines = Vec::new();
+    for SurveyedTarget { name, approach } in targets {
+        lines.push(format!("  - name: {}", quoted(name)));
+        let keys = match approach {
+            Approach::Probed { port, keys, .. } => {
+                let service = format!("service: {}", quoted(&format!("{name}:{port}")));
+                [&[service], keys.as_slice(), &[format!("rate: {rate}"), "timeout: 2s".into()]].concat()
+            }
+            Approach::Watched { why } => {
+                vec![format!("service: {}", quoted(name)), format!("protocol: none # {}", one_line(why))]
+            }
+        };
+        lines.extend(keys.iter().map(|key| format!("    {key}")));
+    }
+    lines.join("\n") + "\n"
+}
+
+/// Text as it can stand in a comment.
+fn one_line(text: &str) -> String {
+    text.replace(|c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}'), " ")
+}
+
+impl SurveyedTarget {
+    pub fn is_probed(&self) -> bool {
+        matches!(self.approach, Approach::Probed { .. })
+    }
+}

@@ -10,7 +10,7 @@ use super::ways::Way;
 use super::{DiscoveryError, cluster_guard, find_service, harmless, rank};
 use crate::k8s::client::Cluster;
 use crate::k8s::client::snapshot::{self, SnapshotScope};
-use crate::k8s::objects::{Node, Resource, Service, Snapshot};
+use crate::k8s::objects::{Resource, Service, Snapshot};
 use crate::k8s::sim::WatchedService;
 use crate::k8s::sim::index::Index;
 use crate::model::{LeftOut, Omission};
@@ -63,7 +63,8 @@ pub async fn survey(cluster: &Cluster, scope: Scope<'_>, purpose: Purpose) -> Re
     }
     let index = Index::new(&snapshot);
     let mut named = Vec::new();
-    let (chosen, left_out, namespace) = match scope {
+    let namespace = if let Scope::Namespace(namespace) = scope { Some(namespace) } else { None };
+    let (chosen, left_out) = match scope {
         Scope::Named(wanted) => {
             for each in wanted {
                 let service = find_service(cluster, each).await?;
@@ -72,10 +73,9 @@ pub async fn survey(cluster: &Cluster, scope: Scope<'_>, purpose: Purpose) -> Re
             }
             named.sort_by_key(|(service, _)| service.metadata.key());
             named.dedup_by_key(|(service, _)| service.metadata.key());
-            (named.iter().map(|(service, port)| (service, *port)).collect(), Vec::new(), None)
+            (named.iter().map(|(service, port)| (service, *port)).collect(), Vec::new())
         }
-        Scope::Cluster => choose(&index, None)?,
-        Scope::Namespace(namespace) => choose(&index, Some(namespace))?,
+        Scope::Cluster | Scope::Namespace(_) => choose(&index, namespace)?,
     };
     // A worker's port goes dark with the worker, which a drain does not take down but what a watch sees may.
     let ready = snapshot.nodes.iter().filter(|node| node.is_ready());
@@ -83,7 +83,7 @@ pub async fn survey(cluster: &Cluster, scope: Scope<'_>, purpose: Purpose) -> Re
         .max_by_key(|node| node.is_control_plane())
         .filter(|it| it.is_control_plane() || purpose == Purpose::Drill);
     let around = Surroundings::read_all(cluster, namespace, &snapshot.services, node).await;
-    let bare = Surroundings { node: node.map(Node::clone), ..Surroundings::default() };
+    let bare = Surroundings { node: node.cloned(), ..Surroundings::default() };
     let targets = stream::iter(chosen)
         .map(|(service, port)| target(service, port, &index, around.get(&service.metadata.namespace).unwrap_or(&bare)))
         .buffered(SERVICES_AT_ONCE)
@@ -92,11 +92,8 @@ pub async fn survey(cluster: &Cluster, scope: Scope<'_>, purpose: Purpose) -> Re
     Ok(Survey { targets, left_out, guard: cluster_guard(cluster).await, snapshot })
 }
 
-/// The Services of a namespace, or of all, that can be targets; those that cannot; and that namespace.
-fn choose<'a>(
-    index: &Index<'a>,
-    namespace: Option<&'a str>,
-) -> Result<(Vec<Chosen<'a>>, Vec<LeftOut>, Option<&'a str>), SurveyError> {
+/// The Services of a namespace, or of all, that can be targets, and those that cannot.
+fn choose<'a>(index: &Index<'a>, namespace: Option<&str>) -> Result<(Vec<Chosen<'a>>, Vec<LeftOut>), SurveyError> {
     let (mut chosen, mut left_out) = (Vec::new(), Vec::new());
     let services = index.snapshot.services.iter().filter(|service| service.metadata.key() != "default/kubernetes");
     for service in services.filter(|service| namespace.is_none_or(|it| it == service.metadata.namespace)) {
@@ -108,7 +105,7 @@ fn choose<'a>(
     match chosen.len() {
         0 => Err(SurveyError::Empty(namespace.map_or("the cluster".into(), |name| format!("namespace {name}")))),
         count if count > MAX_TARGETS => Err(SurveyError::TooMany(count)),
-        _ => Ok((chosen, left_out, namespace)),
+        _ => Ok((chosen, left_out)),
     }
 }
 

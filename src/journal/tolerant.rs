@@ -24,7 +24,7 @@ pub(super) fn record<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Recor
     #[derive(Deserialize)]
     #[serde(untagged)]
     enum StoredRecord {
-        Known(Record),
+        Known(Box<Record>),
         Unknown(Owed),
     }
     #[derive(Deserialize)]
@@ -37,7 +37,7 @@ pub(super) fn record<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Recor
         },
     }
     Ok(match StoredRecord::deserialize(deserializer)? {
-        StoredRecord::Known(record) => record,
+        StoredRecord::Known(record) => *record,
         StoredRecord::Unknown(Owed::Changing { id, change }) => Record::UnknownChange { id, change },
     })
 }

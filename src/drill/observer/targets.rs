@@ -17,11 +17,13 @@ use crate::k8s::sim::target_service::{TargetService, watched};
 /// With targets in more namespaces than this, one watch takes in the whole cluster, where that is allowed.
 const MOST_NAMESPACES_APART: usize = 8;
 
+type See<T> = dyn Fn(&mut WatchCache, Seen<T>) + Send + Sync;
+
 /// One of those that a shared watch serves.
 struct Listener<T> {
     namespace: String,
     wants: Box<dyn Fn(&T) -> bool + Send + Sync>,
-    see: Box<dyn Fn(&mut WatchCache, Seen<T>) + Send + Sync>,
+    see: Box<See<T>>,
 }
 
 impl<T> Listener<T> {

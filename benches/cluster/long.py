@@ -30,7 +30,7 @@ def rehearsal() -> None:
 def rehearse_fleet() -> None:
     command = lab(GAMEDAY, "rehearse", "-n", "fleet")
     # With no terminal and no --yes, it ends where it would ask.
-    plan = median([measure(command, codes=(3,)) for _ in range(ROUNDS)])
+    plan = median([measure(command, codes=(2,)) for _ in range(ROUNDS)])
     if "Summary" not in Path("stderr").read_text():
         raise SystemExit(f"there was no plan:\n{Path('stderr').read_text()}")
     peer = measure(lab("kubectl", "get", "pods", "-A", "-o", "json"))

@@ -199,7 +199,7 @@ fn an_error_names_its_line_its_key_and_what_was_expected() {
         ("hosting: checkout,", "covering: true,", "covering: chooses the nodes itself"),
         ("- uncordon", "- cordon: {nodes: {covering: true}}", "covering: applies only to a `drain`"),
         ("- uncordon", "- drain: {nodes: {covering: true}, parallel: true}", "takes one node at a time"),
-        ("force: true", "on_trouble: ignore", "steps[0].drain.on_trouble: expected"),
+        ("force: true", "on_trouble: ignore", "expected one of: stop, continue"),
         ("version: 1", "apiVersion: v1", "a Kubernetes manifest"),
     ];
     for (from, to, expected) in cases {

@@ -44,7 +44,7 @@ fn a_rehearsal_shows_the_predicted_outage_and_touches_nothing_unasked() {
     let site = Site::new("");
     add_service(&site, manifests::stacked("single", 1, "n1"), &json!({}));
     finish(&mut site.gameday("rehearse"))
-        .expect(3)
+        .expect(2)
         .says("PREDICTED OUTAGE  1 Service with no ready pod: default/single");
     finish(&mut site.gameday("rehearse -n empty --yes")).expect(3).says("namespace empty has no Service");
     finish(&mut site.gameday("rehearse --nodes pool=none --yes")).expect(3).says("no node matches");

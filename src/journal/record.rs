@@ -1,6 +1,7 @@
 //! The journal's records. These are a stored format: add fields with defaults, never change one.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
@@ -302,7 +303,7 @@ pub struct WorkloadConfig {
     pub object: String,
     /// Flattened, with keys that are or start with `replicas`, `template.`, `spread.` or `budget.`.
     /// Values that could be secret are digests.
-    pub settings: BTreeMap<String, String>,
+    pub settings: Arc<BTreeMap<String, String>>,
     /// The id of the key that made the digests. `None` in a run from before they had one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digest_key: Option<String>,

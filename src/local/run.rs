@@ -13,6 +13,7 @@ use crate::command::Processes;
 use crate::drill::{Drill, DrillHandle, Ports, Prepared, StartError};
 use crate::journal::JournalFile;
 use crate::model::StopCause;
+use crate::probe::Batching;
 use crate::probe::source::ThisProcess;
 use crate::recorder::{Recorder, Sink};
 use crate::terminal::display::Display;
@@ -42,7 +43,7 @@ pub async fn run(prepared: Prepared, outputs: Outputs<'_>) -> Result<Exit, Failu
     let notifier = Arc::new(Notifier::new(&prepared.playbook.notify));
     let mut sinks = outputs.sinks;
     sinks.push(notifier.clone());
-    let drill = Drill::start(prepared, ports(&journal, sinks)).map_err(not_started)?;
+    let drill = Drill::start(prepared, ports(&journal, Batching::EverySlice, sinks)).map_err(not_started)?;
 
     let handle = drill.handle();
     let recorder = handle.recorder.clone();
@@ -63,8 +64,8 @@ pub async fn run(prepared: Prepared, outputs: Outputs<'_>) -> Result<Exit, Failu
     Ok(exit)
 }
 
-pub(super) fn ports(journal: &Arc<JournalFile>, sinks: Vec<Arc<dyn Sink>>) -> Ports {
-    Ports { journal: journal.clone(), source: Arc::new(ThisProcess), commands: Arc::new(Processes), sinks }
+pub(super) fn ports(journal: &Arc<JournalFile>, batching: Batching, sinks: Vec<Arc<dyn Sink>>) -> Ports {
+    Ports { journal: journal.clone(), source: Arc::new(ThisProcess(batching)), commands: Arc::new(Processes), sinks }
 }
 
 pub(super) fn not_started(error: StartError) -> Failure {

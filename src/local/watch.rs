@@ -12,6 +12,7 @@ use super::confirm::{refusal, refused};
 use super::notify::Notifier;
 use super::run::{Outputs, hand_over, keep_showing, not_started, open_folder, ports};
 use crate::drill::{Prepared, Watch};
+use crate::probe::Batching;
 use crate::terminal::display::Display;
 use crate::terminal::exit::{Exit, Failure};
 use crate::terminal::output::say;
@@ -27,7 +28,8 @@ pub async fn watch(prepared: Prepared, duration: Option<Duration>, out: Option<&
     let report = text::shell(&["gameday", "report", &folder.to_string_lossy()]);
     let targets = count(prepared.playbook.targets.len(), "target");
     let notifier = Arc::new(Notifier::new(&prepared.playbook.notify));
-    let watch = Watch::start(prepared, ports(&journal, vec![notifier.clone()])).map_err(not_started)?;
+    let watch =
+        Watch::start(prepared, ports(&journal, Batching::EverySecond, vec![notifier.clone()])).map_err(not_started)?;
     say(&format!("Watching {targets}, and changing nothing. Ctrl-C ends it; `{report}` works meanwhile."));
 
     let (recorder, display) = (watch.recorder(), Display::new());

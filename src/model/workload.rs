@@ -1,6 +1,7 @@
 //! What a run knows of a workload, whoever owns it. Journals store these, so a field is never renamed.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -163,5 +164,5 @@ pub struct WorkloadLoss {
     pub ready: usize,
     pub taken: usize,
     /// Empty for a workload with a pod on each node.
-    pub ready_by_node: BTreeMap<String, usize>,
+    pub ready_by_node: Arc<BTreeMap<String, usize>>,
 }

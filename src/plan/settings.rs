@@ -69,7 +69,7 @@ pub fn config(workload: &Workload, manifest: &Value, budgets: &[Budget], key: &D
             );
         }
     }
-    WorkloadConfig { object, settings, digest_key: Some(key.id()), related: None, is_kept_apart: None }
+    WorkloadConfig { object, settings: settings.into(), digest_key: Some(key.id()), related: None, is_kept_apart: None }
 }
 
 /// The settings of a workload's ConfigMaps, each given by its name and its entries, and of its Services.

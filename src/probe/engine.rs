@@ -21,6 +21,24 @@ use crate::model::Time;
 /// A slice's batch waits this long for its last answers. A slice in two batches is stored twice over.
 const STRAGGLERS: Duration = Duration::from_millis(20);
 
+/// How often outcomes are handed over.
+#[derive(Debug, Clone, Copy)]
+pub enum Batching {
+    /// For aborts and the display to follow at once.
+    EverySlice,
+    /// For a long run at low rates, whose journal would be mostly the batches' own keys.
+    EverySecond,
+}
+
+impl Batching {
+    fn micros(self) -> u64 {
+        match self {
+            Self::EverySlice => SLICE,
+            Self::EverySecond => 1_000_000,
+        }
+    }
+}
+
 /// For each target, the first cause seen for each class of failure.
 pub type Causes = Vec<BTreeMap<Class, String>>;
 
@@ -35,6 +53,7 @@ pub struct Load {
 pub fn start(
     generators: Vec<(Generator, Pace)>,
     clock: Clock,
+    batching: Batching,
     sink: impl Fn(Batch) + Send + Sync + 'static,
 ) -> anyhow::Result<Load> {
     let state = Arc::new(LoadState { clock, pauses: PauseDetector::new(clock.now()), end: Time::MAX.0.into() });
@@ -42,7 +61,7 @@ pub fn start(
     let (started, has_started) = std::sync::mpsc::channel();
     let pacer =
         |(generator, pace)| Arc::new(Pacer { generator, pace, buffer: Default::default(), state: state.clone() });
-    let engine = Engine { pacers: generators.into_iter().map(pacer).collect(), state: state.clone(), sink };
+    let engine = Engine { pacers: generators.into_iter().map(pacer).collect(), state: state.clone(), batching, sink };
 
     // The runtime is made on its own thread, since one cannot be dropped inside another.
     let work = move || match engine.launch() {
@@ -78,6 +97,7 @@ impl Load {
 struct Engine<S> {
     pacers: Vec<Arc<Pacer>>,
     state: Arc<LoadState>,
+    batching: Batching,
     sink: S,
 }
 
@@ -94,7 +114,7 @@ impl<S: Fn(Batch)> Engine<S> {
 
     /// Beats for the pause detector and sends the batches, until the load has ended or been abandoned.
     async fn supervise(&self, schedules: &[JoinHandle<()>], owner: &oneshot::Sender<Causes>) -> Causes {
-        let mut flushed = Time::ZERO;
+        let (mut flushed, every) = (Time::ZERO, self.batching.micros());
         loop {
             let now = self.state.clock.now();
             self.state.pauses.beat(now);
@@ -104,7 +124,7 @@ impl<S: Fn(Batch)> Engine<S> {
                 self.flush(Time::MAX);
                 return self.pacers.iter().map(|pacer| pacer.buffer.lock().causes.clone()).collect();
             }
-            let whole_slices = Time((now - STRAGGLERS).0 / SLICE * SLICE);
+            let whole_slices = Time((now - STRAGGLERS).0 / every * every);
             if whole_slices > flushed {
                 self.flush(whole_slices);
                 flushed = whole_slices;

@@ -41,7 +41,7 @@ mod tls;
 mod transport;
 
 pub use descriptors::reserve_descriptors;
-pub use engine::{Load, start};
+pub use engine::{Batching, Load, start};
 pub use error::RequestError;
 pub use generator::Generator;
 

@@ -2,7 +2,7 @@
 
 use futures_util::future::BoxFuture;
 
-use super::{Generator, Load};
+use super::{Batching, Generator, Load};
 use crate::clock::Clock;
 use crate::journal::Pace;
 use crate::journal::requests::Batch;
@@ -32,7 +32,7 @@ pub trait Sending: Send {
 }
 
 /// Sends from this process, on a thread of its own.
-pub struct ThisProcess;
+pub struct ThisProcess(pub Batching);
 
 impl Source for ThisProcess {
     fn start(
@@ -41,7 +41,7 @@ impl Source for ThisProcess {
         clock: Clock,
         sink: BatchSink,
     ) -> anyhow::Result<Box<dyn Sending>> {
-        Ok(Box::new(super::start(generators, clock, sink)?))
+        Ok(Box::new(super::start(generators, clock, self.0, sink)?))
     }
 }
 

@@ -91,8 +91,10 @@ async fn each_target_keeps_its_own_schedule_and_stopping_accounts_for_every_slot
     let clock = Clock::start();
     let paces = generators.each_ref().map(|generator| generator.pace(Time::ZERO));
     let (sink, batches) = std::sync::mpsc::channel();
-    let load =
-        start(generators.into_iter().zip(paces).collect(), clock, move |batch| sink.send(batch).unwrap()).unwrap();
+    let load = start(generators.into_iter().zip(paces).collect(), clock, Batching::EverySlice, move |batch| {
+        sink.send(batch).unwrap()
+    })
+    .unwrap();
     tokio::time::sleep(Duration::from_millis(500)).await;
     let stopped = clock.now();
     load.stop().await;
@@ -110,7 +112,8 @@ async fn slots_in_flight_are_on_record_long_before_their_timeout() {
     let generator = relayed("timeout: 5m", Scripted::Silent { answers: true });
     let pace = generator.pace(Time::ZERO);
     let (sink, mut batches) = tokio::sync::mpsc::unbounded_channel();
-    let load = start(vec![(generator, pace)], Clock::start(), move |batch| _ = sink.send(batch)).unwrap();
+    let load = start(vec![(generator, pace)], Clock::start(), Batching::EverySlice, move |batch| _ = sink.send(batch))
+        .unwrap();
     let abandon = async {
         while batches.recv().await.unwrap().issued < 20 {}
         drop(load);

@@ -1,5 +1,7 @@
 //! Made-up runs for tests: one drain at 10 s of a service with three replicas.
 
+use std::sync::Arc;
+
 use serde_json::{from_value, json};
 
 use crate::analysis::result::{Bucket, Gap, GapKind, Latency, RoundResult, RunResult, Unconverged};
@@ -58,7 +60,7 @@ pub fn scattered() -> RunResult {
     let mut result = outage();
     let convergence = &mut result.targets[0].convergence[0];
     (convergence.affected, convergence.ready_min, convergence.prediction) = (1, 2, None);
-    convergence.placement_before = ["n1", "n2", "n3"].map(|node| (node.into(), 1)).into();
+    convergence.placement_before = Arc::new(["n1", "n2", "n3"].map(|node| (node.into(), 1)).into());
     result.targets[0].series.ready[1].1 = 2;
     result.findings.clear();
     with_gap(result, 1.04, 70)
@@ -122,7 +124,7 @@ pub fn repeated(runs: Vec<RunResult>) -> RunResult {
 
 pub fn with_setting(mut result: RunResult, key: &str, value: &str) -> RunResult {
     for workload in result.targets.iter_mut().flat_map(|target| &mut target.workloads) {
-        workload.settings.insert(key.into(), value.into());
+        Arc::make_mut(&mut workload.settings).insert(key.into(), value.into());
     }
     result
 }

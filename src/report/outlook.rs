@@ -38,7 +38,7 @@ pub fn summary(outlook: &Outlook) -> Vec<String> {
     let outages = format!("{} with no ready pod:", count(outlook.outages.len(), "Service"));
     by_node("PREDICTED OUTAGE", &outages, &outlook.outages);
     if outlook.outages.is_empty() {
-        say("Predicted outage", "none of a target".into());
+        say("Predicted outage", "none among the targets".into());
     }
     if !outlook.scratch_pods.is_empty() {
         say("LOSES DATA", format!("the emptyDirs of {}", some_of(&outlook.scratch_pods, MOST_NAMED)));

@@ -58,7 +58,7 @@ fn endpoints_hit(result: &RunResult, target: &TargetResult) -> Option<Hit> {
         nodes: each.nodes.clone(),
         affected: each.affected,
         ready: Some(each.ready_before),
-        placement: each.placement_before.clone(),
+        placement: EndpointsByNode::clone(&each.placement_before),
         spread,
     });
     hits.rev().max_by(Hit::by_share)
@@ -92,7 +92,7 @@ fn workloads_hit(result: &RunResult) -> Option<BTreeMap<&str, Hit>> {
                 nodes: fault.nodes.clone(),
                 affected: loss.taken,
                 ready: Some(loss.ready),
-                placement: loss.ready_by_node.clone(),
+                placement: EndpointsByNode::clone(&loss.ready_by_node),
                 spread: has_spread_rule(all_configs(result).filter(|config| config.object == loss.object)),
             };
             if hits.get(loss.object.as_str()).is_none_or(|known| known.share() < hit.share()) {

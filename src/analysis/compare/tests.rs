@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use super::ComparisonVerdict::{Better, NoRealDifference, NotComparable, Worse};
 use super::*;
 use crate::journal::{Expectation, Route, UrlDigest};
@@ -58,14 +60,14 @@ fn more_replicas_account_for_the_same_loss_being_a_smaller_share() {
     let single = edited(with_setting(outage(), "replicas", "1"), |run| {
         let convergence = &mut run.targets[0].convergence[0];
         (convergence.affected, convergence.ready_before, convergence.placement_before) =
-            (1, 1, [("n1".into(), 1)].into());
+            (1, 1, Arc::new([("n1".into(), 1)].into()));
     });
     assert_eq!(verdict(&single, &scattered()), Better);
 }
 
 #[test]
 fn sparing_the_fullest_node_proves_no_spread_rule() {
-    let placement = [("n1".into(), 1), ("n2".into(), 2)].into();
+    let placement = Arc::new([("n1".into(), 1), ("n2".into(), 2)].into());
     let spared = edited(clean(), |run| run.targets[0].convergence[0].placement_before = placement);
     refused(&outage(), &spared, "spared the node");
 }

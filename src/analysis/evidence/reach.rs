@@ -130,12 +130,12 @@ fn pods_answered(on: FaultOnTarget) -> Option<bool> {
     let before = on.before().filter(|before| !before.hit.is_empty())?;
     let last_change = on.target.endpoints.flips_in(Time::ZERO, on.fault.at).last().map(|flip| flip.at);
     let served = on.target.traffic.backends(last_change.unwrap_or(Time::ZERO), on.fault.at);
-    let named: Vec<_> = served.iter().filter_map(|(name, count)| Some((before.names.get(name)?, *count))).collect();
+    let named: Vec<_> = served.iter().filter_map(|(name, count)| Some((before.id_of(name)?, *count))).collect();
     if named.iter().any(|(id, _)| on.hits(id)) {
         return Some(true);
     }
     let settled = on.target.traffic.backends(last_change.map_or(Time::ZERO, |at| at + ROUTING_LAG), on.fault.at);
-    let sample = settled.iter().filter(|(name, _)| before.names.contains_key(*name)).map(|(_, count)| count).sum();
+    let sample = settled.iter().filter(|(name, _)| before.id_of(name).is_some()).map(|(_, count)| count).sum();
     let share = before.hit.len() as f64 / before.ready as f64;
     (sample > 0 && chance_of_missing(share, sample) < NO_CHANCE).then_some(false)
 }
@@ -150,7 +150,7 @@ fn pooled_share(on: FaultOnTarget) -> f64 {
         if on.manner().is_aimed() { before.hit.iter().map(String::as_str).collect() } else { bite::withdrawn(on) };
     let earlier = on.target.endpoints.flips_in(Time::ZERO, on.fault.at).iter();
     let younger: BTreeSet<_> = earlier.filter(|flip| flip.ready).map(|flip| flip.id.as_str()).collect();
-    match before.names.values().filter(|id| taken.contains(id.as_str())).count() {
+    match before.ids().filter(|id| taken.contains(id.as_str())).count() {
         all if all == before.ready => 1.0,
         // A fault that takes no pod leaves a pool nothing to miss but the new ones, which it never comes to.
         0 if on.manner().is_aimed() => UNKNOWN_SHARE,

@@ -2,6 +2,7 @@
 
 pub mod cluster;
 pub mod endpoints;
+mod endpoints_before;
 mod ids;
 pub mod outside;
 mod runner;
@@ -13,10 +14,11 @@ use std::time::Duration;
 
 use self::cluster::ClusterLog;
 use self::endpoints::EndpointLog;
+pub use self::endpoints_before::EndpointsBefore;
 pub use self::ids::{FaultId, SeriesId, TargetId};
 use self::outside::OutsideLog;
 use self::runner::RunnerLog;
-pub use self::runner::{EndpointsBefore, FaultLog, LoggedChange, Sighting};
+pub use self::runner::{FaultLog, LoggedChange, Sighting};
 use self::timeline::{Happening, Timeline};
 use self::workloads::WorkloadsLog;
 use super::traffic::Traffic;
@@ -241,7 +243,7 @@ impl RunLog {
         if !pods.any(|pod| pod.created >= fault.at && pod.scheduled.is_none() && pod.is_there_at(at)) {
             return;
         }
-        for before in fault.endpoints_before.iter_mut().flatten().filter(|it| it.names.values().any(|id| id == uid)) {
+        for before in fault.endpoints_before.iter_mut().flatten().filter(|it| it.ids().any(|id| id == uid)) {
             Arc::make_mut(before).hit.insert(uid.clone());
         }
     }
@@ -316,13 +318,17 @@ impl TargetLog {
         let scaled_to = start.wanted.iter().find(|(scaled, _)| *scaled == self.id.0).map(|&(_, to)| to as usize);
         let wanted = scaled_to.or(self.wanted).unwrap_or(ready);
         self.wanted = Some(wanted);
-        let before =
+        let mut before =
             EndpointsBefore::new(&Vec::from_iter(self.endpoints.ready_endpoints()), wanted, |it| start.hits(it));
-        Some(self.shared(EndpointsBefore { scaled: scaled_to.is_some(), ..before }))
+        before.scaled = scaled_to.is_some();
+        Some(self.shared(before))
     }
 
-    /// The same, in the memory of the last one if that is equal.
-    pub fn shared(&mut self, before: EndpointsBefore) -> Arc<EndpointsBefore> {
+    /// The same, in the memory of the last one as far as that is equal.
+    pub fn shared(&mut self, mut before: EndpointsBefore) -> Arc<EndpointsBefore> {
+        if let Some(latest) = &self.latest_before {
+            before.share_with(latest);
+        }
         let same = self.latest_before.take().filter(|latest| **latest == before);
         self.latest_before.insert(same.unwrap_or_else(|| Arc::new(before))).clone()
     }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::cluster::PodLog;
-use super::endpoints::placement;
+use super::endpoints_before::EndpointsBefore;
 use super::timeline::{Happening, Timeline};
-use crate::analysis::result::{EndpointsByNode, StepResult};
-use crate::journal::{CommandRun, EndpointState, FaultStart, Record};
+use crate::analysis::result::StepResult;
+use crate::journal::{CommandRun, FaultStart, Record};
 use crate::model::{Change, Finding, StepOutcome, Stop, Time, Uncovered, Verdict, WorkloadLoss};
 
 /// The runner's own records, folded. Every list is in order of time.
@@ -108,33 +108,6 @@ impl FaultLog {
             pods_returned: false,
             blocked: None,
             sighting: None,
-        }
-    }
-}
-
-/// Where a target's endpoints stood when a fault began.
-#[derive(Clone, PartialEq)]
-pub struct EndpointsBefore {
-    pub wanted: usize,
-    /// This fault is the one that set `wanted`.
-    pub scaled: bool,
-    pub ready: usize,
-    /// The ids of the ready endpoints that the fault is aimed at.
-    pub hit: BTreeSet<String>,
-    /// The id of every ready endpoint, by its name.
-    pub names: BTreeMap<String, String>,
-    pub placement: EndpointsByNode,
-}
-
-impl EndpointsBefore {
-    pub fn new(ready: &[&EndpointState], wanted: usize, is_hit: impl Fn(&EndpointState) -> bool) -> Self {
-        Self {
-            wanted,
-            scaled: false,
-            ready: ready.len(),
-            hit: ready.iter().filter(|endpoint| is_hit(endpoint)).map(|endpoint| endpoint.id.clone()).collect(),
-            names: ready.iter().map(|endpoint| (endpoint.name.clone(), endpoint.id.clone())).collect(),
-            placement: placement(ready.iter().copied()),
         }
     }
 }

@@ -7,6 +7,7 @@
 mod impact;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, SecondsFormat, Utc};
@@ -401,7 +402,7 @@ pub struct Convergence<O = String, B = Breakdown> {
     pub reason: Option<Unconverged>,
     /// Why it did not recover, in the cluster's own words.
     pub obstacles: Vec<O>,
-    pub placement_before: EndpointsByNode,
+    pub placement_before: Arc<EndpointsByNode>,
     pub prediction: Option<PredictionResult>,
     pub breakdown: Option<B>,
 }

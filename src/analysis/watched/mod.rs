@@ -172,7 +172,7 @@ fn add_losses(log: &RunLog, fault: &mut FaultLog) {
         displaced += pods.len();
         let taken = pods.into_iter().filter(was_serving).count();
         let ready = workload.ready_at(fault.at).unwrap_or_default().max(taken);
-        workloads.push(WorkloadLoss { object: object.clone(), ready, taken, ready_by_node: BTreeMap::new() });
+        workloads.push(WorkloadLoss { object: object.clone(), ready, taken, ready_by_node: Arc::default() });
         for service in workload.profile.services.iter().filter(|_| taken > 0) {
             let loss = services
                 .entry(service)

@@ -15,7 +15,7 @@ use crate::clock::Clock;
 use crate::journal::requests::{Batch, Class};
 use crate::journal::{Entry, Record};
 use crate::model::Time;
-use crate::probe::{self, Generator};
+use crate::probe::{self, Batching, Generator};
 use crate::report;
 use crate::report::probe::ProbeResult;
 use crate::terminal::exit::Failure;
@@ -32,8 +32,8 @@ pub async fn measure(generator: Generator, duration: Duration, record: Option<Fi
     let (clock, started_at) = (Clock::start(), Utc::now());
     let (pace, end) = (generator.pace(Time::ZERO), Time::ZERO + duration);
     let (sink, batches) = mpsc::unbounded_channel();
-    let load =
-        probe::start(vec![(generator, pace)], clock, move |batch| _ = sink.send(batch)).map_err(Failure::refused)?;
+    let load = probe::start(vec![(generator, pace)], clock, Batching::EverySlice, move |batch| _ = sink.send(batch))
+        .map_err(Failure::refused)?;
     load.end_at(end);
 
     let stop = async {

@@ -57,6 +57,9 @@ fn a_watch_runs_no_step_and_its_duration_is_a_normal_end() {
     finish(&mut site.gameday(&format!("{WATCH} --duration 1s"))).expect(5).says("No cordon, drain, node loss");
     let result = site.result();
     assert_eq!(json!([result["complete"], result["stopped"], result["setting"]["mode"]]), json!([true, null, "watch"]));
+    let batches = site.read("run/journal.jsonl").matches(r#""type":"requests""#).count();
+    let seconds = result["duration_s"].as_f64().unwrap() as usize;
+    assert!((1..=seconds + 2).contains(&batches), "{batches} batches in {seconds} s");
     assert!(!has_written(&site));
 }
 

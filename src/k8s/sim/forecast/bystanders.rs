@@ -1,6 +1,7 @@
 //! Every workload that a loss takes pods of, and the warning for those that it will harm.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
 
 use super::Fate;
 use super::simulation::Simulation;
@@ -34,7 +35,7 @@ impl Displaced<'_> {
             object: self.profile.object.clone(),
             ready: self.ready(&self.pods).len(),
             taken: self.ready(&self.taken).len(),
-            ready_by_node: if is_per_node { BTreeMap::new() } else { self.index.ready_by_node(&self.pods) },
+            ready_by_node: if is_per_node { Arc::default() } else { Arc::new(self.index.ready_by_node(&self.pods)) },
         }
     }
 

@@ -40,6 +40,8 @@ pub struct Traffic {
     closes: Vec<(Time, Closes)>,
     /// The runs of slots that a status failed, by their start, each with its length.
     statuses: BTreeMap<u64, (u16, u64)>,
+    /// No request stands behind its slots.
+    is_filled: bool,
 }
 
 /// Slots, counted by how they ended.
@@ -105,6 +107,7 @@ impl Traffic {
             resent: 0,
             closes: Vec::new(),
             statuses: BTreeMap::new(),
+            is_filled: false,
         }
     }
 
@@ -140,6 +143,7 @@ impl Traffic {
 
     /// Gives one outcome to every slot before `until` that has none, for a series that no request stands behind.
     pub fn fill(&mut self, until: Time, outcome: Outcome) {
+        self.is_filled = true;
         let (start, end) = (self.slots.settled(), self.pace.slots_before(until));
         if start < end {
             self.slots.add(end, vec![SlotRun { start, end, outcome, delay_ms: 0 }]);
@@ -351,7 +355,7 @@ impl Traffic {
         }
     }
 
-    /// The run in equal slices, for a chart.
+    /// The run in equal slices, for a chart. With no requests to draw, one slice is enough.
     fn buckets(&self) -> Vec<Bucket> {
         if self.slots.issued() == 0 {
             return Vec::new();
@@ -359,7 +363,8 @@ impl Traffic {
         let (origin, end) = (self.pace.origin.0, self.pace.due(self.slots.issued()).0);
         // A bucket narrower than a slot would be empty, and one narrower than the slices blurred.
         let finest = if end <= served::FINE_UNTIL { SLICE } else { SECOND };
-        let least = (end - origin).div_ceil(MOST_BUCKETS).max(self.pace.due(1).0 - origin).max(finest);
+        let most = if self.is_filled { 1 } else { MOST_BUCKETS };
+        let least = (end - origin).div_ceil(most).max(self.pace.due(1).0 - origin).max(finest);
         let fraction = [SLICE, 2 * SLICE, 5 * SLICE].into_iter().find(|width| *width >= least);
         let width = fraction.unwrap_or(least.div_ceil(SECOND).saturating_mul(SECOND));
         let bucket = |index: u64| {

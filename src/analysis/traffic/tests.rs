@@ -140,6 +140,13 @@ fn a_header_that_never_repeats_is_bounded() {
 }
 
 #[test]
+fn a_series_with_no_requests_has_one_bucket() {
+    let mut traffic = Traffic::new(PACE);
+    traffic.fill(Time::ZERO + Duration::from_secs(600), Outcome::Ok);
+    assert_eq!(Vec::from_iter(traffic.summary().buckets.iter().map(|bucket| bucket.ok)), [60_000]);
+}
+
+#[test]
 fn buckets_cover_the_run_in_at_most_600_steps() {
     for (slots, width_s) in [(1, 0.1), (2_000, 0.1), (11_000, 0.2), (30_000, 1.0), (360_000, 6.0), (360_001, 7.0)] {
         let buckets = traffic(&[(slots, Outcome::Ok)]).summary().buckets;

@@ -119,7 +119,7 @@ def drill(targets: list[Json], nodes: list[str]) -> tuple[Json, Cost]:
 @contextmanager
 def fresh_lab() -> Iterator[None]:
     """Three workers, on which no node is ever missed."""
-    subprocess.run([LAB, "up", "3"], stdout=sys.stderr, check=True, env=os.environ | {"LAB_GRACE": "1h"})
+    subprocess.run([LAB, "up", "3"], stdout=sys.stderr, check=True, env=os.environ | {"LAB_GRACE": "6h"})
     try:
         yield
     finally:

@@ -134,7 +134,6 @@ pub(super) fn on_endpoints<O, B>(
     on: FaultOnTarget,
     recovery: &EndpointRecovery,
     convergence: &Convergence<O, B>,
-    complete: bool,
 ) -> Option<Ruling> {
     let limit = on.target.info.objectives.max_convergence;
     let in_time = |seconds: f64| limit.is_none_or(|limit| seconds <= limit.as_secs_f64());
@@ -150,7 +149,7 @@ pub(super) fn on_endpoints<O, B>(
         }
         (Some(after_s), _) => (Observation::Restored { after_s }, Some(in_time(after_s))),
         (None, Some(Unconverged::Undone)) => (Observation::UndoneFirst, None),
-        (None, Some(Unconverged::WatchLost)) if complete => (Observation::WatchLost, None),
+        (None, Some(Unconverged::WatchLost)) if recovery.watch_lost => (Observation::WatchLost, None),
         (None, Some(Unconverged::WatchLost)) => (Observation::RecordEnded, None),
         (None, Some(Unconverged::Superseded)) if in_time(waited_s) => (Observation::Superseded { waited_s }, None),
         (None, Some(Unconverged::Superseded)) => (Observation::Superseded { waited_s }, Some(false)),

@@ -18,13 +18,22 @@ pub fn slug(name: &str) -> String {
 }
 
 pub fn moment(result: &RunResult, at_s: f64) -> DateTime<Utc> {
+    after(result.started_at, at_s)
+}
+
+fn after(start: DateTime<Utc>, at_s: f64) -> DateTime<Utc> {
     let offset = TimeDelta::microseconds((at_s * 1e6).round() as i64);
-    result.started_at.checked_add_signed(offset).unwrap_or(result.started_at)
+    start.checked_add_signed(offset).unwrap_or(start)
 }
 
 /// `09:00:10`, in UTC.
 pub fn clock(result: &RunResult, at_s: f64) -> String {
-    moment(result, at_s).format("%H:%M:%S").to_string()
+    clock_after(result.started_at, at_s)
+}
+
+/// The same, for a run that began at `start`.
+pub fn clock_after(start: DateTime<Utc>, at_s: f64) -> String {
+    after(start, at_s).format("%H:%M:%S").to_string()
 }
 
 /// `09:00:10.052`, in UTC.
@@ -129,11 +138,15 @@ pub fn placement(placement: &EndpointsByNode) -> String {
     some_of(hosts.iter().map(|(node, pods)| format!("{pods} on {node}")), 6)
 }
 
-/// `drain n1`, with its round if there are several.
+/// `drain n1`, with its round if there are several. In a watch, where a node may go many times, with its time.
 pub fn fault_name(result: &RunResult, fault: usize) -> String {
     let Some(fault) = result.faults.get(fault) else { return "unknown fault".into() };
     let name = format!("{} {}", fault.kind.name(), subject(result, fault));
-    if result.rounds.len() > 1 { format!("{name} (round {})", fault.round) } else { name }
+    match result.setting.mode {
+        Mode::Watch => format!("{name} at {}", clock(result, fault.start_s)),
+        _ if result.rounds.len() > 1 => format!("{name} (round {})", fault.round),
+        _ => name,
+    }
 }
 
 /// `draining n1`.

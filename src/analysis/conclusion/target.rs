@@ -140,7 +140,7 @@ impl Drawn {
         let convergence = recovery.and_then(|recovery| convergence::figures(on, &recovery, complete));
         let drawn = &mut self.conclusion;
         if let (Some(recovery), Some(convergence)) = (&recovery, &convergence) {
-            rulings.extend(objectives::on_endpoints(on, recovery, convergence, complete));
+            rulings.extend(objectives::on_endpoints(on, recovery, convergence));
             let mut own_gaps = window.gaps.clone();
             own_gaps.retain(|gap| suspects_of(gap).iter().all(|suspect| suspect.link == Some(Link::Own)));
             drawn.stale_routing.extend(connections::of(on, recovery, &own_gaps));
@@ -155,7 +155,7 @@ impl Drawn {
             said_unready,
             blamed: &blamed,
         };
-        let trial = evidence::trial(measured, complete);
+        let trial = evidence::trial(measured);
         let is_eventless = trial.test.is_none()
             && trial.judged.shown().is_some()
             && !trial.missed

@@ -15,7 +15,7 @@ const MOST_UNMEASURED: f64 = 0.01;
 const HICCUP_S: f64 = 0.1;
 
 /// That nothing of a window went unseen that could have been a miss.
-pub fn of(Measured { on, window, unconverged, .. }: Measured, complete: bool) -> Found<()> {
+pub fn of(Measured { on, window, recovery, unconverged, .. }: Measured) -> Found<()> {
     let mut doubts = Vec::from_iter(match on.target.sends_requests() {
         true => unmeasured(on, window).or_else(|| latency_unmeasured(on, window)),
         false => on.target.endpoints.watch_was_lost(on.fault.at, on.span_end()).then_some(DoubtKind::EndpointsUnseen),
@@ -24,7 +24,8 @@ pub fn of(Measured { on, window, unconverged, .. }: Measured, complete: bool) ->
         doubts.push(DoubtKind::GapStillOpen);
     }
     if unconverged == Some(Unconverged::WatchLost) {
-        doubts.push(if complete { DoubtKind::WatchLost } else { DoubtKind::RecordEndedBeforeRecovery });
+        let was_lost = recovery.is_some_and(|recovery| recovery.watch_lost);
+        doubts.push(if was_lost { DoubtKind::WatchLost } else { DoubtKind::RecordEndedBeforeRecovery });
     }
     unless(doubts)
 }

@@ -43,7 +43,7 @@ pub(super) struct Measured<'a> {
 }
 
 /// What one fault shows of one target.
-pub(super) fn trial(measured: Measured, complete: bool) -> Trial {
+pub(super) fn trial(measured: Measured) -> Trial {
     let Measured { on, missed, .. } = measured;
     let (about, accept) = (DoubtSubject::Window { target: on.target.id, fault: on.id }, &on.target.info.accept);
     let test = |did_without| Test {
@@ -61,7 +61,7 @@ pub(super) fn trial(measured: Measured, complete: bool) -> Trial {
         Err(untouched) if untouched.id().is_waived_by(accept) => Some(test(Err(vec![untouched]))),
         Err(_) => hops::at_fault(measured).map(|hop| test(Err(vec![DoubtKind::HopNotBack { object: hop.to_owned() }]))),
     };
-    Trial { target: on.target.id, test, judged: Proof::new(judged::of(measured, complete), about, accept), missed }
+    Trial { target: on.target.id, test, judged: Proof::new(judged::of(measured), about, accept), missed }
 }
 
 /// The evidence of one fault, given its trial of each target.

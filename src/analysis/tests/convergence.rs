@@ -1,4 +1,5 @@
 use super::*;
+use crate::analysis::doubts::DoubtKind;
 use crate::analysis::live::{self, Unsettled};
 use crate::analysis::result::{Convergence, Unconverged};
 
@@ -80,6 +81,18 @@ fn what_did_not_happen_has_a_reason_and_no_time() {
         let first = script.end(30.0).targets[0].convergence[0].clone();
         assert_eq!((first.restored_s, first.reason), (None, Some(reason)));
     }
+}
+
+#[test]
+fn an_unfinished_record_is_blamed_only_for_a_recovery_that_it_cuts_off() {
+    let unseen = |script: Script| {
+        let doubts = script.until(30.0).conclusion().doubts.into_iter().map(|doubt| doubt.kind);
+        Vec::from_iter(doubts.filter(|it| matches!(it, DoubtKind::WatchLost | DoubtKind::RecordEndedBeforeRecovery)))
+    };
+    let lost = Record::WatchLost { target: 0, since: Time::from_seconds(12.0) };
+    let interrupted = Script::recovered().at(13.0, lost).at(14.9, Record::WatchResumed { target: 0 });
+    assert_eq!(unseen(interrupted), [DoubtKind::WatchLost]);
+    assert_eq!(unseen(Script::drained()), [DoubtKind::RecordEndedBeforeRecovery]);
 }
 
 #[test]

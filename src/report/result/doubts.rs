@@ -30,10 +30,13 @@ pub fn details<'a>(conclusion: &Conclusion, doubts: impl Iterator<Item = &'a Dou
 /// `more` is how many further faults it holds of.
 fn detail(conclusion: &Conclusion, doubt: &Doubt, more: usize) -> DoubtDetail {
     // One step of a rehearsal has all its faults, and nobody wrote the steps of a watch.
-    let step = |fault: usize| match (&conclusion.faults[fault], conclusion.header.setting.mode) {
-        (fault, Mode::Drill) => format!("step {}", fault.step + 1),
-        (fault, Mode::Rehearsal | Mode::Watch) => {
-            step_name(fault.kind, &fault.nodes, conclusion.steps.get(fault.step).map_or("", |step| &step.subject))
+    let step = |index: usize| {
+        let (fault, header) = (&conclusion.faults[index], &conclusion.header);
+        let name = step_name(fault.kind, &fault.nodes, conclusion.steps.get(fault.step).map_or("", |it| &it.subject));
+        match header.setting.mode {
+            Mode::Drill => format!("step {}", fault.step + 1),
+            Mode::Rehearsal => name,
+            Mode::Watch => format!("{name} at {}", words::clock_after(header.started_at, fault.start_s)),
         }
     };
     let (place, target, fault) = match doubt.about {

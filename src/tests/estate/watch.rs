@@ -70,6 +70,23 @@ async fn of_overlapping_drains_each_has_the_gap_that_it_made() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn two_faults_of_one_node_are_told_apart_by_their_times() {
+    let world = sound();
+    let watcher = Watcher::start(&world, CHECKOUT).await;
+    for cordoned in [true, false, true] {
+        world.set_cordon("n1", cordoned);
+        sleep(seconds(30)).await;
+    }
+    let result = watcher.finish().await;
+
+    assert_eq!(faults(&result), vec![(StepKind::Cordon, "n1".to_owned()); 2]);
+    for fault in &result.faults {
+        let at = result.started_at + std::time::Duration::from_secs_f64(fault.start_s);
+        assert_says(&report::run(&result).markdown(), &format!("cordon n1 at {}", at.format("%H:%M:%S")));
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_lost_node_is_timed_from_its_death_and_not_from_when_it_was_missed() {
     let world = Estate::new().world();
     let watcher = Watcher::start(&world, TARGET).await;

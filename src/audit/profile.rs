@@ -14,10 +14,11 @@ use crate::model::{AutoscalerSetup, BudgetSetup, Setup, WorkloadProfile};
 pub fn of_chosen(index: &Index<'_>, is_wanted: impl Fn(&str) -> bool) -> Vec<WorkloadProfile> {
     let mut scheduler = Scheduler::new(index);
     let apps: BTreeMap<_, _> = index.apps.iter().map(|app| (app.workload.name(), app)).collect();
-    let chosen = index.pods_by_workload().into_iter().filter(|(name, _)| is_wanted(&name.to_string()));
-    let profile = |(name, pods): (_, Vec<PodId>)| match apps.get(&name) {
-        Some(app) => of_app(index, app, Some(scheduler.open_to(pods[0]))),
-        None => index.catalog.describe(index.pod(pods[0])),
+    let firsts = index.pods_by_workload().iter().map(|pods| pods[0]);
+    let chosen = firsts.filter(|pod| is_wanted(&index.workload_name(*pod).to_string()));
+    let profile = |pod: PodId| match apps.get(&index.workload_name(pod)) {
+        Some(app) => of_app(index, app, Some(scheduler.open_to(pod))),
+        None => index.catalog.describe(index.pod(pod)),
     };
     chosen.map(profile).collect()
 }

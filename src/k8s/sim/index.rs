@@ -3,8 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::OnceLock;
 
+use parking_lot::Mutex;
+
 use super::WatchedService;
 use super::catalog::Catalog;
+use super::demands::Demands;
 use crate::k8s::objects::{
     Budget, Hpa, Meta, Node, ObjectName, Pod, Selector, Service, Snapshot, Workload, merge_slices,
 };
@@ -32,8 +35,12 @@ pub struct Index<'a> {
     node_ids: HashMap<&'a str, NodeId>,
     by_namespace: HashMap<&'a str, Vec<PodId>>,
     by_label: HashMap<(&'a str, &'a str, &'a str), Vec<PodId>>,
-    /// By UID and by address, as endpoints name them. It is made on first use, since an audit has none for it.
+    // The rest is made on first use, and kept, since a rehearsal's plan asks again for each of its drains.
+    /// By UID and by address, as endpoints name them.
     by_endpoint: OnceLock<HashMap<String, PodId>>,
+    by_workload: OnceLock<Vec<Vec<PodId>>>,
+    demands: OnceLock<Demands>,
+    ready: Mutex<HashMap<WatchedService, (usize, Vec<PodId>)>>,
 }
 
 /// A workload and its pods.
@@ -60,6 +67,9 @@ impl<'a> Index<'a> {
             by_namespace: HashMap::new(),
             by_label: HashMap::new(),
             by_endpoint: OnceLock::new(),
+            by_workload: OnceLock::new(),
+            demands: OnceLock::new(),
+            ready: Mutex::default(),
         };
         let (owners, workloads) = (&index.catalog.owners, &index.workloads);
         index.owner_of = snapshot.pods.iter().map(|pod| workloads.get(&owners.workload_of(pod)).copied()).collect();
@@ -154,6 +164,10 @@ impl<'a> Index<'a> {
 
     /// A Service's number of ready endpoints, and those of them that are pods.
     pub fn ready_behind(&self, wanted: &WatchedService) -> (usize, Vec<PodId>) {
+        self.ready.lock().entry(wanted.clone()).or_insert_with(|| self.find_ready(wanted)).clone()
+    }
+
+    fn find_ready(&self, wanted: &WatchedService) -> (usize, Vec<PodId>) {
         let slices = self.snapshot.slices_of(&wanted.namespace, &wanted.name);
         if slices.is_empty() {
             let service = self.snapshot.service(&wanted.namespace, &wanted.name);
@@ -191,13 +205,19 @@ impl<'a> Index<'a> {
         self.catalog.owners.workload_of(self.pod(pod))
     }
 
-    /// The pods of each workload that are neither finished nor terminating.
-    pub fn pods_by_workload(&self) -> BTreeMap<ObjectName<'_>, Vec<PodId>> {
-        let mut pods: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for pod in (0..self.snapshot.pods.len()).filter(|pod| self.pod(*pod).is_active()) {
-            pods.entry(self.workload_name(pod)).or_default().push(pod);
-        }
-        pods
+    /// The pods that are neither finished nor terminating, of each workload that has any, in order of its name.
+    pub fn pods_by_workload(&self) -> &[Vec<PodId>] {
+        self.by_workload.get_or_init(|| {
+            let mut pods: BTreeMap<_, Vec<_>> = BTreeMap::new();
+            for pod in (0..self.snapshot.pods.len()).filter(|pod| self.pod(*pod).is_active()) {
+                pods.entry(self.workload_name(pod)).or_default().push(pod);
+            }
+            pods.into_values().collect()
+        })
+    }
+
+    pub(super) fn demands(&self) -> &Demands {
+        self.demands.get_or_init(|| Demands::new(&self.snapshot.pods))
     }
 
     /// How many of these pods are ready on each node.

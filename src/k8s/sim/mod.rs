@@ -3,6 +3,7 @@
 pub mod budget;
 pub mod catalog;
 pub mod cover;
+mod demands;
 pub mod eviction;
 pub mod forecast;
 pub mod index;
@@ -14,7 +15,7 @@ pub mod speech;
 pub mod target_service;
 
 /// A Service, and the name of the port whose endpoints count; `None` counts them all.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct WatchedService {
     pub namespace: String,
     pub name: String,

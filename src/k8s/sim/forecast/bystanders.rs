@@ -13,19 +13,19 @@ pub struct Displaced<'a> {
     index: &'a Index<'a>,
     simulation: &'a Simulation,
     profile: WorkloadProfile,
-    pods: Vec<PodId>,
+    pods: &'a [PodId],
     taken: Vec<PodId>,
 }
 
 pub fn displaced<'a>(index: &'a Index<'a>, simulation: &'a Simulation) -> Vec<Displaced<'a>> {
     let is_taken =
         |pod: &PodId| simulation.paths.get(pod).is_some_and(|path| !matches!(path.fate, Fate::Stays | Fate::Ending));
-    let displaced = |pods: Vec<PodId>| {
+    let displaced = |pods: &'a Vec<PodId>| {
         let taken: Vec<_> = pods.iter().copied().filter(is_taken).collect();
         let profile = index.catalog.describe(index.pod(*taken.first()?));
         Some(Displaced { index, simulation, profile, pods, taken })
     };
-    index.pods_by_workload().into_values().filter_map(displaced).collect()
+    index.pods_by_workload().iter().filter_map(displaced).collect()
 }
 
 impl Displaced<'_> {
@@ -33,9 +33,9 @@ impl Displaced<'_> {
         let is_per_node = self.profile.nature == Nature::PerNode;
         WorkloadLoss {
             object: self.profile.object.clone(),
-            ready: self.ready(&self.pods).len(),
+            ready: self.ready(self.pods).len(),
             taken: self.ready(&self.taken).len(),
-            ready_by_node: if is_per_node { Arc::default() } else { Arc::new(self.index.ready_by_node(&self.pods)) },
+            ready_by_node: if is_per_node { Arc::default() } else { Arc::new(self.index.ready_by_node(self.pods)) },
         }
     }
 
@@ -60,7 +60,7 @@ impl Displaced<'_> {
 
     fn replicas_lost(&self, is_stranded: bool) -> Option<String> {
         let WorkloadProfile { object, role, .. } = &self.profile;
-        let ready = self.ready(&self.pods);
+        let ready = self.ready(self.pods);
         let away = self.simulation.most_away(&ready);
         let emptied = self.emptied_service(&ready);
         let loss = match (ready.len(), emptied) {

@@ -16,6 +16,7 @@ from tools import fresh_lab
 BENCHMARKS = {
     "drain": drain.drains,
     "scale": scale.large_cluster,
+    "plan": long.plan,
     "rehearsal": long.rehearsal,
     "steps": long.steps,
     "watch": long.watch,

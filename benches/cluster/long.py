@@ -4,6 +4,8 @@ import json
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from fleet import grow, hollow_kubelet
@@ -20,25 +22,30 @@ def result_of(run: str) -> Json:
     return result
 
 
-def rehearsal() -> None:
+@contextmanager
+def fleet() -> Iterator[list[str]]:
+    """Grows the lab, and gives the command that rehearses its upgrade."""
     with hollow_kubelet() as kubelet:
         grow(1_000, kubelet)
         kubectl("-n", "fleet", "delete", "service", *(f"app-{n}" for n in range(SERVICES - 1, 700)))
-        rehearse_fleet()
+        yield lab(GAMEDAY, "rehearse", "-n", "fleet")
 
 
-def rehearse_fleet() -> None:
-    command = lab(GAMEDAY, "rehearse", "-n", "fleet")
-    # With no terminal and no --yes, it ends where it would ask.
-    plan = median([measure(command, codes=(2,)) for _ in range(ROUNDS)])
-    if "Summary" not in Path("stderr").read_text():
-        raise SystemExit(f"there was no plan:\n{Path('stderr').read_text()}")
-    peer = measure(lab("kubectl", "get", "pods", "-A", "-o", "json"))
+def plan() -> None:
+    with fleet() as command:
+        # With no terminal and no --yes, it ends where it would ask.
+        cost = median([measure(command, codes=(2,)) for _ in range(ROUNDS)])
+        if "Summary" not in Path("stderr").read_text():
+            raise SystemExit(f"there was no plan:\n{Path('stderr').read_text()}")
+        peer = measure(lab("kubectl", "get", "pods", "-A", "-o", "json"))
     what = f"{SERVICES} Services on 1,000 nodes with 10,000 pods"
-    measured = f"{plan}; `kubectl get pods -A -o json` takes {peer}"
-    row(f"The plan of a rehearsal of {what}", "under 10 s", measured, plan.seconds < 10)
+    measured = f"{cost}; `kubectl get pods -A -o json` takes {peer}"
+    row(f"The plan of a rehearsal of {what}", "under 10 s", measured, cost.seconds < 10)
 
-    cost = measure([*command, "--yes", "--out", "rehearsal"], codes=(0, 1, 5))
+
+def rehearsal() -> None:
+    with fleet() as command:
+        cost = measure([*command, "--yes", "--out", "rehearsal"], codes=(0, 1, 5))
     result = result_of("rehearsal")
     tested = len(result["targets"]) - sum(it["target"] is not None for it in result["not_tested"])
     measured = f"{cost.mib:.0f} MiB; {len(result['faults'])} drains in {cost.seconds / 60:.0f} min tested {tested}"

@@ -72,7 +72,7 @@ fn under_tuned_timers_the_phases_of_a_death_add_up_to_the_whole() {
     println!("withdrawn after {withdrawn} s, restored after {restored} s");
     assert!((11.0..21.0).contains(&withdrawn), "{convergence}");
     // The taint can come 10 s late and pods start as fast as the machine allows, so the whole is set against the witness.
-    assert_converged_as_seen(&result, &seen, 2, 0.25);
+    assert_converged_as_seen(&result, &seen, 2, 3, 0.25);
     assert_near("toleration", phase(convergence, "toleration"), 30.0, 2.0);
     let breakdown = &convergence["breakdown"];
     let phases = list(&breakdown["phases"]).iter().map(|phase| seconds(&phase["seconds"]));

@@ -5,14 +5,14 @@ use serde_json::{Value, json};
 use crate::harness::{Lab, unix_time, wait_until, workload};
 use crate::playbooks::*;
 
-/// This holds one gap to 50 ms: a total one, of pods that go on serving until the routing has dropped them, seen at
-/// `SHARP_RATE` with no other lab running. It says nothing of partial gaps, or of lower rates.
+/// This holds one gap to 50 ms: a total one, of a pod that goes on serving after it is told to stop, seen at
+/// 300 requests a second with no other lab running. It says nothing of partial gaps, or of lower rates.
 #[test]
-fn a_total_gap_of_lingering_pods_starts_and_ends_within_50_ms_of_what_the_witness_saw() {
+fn a_total_gap_of_a_lingering_pod_starts_and_ends_within_50_ms_of_what_the_witness_saw() {
     let lab = Lab::shared();
     lab.deploy(&lingering());
-    let witness = lab.witness(SHARP_RATE);
-    let result = lab.drill(&playbook(&format!("targets: [{{service: checkout, rate: {SHARP_RATE}}}]")), "run", 1);
+    let witness = lab.witness(300);
+    let result = lab.drill(&playbook("targets: [{service: checkout, rate: 300}]"), "run", 1);
     let seen = witness.finish();
 
     let target = &result["targets"][0];
@@ -24,9 +24,9 @@ fn a_total_gap_of_lingering_pods_starts_and_ends_within_50_ms_of_what_the_witnes
     assert_near("gap start", start, their_start, 0.05);
     assert_near("gap end", start + seconds(&gap["duration_s"]), their_start + seconds(&window["seconds"]), 0.05);
 
-    assert_converged_as_seen(&result, &seen, 0, 0.1);
+    assert_converged_as_seen(&result, &seen, 0, 1, 0.1);
     let convergence = &target["convergence"][0];
-    assert_eq!((&convergence["wanted"], &convergence["ready_min"]), (&json!(3), &json!(0)));
+    assert_eq!((&convergence["wanted"], &convergence["ready_min"]), (&json!(1), &json!(0)));
     // The pod's 5 s fall in these two phases. How they divide depends on how late a busy kubelet reports the start.
     assert!(phase(convergence, "container start") + phase(convergence, "start-up") >= 5.0, "{convergence}");
     let longest = convergence["breakdown"]["longest"].as_str().unwrap();

@@ -24,18 +24,15 @@ pub fn brisk(name: &str) -> String {
     workload(name).replace("\"5000\"", "\"0\"")
 }
 
-/// `stacked`, for comparing two probers' gaps, at `SHARP_RATE`.
+/// `stacked`, for comparing two probers' gaps: nothing that either sees of it is left to chance.
 ///
-/// Its pods outlive kube-proxy's first update. One that exits during it drops requests for a few milliseconds, which
-/// one prober sees and the other misses, by chance.
+/// It has one pod, since with three a gap begins with one request in three failing. That pod outlives kube-proxy's
+/// first update, since one that exits during it drops requests for a few milliseconds.
 pub fn lingering() -> String {
     let delay = "- {name: START_DELAY_MS, value: \"5000\"}";
-    workload("stacked").replace(delay, &format!("{delay}\n            - {{name: DRAIN_MS, value: \"1500\"}}"))
+    let lingers = format!("{delay}\n            - {{name: DRAIN_MS, value: \"1500\"}}");
+    workload("stacked").replace("replicas: 3", "replicas: 1").replace(delay, &lingers)
 }
-
-/// The rate at which two probers are compared. A gap begins with one request in three failing, so each prober sees its
-/// start by chance: at this rate, one run in 400 misses it by more than 50 ms.
-pub const SHARP_RATE: u32 = 300;
 
 /// `fixed`, with a budget that never allows an eviction.
 pub fn immovable() -> String {
@@ -68,12 +65,12 @@ pub fn rules(result: &Value) -> Vec<&str> {
     list(&result["findings"]).iter().map(|finding| finding["rule"].as_str().unwrap()).collect()
 }
 
-/// Sets the first fault's `withdrawn_s` and `restored_s` against when the witness saw `left` endpoints, and then three.
+/// Sets the first fault's `withdrawn_s` and `restored_s` against when the witness saw `left` endpoints, and then `all`.
 #[track_caller]
-pub fn assert_converged_as_seen(result: &Value, seen: &Value, left: usize, tolerance: f64) {
+pub fn assert_converged_as_seen(result: &Value, seen: &Value, left: usize, all: usize, tolerance: f64) {
     let changes = list(&seen["endpoints"]);
     let fewest = changes.iter().position(|change| list(&change["ready"]).len() == left).unwrap();
-    let whole = changes[fewest..].iter().find(|change| list(&change["ready"]).len() == 3).unwrap();
+    let whole = changes[fewest..].iter().find(|change| list(&change["ready"]).len() == all).unwrap();
     let began = unix_time(result, &result["faults"][0]["start_s"]);
     let convergence = &result["targets"][0]["convergence"][0];
     assert_near("withdrawn", began + seconds(&convergence["withdrawn_s"]), seconds(&changes[fewest]["at"]), tolerance);

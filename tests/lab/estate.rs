@@ -40,6 +40,7 @@ fn findings(lab: &Lab) -> BTreeSet<String> {
 fn the_cause_is_the_hop_that_the_node_held() {
     let lab = Lab::own(&[]);
     lab.deploy_estate();
+    lab.forget_unanswered_connections();
     await_quiet(&lab);
     // Ledger's budget would hold up the drain of n3.
     lab.kubectl(&["delete", "pdb", "ledger", "-n", "payments"]);

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::between;
 use super::breakdown::{self, RecoveryPhases};
 use super::fault_on_target::FaultOnTarget;
-use super::log::endpoints::{Flip, Level};
+use super::log::endpoints::{Flip, Level, WATCH_LAG};
 use super::log::outside::OutsideChange;
 use super::log::{EndpointsBefore, first_from};
 use super::obstacles::{self, Obstacle};
@@ -144,8 +144,10 @@ pub fn figures(
 ) -> Option<Convergence<Obstacle, RecoveryPhases>> {
     let before = on.before()?;
     let (began, endpoints) = (on.fault.at, &on.target.endpoints);
-    // A time is given only if the watch was up all the way to it.
-    let seen = |at: Option<Time>| at.filter(|&at| !endpoints.watch_was_lost(began, at)).map(|at| between(began, at));
+    // What a watch hears as it comes back may have happened long before.
+    let withdrawn = recovery.withdrawn.filter(|&at| !endpoints.watch_was_lost(began.max(at - WATCH_LAG), at));
+    // While it was away, enough endpoints may have been ready already.
+    let restored = recovery.restored.filter(|&at| !endpoints.watch_was_lost(began, at));
     let reason = if recovery.watch_lost {
         Some(Unconverged::WatchLost)
     } else if recovery.is_pending() {
@@ -164,8 +166,9 @@ pub fn figures(
         ready_before: before.ready,
         affected: recovery.affected,
         ready_min,
-        withdrawn_s: seen(recovery.withdrawn),
-        restored_s: seen(recovery.restored),
+        withdrawn_s: withdrawn.map(|at| between(began, at)),
+        withdrawn_unseen: withdrawn != recovery.withdrawn,
+        restored_s: restored.map(|at| between(began, at)),
         assisted: recovery.is_assisted(),
         uncordoned: recovery.restored.and_then(|at| outside_uncordon(on, at)).map(|change| change.name.clone()),
         scaled_in: recovery.scaled_in,

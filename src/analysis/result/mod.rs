@@ -391,6 +391,9 @@ pub struct Convergence<O = String, B = Breakdown> {
     pub affected: usize,
     pub ready_min: usize,
     pub withdrawn_s: Option<f64>,
+    /// They were withdrawn while the watch was lost, so the time is not known.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub withdrawn_unseen: bool,
     pub restored_s: Option<f64>,
     pub assisted: bool,
     /// The node whose uncordon by someone else was that assistance.

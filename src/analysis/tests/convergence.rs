@@ -84,6 +84,21 @@ fn what_did_not_happen_has_a_reason_and_no_time() {
 }
 
 #[test]
+fn a_lost_watch_takes_the_time_only_of_a_withdrawal_that_falls_in_it() {
+    let lost_until = |resumed: f64| {
+        let lost = Record::WatchLost { target: 0, since: Time::from_seconds(12.0) };
+        let script = Script::new().fault(10.0, StepKind::Kill, "n1").flip(20.0, "a", "n1", false);
+        let script = script.at(13.5, lost).at(resumed, Record::WatchResumed { target: 0 });
+        script.at(25.0, Record::RecoveryTimedOut).end(30.0)
+    };
+    let told = |it: Convergence| (it.withdrawn_s, it.withdrawn_unseen, it.reason);
+    assert_eq!(told(last(lost_until(13.7))), (Some(10.0), false, Some(Unconverged::Never)));
+    for resumed in [19.8, 20.2] {
+        assert_eq!(told(last(lost_until(resumed))), (None, true, Some(Unconverged::Never)));
+    }
+}
+
+#[test]
 fn an_unfinished_record_is_blamed_only_for_a_recovery_that_it_cuts_off() {
     let unseen = |script: Script| {
         let doubts = script.until(30.0).conclusion().doubts.into_iter().map(|doubt| doubt.kind);

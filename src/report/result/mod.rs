@@ -146,6 +146,7 @@ fn convergence(typed: Convergence<Obstacle, RecoveryPhases>, kubernetes: &str) -
         affected: typed.affected,
         ready_min: typed.ready_min,
         withdrawn_s: typed.withdrawn_s,
+        withdrawn_unseen: typed.withdrawn_unseen,
         restored_s: typed.restored_s,
         assisted: typed.assisted,
         uncordoned: typed.uncordoned,

@@ -40,7 +40,11 @@ fn convergence(result: &RunResult) -> Vec<Block> {
         let Convergence { affected, ready_before, ready_min, wanted, .. } = *convergence;
         let [affected, before, fewest, wanted] =
             [affected, ready_before, ready_min, wanted].map(|n| thousands(n as u64));
-        let withdrawn = convergence.withdrawn_s.map_or(unconverged(result, convergence), span);
+        let withdrawn = match convergence.withdrawn_s {
+            Some(after) => span(after),
+            None if convergence.withdrawn_unseen => "unknown: the watch was lost".into(),
+            None => unconverged(result, convergence),
+        };
         let restored = match convergence.restored_s {
             Some(after) if convergence.assisted => format!("{}, {}", span(after), assistance(convergence)),
             Some(after) if convergence.scaled_in => format!("{}, only by a scale-in", span(after)),

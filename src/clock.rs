@@ -20,6 +20,13 @@ impl Clock {
         Self { origin: now.checked_sub(elapsed).unwrap_or(now) }
     }
 
+    /// A clock that reads this many microseconds more.
+    pub fn ahead_by(&self, micros: i64) -> Self {
+        let by = Duration::from_micros(micros.unsigned_abs());
+        let origin = if micros < 0 { self.origin.checked_add(by) } else { self.origin.checked_sub(by) };
+        Self { origin: origin.unwrap_or(self.origin) }
+    }
+
     pub fn now(&self) -> Time {
         self.at(tokio::time::Instant::now().into_std())
     }

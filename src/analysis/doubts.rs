@@ -58,10 +58,11 @@ pub enum DoubtKind {
         connections: usize,
         needed: Option<usize>,
     },
-    /// Requests are `slot_s` apart, and the objectives need them `needed_s` apart.
+    /// Requests are `slot_s` apart, and the objectives need them `needed_s` apart. With probes, that is at each.
     SlotsTooFarApart {
         slot_s: f64,
         needed_s: f64,
+        places: usize,
     },
     /// Pods could not serve for `seconds`, which would miss an objective, and too few requests came to them to tell.
     HarmUnsampled {
@@ -118,6 +119,12 @@ pub enum DoubtKind {
         seconds: f64,
         cause: Blindness,
     },
+    /// Either of those at one probe, whose node was up.
+    ProbeBlind {
+        node: String,
+        seconds: f64,
+        cause: Blindness,
+    },
     /// Latency is an objective, and the control URL was down for `share` of the window.
     LatencyUnmeasured {
         share: f64,
@@ -169,9 +176,10 @@ impl DoubtKind {
             Self::ViaApiProxy => DoubtId::ViaApiProxy,
             Self::Interference(_) | Self::ScaledIn { .. } => DoubtId::Interference,
             Self::NothingMeasured => DoubtId::NothingMeasured,
-            Self::MuchUnmeasured { .. } | Self::CouldHideMiss { .. } | Self::LatencyUnmeasured { .. } => {
-                DoubtId::Unmeasured
-            }
+            Self::MuchUnmeasured { .. }
+            | Self::ProbeBlind { .. }
+            | Self::CouldHideMiss { .. }
+            | Self::LatencyUnmeasured { .. } => DoubtId::Unmeasured,
             Self::SaidUnready => DoubtId::ReadinessPath,
             Self::DrainBlocked { .. } => DoubtId::DrainBlocked,
             Self::DeathUnseen | Self::OnlyStoppingPods { .. } | Self::NoReadinessProbe { .. } => DoubtId::EndpointsOnly,

@@ -66,10 +66,16 @@ pub fn breach<'a>(log: &'a RunLog, abort: &Abort, since: Time, now: Time) -> Opt
 fn long_gap(log: &RunLog, target: &TargetLog, limit: Duration, since: Time) -> Option<Breach> {
     let horizon = horizon(log, target);
     let known_s = if log.control.is_some() { horizon.seconds() } else { f64::INFINITY };
-    let too_long = target.traffic.gaps_since(horizon - RECENT).iter().any(|gap| {
-        let end_s = (gap.start_s + gap.duration_s).min(known_s);
-        end_s > since.seconds() && end_s - gap.start_s > limit.as_secs_f64()
-    });
+    let has_long_gap = |traffic: &Traffic| {
+        traffic.gaps_since(horizon - RECENT).iter().any(|gap| {
+            let end_s = (gap.start_s + gap.duration_s).min(known_s);
+            end_s > since.max(horizon - RECENT).seconds() && end_s - gap.start_s > limit.as_secs_f64()
+        })
+    };
+    // The target's own series waits for every place's requests in flight.
+    let is_present = |place: usize| log.absences(target, place).last().is_none_or(|(_, to)| *to < horizon - RECENT);
+    let mut places = target.places.iter().enumerate();
+    let too_long = has_long_gap(&target.traffic) || places.any(|(place, it)| has_long_gap(it) && is_present(place));
     too_long.then_some(Breach::Gap { limit })
 }
 

@@ -21,6 +21,7 @@ pub mod live;
 pub mod log;
 pub mod objectives;
 pub mod obstacles;
+pub mod places;
 pub mod refuted;
 pub mod replay;
 pub mod result;
@@ -124,11 +125,19 @@ impl Analysis {
         self.log.forget_before(at);
     }
 
-    /// Each target's requests up to `until`, once they have all ended.
-    pub fn tallies(&self, until: Time) -> Option<Vec<Tally>> {
+    /// Each target's requests up to `until`, once they have all ended. With probes, they are those of the node at
+    /// which most failed, if any did.
+    pub fn tallies(&self, until: Time) -> Option<Vec<(Tally, Option<String>)>> {
         let targets = &self.log.targets;
         let have_ended = targets.iter().all(|target| live::horizon(&self.log, target) >= until);
-        have_ended.then(|| targets.iter().map(|target| target.traffic.tally(Time::ZERO, until)).collect())
+        let worst = |target: &TargetLog| {
+            let places = target.places.iter().zip(&self.log.places);
+            let each =
+                places.map(|(it, place)| (it.tally(Time::ZERO, until), Some(place.probe_at(until).place.node.clone())));
+            let failing = each.filter(|(tally, _)| tally.failed > 0).max_by_key(|(tally, _)| tally.failed);
+            failing.unwrap_or_else(|| (target.traffic.tally(Time::ZERO, until), None))
+        };
+        have_ended.then(|| targets.iter().map(worst).collect())
     }
 
     /// The record with which a run ends, which holds its verdict.

@@ -4,6 +4,7 @@ use super::between;
 use super::convergence::EndpointRecovery;
 use super::fault_on_target::FaultOnTarget;
 use super::log::{FaultId, TargetId};
+use super::places::PlaceWindow;
 use super::result::{Convergence, Unconverged};
 use super::window::FaultWindow;
 use crate::model::{Limit, Objective};
@@ -18,6 +19,8 @@ pub struct Ruling {
     /// The ready endpoints wanted, if the objective is about them.
     pub wanted: Option<usize>,
     pub observed: Observation,
+    /// The node of the probe that observed it, which was the worst.
+    pub node: Option<String>,
     /// `None` if it could not be judged.
     pub met: Option<bool>,
     /// False if the fault did not put it to the test. It can still be missed, but is never met.
@@ -91,32 +94,40 @@ pub(super) fn on_requests(on: FaultOnTarget, window: &FaultWindow) -> Vec<Ruling
     let figures = &window.figures;
     let (failed, sent) = (figures.failed, figures.sent);
     let mut rulings = Vec::new();
-    let mut rule = |objective, limit, observed, met| {
+    let mut rule = |objective, limit, observed, met, place: Option<&PlaceWindow>| {
         let (observed, met) = if sent == 0 { (Observation::NotMeasured, None) } else { (observed, met) };
-        let (target, fault) = (on.target.id, on.id);
-        rulings.push(Ruling { target, fault, objective, limit, wanted: None, observed, met, tested: true });
+        let (target, fault, node) = (on.target.id, on.id, place.map(|place| place.node.clone()));
+        rulings.push(Ruling { target, fault, objective, limit, wanted: None, observed, node, met, tested: true });
+    };
+    let worst = |badness: fn(&PlaceWindow) -> f64| {
+        let harmed = window.places.iter().filter(|place| place.sent > 0 && badness(place) > 0.0);
+        harmed.max_by(|a, b| badness(a).total_cmp(&badness(b)))
     };
     if wanted.max_gap.is_none() && wanted.min_availability.is_none() {
-        rule(Objective::NoFailedRequest, Limit::Fixed, Observation::Failures { failed, sent }, Some(failed == 0));
+        rule(Objective::NoFailedRequest, Limit::Fixed, Observation::Failures { failed, sent }, Some(failed == 0), None);
     }
     let at_least = window.gaps.iter().any(|gap| gap.at_least);
     // A lower bound can miss a limit, and cannot meet one.
     let judged = |is_within: bool| (!is_within || !at_least).then_some(is_within);
     if let Some(limit) = wanted.max_gap {
-        let seconds = figures.longest_gap_s;
+        let place = worst(PlaceWindow::longest_gap_s);
+        let seconds = place.map_or(figures.longest_gap_s, PlaceWindow::longest_gap_s);
         let observed = if failed == 0 { Observation::NoGap } else { Observation::LongestGap { seconds, at_least } };
-        rule(Objective::MaxGap, Limit::Time(limit), observed, judged(seconds <= limit.as_secs_f64() + 1e-9));
+        rule(Objective::MaxGap, Limit::Time(limit), observed, judged(seconds <= limit.as_secs_f64() + 1e-9), place);
     }
     if let Some(limit) = wanted.min_availability {
-        let share = figures.availability.unwrap_or_default();
+        let place = worst(|place| 1.0 - place.availability());
+        let share = place.map_or(figures.availability.unwrap_or_default(), PlaceWindow::availability);
+        let (failed, sent) = place.map_or((failed, sent), |place| (place.failed, place.sent));
         let observed = match on.target.sends_requests() {
             true => Observation::Availability { share, failed, sent },
             false => Observation::TimeServed { share },
         };
-        rule(Objective::MinAvailability, Limit::Share(limit), observed, judged(share >= limit - 1e-12));
+        rule(Objective::MinAvailability, Limit::Share(limit), observed, judged(share >= limit - 1e-12), place);
     }
     if let Some(limit) = wanted.max_p99 {
-        let (observed, met) = match figures.latency_ms {
+        let place = worst(|place| place.latency_ms.map_or(f64::INFINITY, |latency| latency.p99));
+        let (observed, met) = match place.map_or(figures.latency_ms, |place| place.latency_ms) {
             Some(latency) => (Observation::P99 { millis: latency.p99 }, Some(latency.p99 <= limit.as_secs_f64() * 1e3)),
             // Successes have no latency while the control URL is down.
             None if sent > failed && on.target.traffic.masked(on.fault.at, window.end) > 0 => {
@@ -124,7 +135,7 @@ pub(super) fn on_requests(on: FaultOnTarget, window: &FaultWindow) -> Vec<Ruling
             }
             None => (Observation::NoSuccess, Some(false)),
         };
-        rule(Objective::MaxP99, Limit::Time(limit), observed, met);
+        rule(Objective::MaxP99, Limit::Time(limit), observed, met, place);
     }
     rulings
 }
@@ -166,6 +177,7 @@ pub(super) fn on_endpoints<O, B>(
         limit,
         wanted: Some(convergence.wanted),
         observed,
+        node: None,
         met,
         tested: true,
     })

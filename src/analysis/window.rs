@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::convergence::EndpointRecovery;
 use super::fault_on_target::FaultOnTarget;
 use super::log::{FaultId, RunLog};
+use super::places::{self, PlaceWindow};
 use super::result::{Gap, WindowResult};
 use crate::model::Time;
 
@@ -17,6 +18,8 @@ pub struct FaultWindow<'a> {
     /// The gaps with a failure that counts against the fault, which includes those of the restore.
     pub gaps: Vec<&'a Gap>,
     pub figures: WindowResult,
+    /// Empty if the runner sent the requests itself.
+    pub places: Vec<PlaceWindow>,
 }
 
 /// When a fault had settled: it was applied, its endpoints were back, and nothing had failed for `settle`.
@@ -74,7 +77,8 @@ impl<'a> FaultWindow<'a> {
             latency_ms: traffic.latency(began, end),
             reach: None,
         };
-        Self { end, gaps, figures }
+        let counted = if on.log.is_watch() { (Time::ZERO, Time::MAX) } else { (began, on.span_end()) };
+        Self { end, places: places::windows(on, end, &gaps, counted), gaps, figures }
     }
 }
 

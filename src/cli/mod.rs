@@ -1,12 +1,15 @@
 //! The command line: one module for each command.
 
 mod abort;
+mod agent;
 mod audit;
 mod compare;
 mod completions;
 mod fetch;
 mod format;
 mod history;
+mod image;
+mod image_flags;
 mod init;
 mod plan;
 mod probe;
@@ -96,6 +99,8 @@ enum Command {
     History(history::Args),
     /// Run the load generator alone, with no cluster
     Probe(Box<probe::Args>),
+    /// Make the image for probes and in-cluster drills, with no Docker
+    Image(image::Args),
     /// Print the manifests for a recurring drill inside the cluster
     Schedule(schedule::Args),
     /// Copy the runs kept in the cluster to a local folder
@@ -107,13 +112,16 @@ enum Command {
     /// What a pod runs for `run --in-cluster` and `schedule`
     #[command(hide = true)]
     Runner(runner::Args),
+    /// What a probe's pod runs
+    #[command(hide = true)]
+    Agent(agent::Args),
 }
 
 /// Every command takes the cluster flags, as an alias may add them, but only some have a use for them.
 fn command() -> clap::Command {
     let access = ClusterFlags::augment_args(clap::Command::default());
     Cli::command().mut_subcommands(|command| match command.get_name() {
-        "validate" | "report" | "compare" | "history" | "probe" | "schema" | "completions" => {
+        "validate" | "report" | "compare" | "history" | "probe" | "image" | "schema" | "completions" => {
             command.args(access.get_arguments().map(|flag| flag.clone().hide(true)))
         }
         _ => command,
@@ -158,6 +166,8 @@ async fn dispatch(Cli { command, cluster, .. }: Cli) -> Result<Exit, Failure> {
         Command::Compare(args) => compare::run(args),
         Command::History(args) => history::run(args),
         Command::Probe(args) => probe::run(*args).await,
+        Command::Image(args) => image::run(args).await,
+        Command::Agent(args) => agent::run(args).await,
         Command::Schedule(args) => schedule::run(args, &access).await,
         Command::Fetch(args) => fetch::run(args, &access).await,
         Command::Schema(args) => schema::run(args),

@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::image_flags::{self, ImageFlags};
 use super::{print, say, survey};
 use crate::discovery::survey::Scope;
 use crate::drill::Options;
 use crate::k8s::client::Access;
 use crate::k8s::objects::Selector;
-use crate::playbook::surveyed::{self, Rehearsal};
+use crate::playbook::surveyed::{self, Rehearsal, SurveyedTarget};
 use crate::playbook::{self, Purpose};
 use crate::terminal::exit::{Exit, Failure};
 use crate::{local, report, runs, text};
@@ -49,6 +50,8 @@ pub struct Args {
     /// The run's folder, which must be new or empty [default: reports/<UTC time>-rehearsal]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    #[command(flatten)]
+    image: ImageFlags,
 }
 
 fn selector(text: &str) -> Result<String, String> {
@@ -60,9 +63,13 @@ fn selector(text: &str) -> Result<String, String> {
 
 pub async fn run(args: Args, access: &Access) -> Result<Exit, Failure> {
     runs::check(args.out.as_deref())?;
+    let image = args.image.image()?;
     let cluster = access.connect().await?;
-    let namespace = (!args.all_namespaces).then_some(cluster.namespace.as_str());
-    let found = survey::find(&cluster, namespace.map_or(Scope::Cluster, Scope::Namespace), Purpose::Drill).await?;
+    let namespace = (!args.all_namespaces).then(|| cluster.namespace.clone());
+    let namespace = namespace.as_deref();
+    let scope = namespace.map_or(Scope::Cluster, Scope::Namespace);
+    let found = survey::find(&cluster, scope, Purpose::Drill, image.is_some()).await?;
+    let nodes = image.as_ref().map(|_| survey::nodes_for_probes(&found));
     let asked = Rehearsal {
         namespace,
         nodes: args.nodes.as_deref(),
@@ -71,15 +78,16 @@ pub async fn run(args: Args, access: &Access) -> Result<Exit, Failure> {
         abort_gap: args.abort_gap.unwrap_or(DEFAULT_ABORT_GAP),
         guard: found.guard,
     };
-    let text = surveyed::rehearsal(&found.targets, &found.left_out, &asked);
+    let write = |targets: &[SurveyedTarget]| surveyed::rehearsal(targets, &found.left_out, nodes, &asked);
+    let text = write(&found.targets);
     let playbook = playbook::parse(&text, Path::new("the rehearsal's playbook"))?;
     if args.print {
         print(&text)?;
         return Ok(Exit::Pass);
     }
     let flags = access.flags(&cluster);
-    let options =
-        Options { command: args.repeated(&flags), access: flags, left_out: found.left_out, ..Options::default() };
+    let command = args.repeated(&[flags.clone(), image_flags::repeated(image.as_ref())].concat());
+    let options = Options { command, access: flags, left_out: found.left_out.clone(), image, ..Options::default() };
     let prepared = local::prepare_from(Some(found.snapshot), playbook, cluster, options).await?;
     if let Err(refusal) = local::refusal(&prepared) {
         say(&report::plan(&prepared.plan));
@@ -87,7 +95,8 @@ pub async fn run(args: Args, access: &Access) -> Result<Exit, Failure> {
         return Err(Failure::refused(format!("{refusal}\n{keys}")));
     }
     local::confirm(&prepared, args.yes).await?;
-    local::run(prepared, local::Outputs { folder: args.out.as_deref(), ..local::Outputs::default() }).await
+    let ready = survey::start_probes(prepared, found.targets, Purpose::Drill, write).await?;
+    local::run(ready, local::Outputs { folder: args.out.as_deref(), ..local::Outputs::default() }).await
 }
 
 impl Args {

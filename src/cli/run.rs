@@ -1,7 +1,9 @@
 use std::path::PathBuf;
 
+use super::image_flags::{self, ImageFlags};
 use crate::drill::Options;
 use crate::k8s::client::Access;
+use crate::pods::Image;
 use crate::terminal::exit::{Exit, Failure};
 use crate::{local, remote, runs, text};
 
@@ -22,12 +24,17 @@ pub struct Args {
     /// The seed for `random: true`, to draw the nodes of an earlier run or plan again
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
+    /// Run the drill itself as a Job of --image, which then starts probes only if the playbook has `probes`
+    #[arg(long)]
+    in_cluster: bool,
     #[command(flatten)]
-    remote: remote::Flags,
+    image: ImageFlags,
 }
 
 pub async fn run(args: Args, access: &Access) -> Result<Exit, Failure> {
-    let playbook = super::validate::load(&args.playbook)?;
+    let mut playbook = super::validate::load(&args.playbook)?;
+    let runner = args.in_cluster.then(|| args.image.required("--in-cluster")).transpose()?;
+    let image = if args.in_cluster { runner.clone() } else { args.image.for_probes(&mut playbook)? };
     let out = args.out.as_deref();
     runs::check(out)?;
     playbook.check_variables().map_err(Failure::usage)?;
@@ -36,28 +43,29 @@ pub async fn run(args: Args, access: &Access) -> Result<Exit, Failure> {
     let options = Options {
         rounds: args.repeat,
         seed: args.seed,
-        command: args.repeated(&flags),
+        command: args.repeated(&flags, image.as_ref()),
         access: flags,
+        image,
         ..Options::default()
     };
-    if args.remote.in_cluster {
-        return remote::run(playbook, cluster, options, &args.remote, args.yes, out).await;
+    if let Some(image) = &runner {
+        return remote::run(playbook, cluster, options, image, args.yes, out).await;
     }
     let prepared = local::prepare(playbook, cluster, options).await?;
     local::confirm(&prepared, args.yes).await?;
-    local::run(prepared, local::Outputs { folder: out, ..local::Outputs::default() }).await
+    local::run(local::start_probes(prepared).await?, local::Outputs { folder: out, ..local::Outputs::default() }).await
 }
 
 impl Args {
     /// The command that repeats this run: it asks first, and writes a new folder.
-    fn repeated(&self, access: &[String]) -> String {
+    fn repeated(&self, access: &[String], image: Option<&Image>) -> String {
         let mut words = vec!["gameday".to_owned(), "run".to_owned(), self.playbook.to_string_lossy().into_owned()];
         words.extend_from_slice(access);
-        let image = self.remote.image.iter().flat_map(|image| ["--in-cluster".into(), "--image".into(), image.clone()]);
-        let pull = self.remote.image_pull_secret.iter().flat_map(|name| ["--image-pull-secret".into(), name.clone()]);
+        words.extend(self.in_cluster.then(|| "--in-cluster".into()));
+        words.extend(image_flags::repeated(image));
         let repeat = (self.repeat > 1).then(|| ["--repeat".into(), self.repeat.to_string()]);
         let seed = self.seed.map(|seed| ["--seed".into(), seed.to_string()]);
-        words.extend(image.chain(pull).chain(repeat.into_iter().chain(seed).flatten()));
+        words.extend(repeat.into_iter().chain(seed).flatten());
         text::shell(&words)
     }
 }

@@ -7,8 +7,9 @@ use chrono_tz::Tz;
 use super::{print, say};
 use crate::k8s::client::Access;
 use crate::playbook;
+use crate::pods::Image;
 use crate::remote::schedule::{LONGEST_NAME, ScheduleRequest, schedule};
-use crate::remote::{Image, image_name, object_name};
+use crate::remote::{image_name, object_name};
 use crate::terminal::exit::{Exit, Failure};
 
 #[derive(clap::Args)]
@@ -21,7 +22,7 @@ pub struct Args {
     #[arg(long, value_name = "EXPR")]
     cron: String,
     /// An image whose entrypoint is gameday
-    #[arg(long, value_parser = image_name)]
+    #[arg(long, env = "GAMEDAY_IMAGE", value_parser = image_name)]
     image: String,
     /// The IANA time zone of --cron [default: that of safety.window, or else UTC]
     #[arg(long, value_name = "ZONE", value_parser = playbook::time_zone)]
@@ -49,7 +50,7 @@ pub async fn run(args: Args, access: &Access) -> Result<Exit, Failure> {
     let request = ScheduleRequest {
         cron: &args.cron,
         timezone: args.timezone,
-        image: Image { name: &args.image, pull_secret: args.image_pull_secret.as_deref() },
+        image: &Image { name: args.image, pull_secret: args.image_pull_secret },
         name: args.name.as_deref(),
         secret: args.secret.as_deref(),
     };

@@ -3,11 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::image_flags::{self, ImageFlags};
 use super::{say, survey};
 use crate::discovery::survey::Scope;
 use crate::drill::Options;
 use crate::k8s::client::Access;
-use crate::playbook::{self, Purpose, ServiceRef, surveyed};
+use crate::playbook::surveyed::{self, SurveyedTarget};
+use crate::playbook::{self, Purpose, ServiceRef};
 use crate::terminal::exit::{Exit, Failure};
 use crate::{local, runs, text};
 
@@ -41,6 +43,8 @@ pub struct Args {
     /// The run's folder, which must be new or empty [default: reports/<UTC time>-<name>]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    #[command(flatten)]
+    image: ImageFlags,
 }
 
 fn webhook(text: &str) -> Result<String, &'static str> {
@@ -49,26 +53,35 @@ fn webhook(text: &str) -> Result<String, &'static str> {
 }
 
 pub async fn run(args: Args, access: &Access) -> Result<Exit, Failure> {
-    let written = args.playbook.as_deref().map(|path| playbook::load_for(Purpose::Watch, path)).transpose()?;
+    let mut written = args.playbook.as_deref().map(|path| playbook::load_for(Purpose::Watch, path)).transpose()?;
     if let Some(playbook) = &written {
         playbook.warnings.iter().for_each(|warning| say(&format!("warning: {warning}")));
         playbook.check_variables().map_err(Failure::usage)?;
     }
+    let image = match &mut written {
+        Some(playbook) => args.image.for_probes(playbook)?,
+        None => args.image.image()?,
+    };
     runs::check(args.out.as_deref())?;
     let cluster = access.connect().await?;
     let flags = access.flags(&cluster);
-    let mut options = Options { command: args.repeated(&flags), access: flags, ..Options::default() };
-    let (playbook, snapshot) = match written {
-        Some(playbook) => (playbook, None),
+    let command = args.repeated(&[flags.clone(), image_flags::repeated(image.as_ref())].concat());
+    let options = Options { command, access: flags, image, ..Options::default() };
+    let ready = match written {
+        Some(playbook) => local::start_probes(local::prepare(playbook, cluster, options).await?).await?,
         None => {
-            let found = survey::find(&cluster, args.scope(&cluster.namespace), Purpose::Watch).await?;
-            let text = surveyed::watch(&found.targets, args.notify.as_deref());
-            options.left_out = found.left_out;
-            (playbook::parse_for(Purpose::Watch, &text, Path::new("the watch's playbook"))?, Some(found.snapshot))
+            let has_probes = options.image.is_some();
+            let found = survey::find(&cluster, args.scope(&cluster.namespace), Purpose::Watch, has_probes).await?;
+            let nodes = has_probes.then(|| survey::nodes_for_probes(&found));
+            let write = |targets: &[SurveyedTarget]| surveyed::watch(targets, nodes, args.notify.as_deref());
+            let playbook =
+                playbook::parse_for(Purpose::Watch, &write(&found.targets), Path::new("the watch's playbook"))?;
+            let options = Options { left_out: found.left_out, ..options };
+            let prepared = local::prepare_from(Some(found.snapshot), playbook, cluster, options).await?;
+            survey::start_probes(prepared, found.targets, Purpose::Watch, write).await?
         }
     };
-    let prepared = local::prepare_from(snapshot, playbook, cluster, options).await?;
-    local::watch(prepared, args.duration, args.out.as_deref()).await
+    local::watch(ready, args.duration, args.out.as_deref()).await
 }
 
 impl Args {

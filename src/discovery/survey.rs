@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 
 use super::surroundings::Surroundings;
-use super::ways::Way;
+use super::ways::{Way, WayKind};
 use super::{DiscoveryError, cluster_guard, find_service, harmless, rank};
 use crate::k8s::client::Cluster;
 use crate::k8s::client::snapshot::{self, SnapshotScope};
@@ -54,8 +54,14 @@ pub enum SurveyError {
 /// A Service that is to be a target, with the port that was asked for, if any.
 type Chosen<'a> = (&'a Service, Option<&'a str>);
 
-/// Finds the Services, and sends one harmless request down each way to each.
-pub async fn survey(cluster: &Cluster, scope: Scope<'_>, purpose: Purpose) -> Result<Survey, SurveyError> {
+/// Finds the Services, and sends one harmless request down each way to each. For probes it sends nothing, since
+/// what this machine can reach says nothing of them.
+pub async fn survey(
+    cluster: &Cluster,
+    scope: Scope<'_>,
+    purpose: Purpose,
+    for_probes: bool,
+) -> Result<Survey, SurveyError> {
     let snapshot = snapshot::read(cluster, SnapshotScope::Cluster).await.map_err(DiscoveryError::from)?;
     let needed = [Resource::Nodes, Resource::Pods, Resource::Services, Resource::Slices];
     if let Some(why) = needed.iter().find_map(|resource| snapshot.unread.get(resource)) {
@@ -85,7 +91,9 @@ pub async fn survey(cluster: &Cluster, scope: Scope<'_>, purpose: Purpose) -> Re
     let around = Surroundings::read_all(cluster, namespace, &snapshot.services, node).await;
     let bare = Surroundings { node: node.cloned(), ..Surroundings::default() };
     let targets = stream::iter(chosen)
-        .map(|(service, port)| target(service, port, &index, around.get(&service.metadata.namespace).unwrap_or(&bare)))
+        .map(|(service, port)| {
+            target(service, port, &index, around.get(&service.metadata.namespace).unwrap_or(&bare), for_probes)
+        })
         .buffered(SERVICES_AT_ONCE)
         .collect()
         .await;
@@ -129,7 +137,13 @@ fn every_port(service: &Service) -> WatchedService {
 }
 
 /// Takes the first port that has a harmless way, and the first of its ways that works.
-async fn target(service: &Service, wanted: Option<&str>, index: &Index<'_>, around: &Surroundings) -> SurveyedTarget {
+async fn target(
+    service: &Service,
+    wanted: Option<&str>,
+    index: &Index<'_>,
+    around: &Surroundings,
+    for_probes: bool,
+) -> SurveyedTarget {
     let name = service.metadata.key();
     let watched = |why: String| SurveyedTarget { name: name.clone(), approach: Approach::Watched { why } };
     if is_opted_out(service) {
@@ -146,6 +160,10 @@ async fn target(service: &Service, wanted: Option<&str>, index: &Index<'_>, arou
         name: name.clone(),
         approach: Approach::Probed { port: port.port, way: way.description.clone(), keys: way.keys.clone() },
     };
+    if for_probes {
+        // Each node routes a ClusterIP by itself, which is what probes are there to see.
+        return probing(ways.iter().find(|way| way.kind == WayKind::ClusterIp).unwrap_or(&ways[0]));
+    }
     let tried = join_all(ways.iter().map(|way| try_once(probing(way), &way.url))).await;
     match ways.iter().zip(&tried).find(|(_, tried)| tried.is_ok()) {
         Some((way, _)) => probing(way),
@@ -159,7 +177,7 @@ async fn target(service: &Service, wanted: Option<&str>, index: &Index<'_>, arou
 
 /// Sends the very request that a run would.
 async fn try_once(target: SurveyedTarget, url: &str) -> Result<(), String> {
-    let text = surveyed::watch(&[target], None);
+    let text = surveyed::watch(&[target], None, None);
     let playbook =
         playbook::parse_for(Purpose::Watch, &text, Path::new("its target")).map_err(|error| error.to_string())?;
     let generator = Generator::new(&playbook.targets[0], url, None).map_err(|error| format!("{error:#}"))?;

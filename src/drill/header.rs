@@ -64,6 +64,7 @@ pub fn header(
         recovery: playbook.recovery,
         targets,
         control,
+        probes: plan.probes.iter().flat_map(|probes| probes.places.clone()).collect(),
         steps: steps.collect(),
         max_bystander_down: playbook.max_bystander_down,
         left_out: options.left_out.clone(),

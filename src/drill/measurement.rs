@@ -1,5 +1,6 @@
 //! What a drill and a watch have in common: the journal, the load and the observer.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
@@ -10,16 +11,19 @@ use super::header::header;
 use super::observer::Observer;
 use super::{Ports, Prepared};
 use crate::clock::Clock;
+use crate::fleet::Fleet;
 use crate::journal::requests::Batch;
 use crate::journal::{Pace, Record, TargetInfo};
-use crate::model::Time;
+use crate::model::{Mode, Time};
 use crate::playbook::Target;
-use crate::probe::Generator;
 use crate::probe::source::Sending;
+use crate::probe::{Batching, Generator};
 use crate::recorder::{Recorder, StopSwitch};
 
 /// Time for the load's thread to start, so that the first slots are not late.
 const LEAD: Duration = Duration::from_millis(50);
+/// The same for probes, besides the time that the order takes to come to them.
+const PROBES_LEAD: Duration = Duration::from_millis(300);
 const TICK: Duration = Duration::from_millis(200);
 
 /// A run's load and watches, at work.
@@ -53,13 +57,15 @@ impl Measurement {
         let control = control.transpose().map_err(StartError::BadControl)?;
 
         let (clock, started_at) = start_clock();
-        let origin = Time::ZERO + LEAD;
+        let origin = Time::ZERO + ports.fleet.as_ref().map(Fleet::lead).map_or(LEAD, |lead| lead + PROBES_LEAD);
+        let mut aims = Vec::new();
         let mut generators = Vec::new();
         let mut targets = Vec::new();
         // For each generator, the index that its batches have in the journal.
         let mut series = Vec::new();
         for target in std::mem::take(&mut prepared.targets) {
             let pace = Pace { origin, ..target.info.pace };
+            aims.extend(target.aim.map(|aim| (aim, pace)));
             if let Some(generator) = target.generator {
                 generators.push((generator, pace));
                 series.push(targets.len());
@@ -71,15 +77,27 @@ impl Measurement {
         series.push(targets.len());
 
         // Batches go by way of a task, so that the load never waits for the analysis.
-        let (sender, batches) = mpsc::unbounded_channel();
-        let sink = Box::new(move |batch: Batch| _ = sender.send(Batch { target: series[batch.target], ..batch }));
-        let load = ports.source.start(generators, clock, sink).map_err(StartError::NoLoad)?;
+        let (sender, records) = mpsc::unbounded_channel();
+        let load = match ports.fleet {
+            Some(fleet) => {
+                let is_watch = prepared.playbook.mode() == Mode::Watch;
+                let batching = if is_watch { Batching::EverySecond } else { Batching::TwiceASecond };
+                let sink = Arc::new(move |record| _ = sender.send(record));
+                fleet.start(&aims, prepared.longest_request(), (clock, batching), sink)
+            }
+            None => {
+                let numbered = move |batch: Batch| Record::Requests(Batch { target: series[batch.target], ..batch });
+                let sink = Box::new(move |batch| _ = sender.send(numbered(batch)));
+                ports.source.start(generators, clock, sink).map_err(StartError::NoLoad)?
+            }
+        };
 
         let header = header(prepared, started_at, targets, control_pace);
         let recorder = Recorder::new(clock, header, prepared.redactor.clone(), ports.journal, ports.sinks);
         let switch = StopSwitch::new(recorder.clone());
-        let pump = tokio::spawn(switch.on_panic("the load's records", record_batches(batches, recorder.clone())));
-        let is_all_paced = prepared.playbook.targets.iter().all(Target::sends_requests);
+        let pump = tokio::spawn(switch.on_panic("the load's records", record_all(records, recorder.clone())));
+        let is_all_paced =
+            prepared.plan.probes.is_none() && prepared.playbook.targets.iter().all(Target::sends_requests);
         let ticker = (!is_all_paced).then(|| tokio::spawn(switch.on_panic("the run's clock", tick(recorder.clone()))));
         let observer = Observer::start(std::mem::take(&mut prepared.groundwork), prepared, &recorder, &switch);
         Ok(Self { recorder, switch, observer, load, pump, ticker })
@@ -109,13 +127,13 @@ fn start_clock() -> (Clock, DateTime<Utc>) {
     (Clock::started_ago(excess), now - excess)
 }
 
-async fn record_batches(mut batches: UnboundedReceiver<Batch>, recorder: Recorder) {
-    while let Some(batch) = batches.recv().await {
-        recorder.record(Record::Requests(batch));
+async fn record_all(mut records: UnboundedReceiver<Record>, recorder: Recorder) {
+    while let Some(record) = records.recv().await {
+        recorder.record(record);
     }
 }
 
-/// A target that sends nothing has no batches to tell the analysis that time has passed.
+/// A target that sends nothing, or whose probes are silent, has no batches to tell the analysis that time has passed.
 async fn tick(recorder: Recorder) {
     loop {
         tokio::time::sleep(TICK).await;

@@ -28,10 +28,12 @@ pub use measurement::StartError;
 pub use ports::Ports;
 pub use preflight::{PrepareError, Prepared, prepare};
 pub use run::{Drill, DrillHandle};
+pub use targets::UnreachedTarget;
 pub use watch::Watch;
 
 use crate::command::hostname;
-use crate::model::LeftOut;
+use crate::model::{LeftOut, Place};
+use crate::pods::Image;
 use crate::text;
 
 /// How a playbook is to be run.
@@ -52,6 +54,10 @@ pub struct Options {
     pub remote: bool,
     /// The Services that were found beside the targets, and are none.
     pub left_out: Vec<LeftOut>,
+    /// That of the probes, if the playbook has any.
+    pub image: Option<Image>,
+    /// Where they are, if they have been started already.
+    pub places: Option<Vec<Place>>,
 }
 
 impl Default for Options {
@@ -66,6 +72,8 @@ impl Default for Options {
             checked_context: None,
             remote: false,
             left_out: Vec::new(),
+            image: None,
+            places: None,
         }
     }
 }

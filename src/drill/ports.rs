@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::command::Commands;
+use crate::fleet::Fleet;
 use crate::journal::JournalStore;
 use crate::probe::source::Source;
 use crate::recorder::Sink;
@@ -11,6 +12,8 @@ use crate::recorder::Sink;
 pub struct Ports {
     pub journal: Arc<dyn JournalStore>,
     pub source: Arc<dyn Source>,
+    /// The probes that send the requests in place of `source`, if the plan has any.
+    pub fleet: Option<Fleet>,
     pub commands: Arc<dyn Commands>,
     /// The outputs that follow the run live.
     pub sinks: Vec<Arc<dyn Sink>>,

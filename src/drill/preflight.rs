@@ -2,16 +2,18 @@
 
 use std::collections::BTreeSet;
 use std::net::UdpSocket;
+use std::time::Duration;
 
 use chrono::Utc;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::Options;
 use super::hops::Tracer;
-use super::targets::{self, ReadyTarget};
+use super::targets::{self, ReadyTarget, UnreachedTarget};
 use crate::changes::restore;
 use crate::command::{Commands, hostname};
 use crate::faults::{self, Circumstances};
+use crate::fleet::Fleet;
 use crate::journal::WorkloadConfig;
 use crate::k8s::client::snapshot::{self, SnapshotScope};
 use crate::k8s::client::{ApiError, Cluster, SHORT_RETRY, identity, lease, owners, retry};
@@ -83,6 +85,10 @@ pub async fn prepare(
         Err(error) if error.is(403) => None,
         lease => lease?,
     };
+    let quotas = match &playbook.probes {
+        Some(probes) => snapshot::quotas(&cluster, probes.namespace.as_ref().unwrap_or(&cluster.namespace)).await?,
+        None => Vec::new(),
+    };
     let mut facts = Facts {
         cluster: identity,
         circumstances: Circumstances {
@@ -97,6 +103,8 @@ pub async fn prepare(
         lease_holder: lease.as_ref().filter(|lease| lease.remaining.is_some()).map(|lease| lease.holder.clone()),
         leftovers: restore::leftovers(&snapshot.nodes, lease.as_ref()).iter().map(ToString::to_string).collect(),
         local,
+        quotas,
+        places: options.places.clone(),
     };
     let mut plan = Plan::new(&playbook, &snapshot, &facts, 1);
     let groundwork = if plan.refusals.is_empty() {
@@ -149,18 +157,37 @@ impl Prepared {
         self.plan.refusal().map(|why| self.redactor.scrub_written(&why))
     }
 
-    /// Sends each target a request, and explains the first that cannot be reached from here.
+    /// Sends each target a request, and explains the first that cannot be reached from here. With probes, none need be.
     pub async fn reach_targets(&self) -> Result<(), String> {
+        if self.playbook.probes.is_some() {
+            return Ok(());
+        }
         let reaching = stream::iter(&self.targets).map(ReadyTarget::reach).buffered(TARGETS_AT_ONCE);
         reaching.try_collect().await.map_err(|why| self.redactor.scrub(&why))
+    }
+
+    /// Has every probe send each target a request, and returns the targets that some could not reach.
+    pub async fn reach_from(&self, fleet: &mut Fleet) -> anyhow::Result<Vec<UnreachedTarget>> {
+        let aims: Vec<_> = self.targets.iter().filter_map(|target| target.aim.clone()).collect();
+        let by_place = fleet.reach(&aims, self.longest_request()).await?;
+        Ok(targets::by_target(fleet.places(), by_place, self.targets.len()))
+    }
+
+    /// Why a run with such a target is refused.
+    pub fn explain(&self, unreached: &UnreachedTarget) -> String {
+        self.redactor.scrub(&self.targets[unreached.index].explain_from_probes(unreached))
+    }
+
+    pub(super) fn longest_request(&self) -> Duration {
+        self.playbook.targets.iter().map(|target| target.timeout).max().unwrap_or_default()
     }
 }
 
 fn check_this_machine(playbook: &Playbook, commands: &dyn Commands) -> Vec<Refusal> {
     let mut refusals = Vec::new();
     refusals.extend(playbook.check_variables().err().map(|error| Refusal::new(Guard::Environment, error.to_string())));
-    refusals
-        .extend(probe::reserve_descriptors(&playbook.targets).err().map(|why| Refusal::new(Guard::Descriptors, why)));
+    let sent_from_here = if playbook.probes.is_some() { &[][..] } else { &playbook.targets };
+    refusals.extend(probe::reserve_descriptors(sent_from_here).err().map(|why| Refusal::new(Guard::Descriptors, why)));
     // An undo that cannot start must be found before the command that needs it has run.
     for program in faults::programs(playbook) {
         if !program.contains('{') && !commands.exists(program) {

@@ -129,9 +129,10 @@ impl Rounds<'_> {
         let limit = baseline.duration + 2 * slowest + Duration::from_secs(30);
         let tallies = self.recorder.until(limit, |analysis| analysis.tallies(end)).await;
         let tallies = tallies.ok_or("the baseline was not measured to its end; this machine may be overloaded")?;
-        for (target, tally) in self.playbook.targets.iter().zip(tallies) {
+        for (target, (tally, node)) in self.playbook.targets.iter().zip(tallies) {
+            let from = node.map(|node| format!(" from {node}")).unwrap_or_default();
             progress::judge_baseline(&tally, baseline.min_availability, target.sends_requests())
-                .map_err(|why| format!("the baseline of target {} is unhealthy: {why}", target.name))?;
+                .map_err(|why| format!("the baseline of target {} is unhealthy{from}: {why}", target.name))?;
         }
         if let Some(check) = &self.playbook.abort.check {
             let checked = supervisor::check(check, &*self.commands, &self.recorder.redactor).await;

@@ -1,29 +1,56 @@
 //! Makes a generator for each target, and finds out whether it can be reached from here.
 
-use std::time::Duration;
+use std::collections::BTreeMap;
 
 use super::{PrepareError, workload_settings};
+use crate::fleet::wire::{Aim, Unreached};
 use crate::journal::requests::Class;
 use crate::journal::{Pace, ProbeSettings, Route, TargetInfo, WorkloadConfig};
 use crate::k8s::client::{Cluster, proxy};
 use crate::k8s::objects::Snapshot;
 use crate::k8s::sim::speech::Speech;
 use crate::k8s::sim::target_service::TargetService;
-use crate::model::{ProtocolKind, Time};
+use crate::model::{Place, ProtocolKind, Time};
 use crate::plan::Plan;
 use crate::playbook::{Playbook, Secret, Target, redact_url};
 use crate::probe::{Generator, RequestError};
-
-const TRIES: usize = 3;
+use crate::text::{clipped, some_of};
 
 /// A target whose requests are ready to be sent.
 pub struct ReadyTarget {
     /// `None` if it sends nothing.
     pub generator: Option<Generator>,
+    /// The same for a probe.
+    pub aim: Option<Aim>,
     /// What its Service's port seems to speak, if that is not the target's protocol, with the keys for it.
     other_protocol: Option<String>,
     /// Its `pace` is set when the load starts.
     pub info: TargetInfo,
+}
+
+/// A target that some probes cannot reach.
+pub struct UnreachedTarget {
+    pub index: usize,
+    pub nodes: Vec<String>,
+    is_everywhere: bool,
+    /// From the first of them.
+    pub cause: String,
+    class: Option<Class>,
+}
+
+/// Turns what each place could not reach, of this many targets, into what failed of each target.
+pub fn by_target(places: &[Place], by_place: Vec<Vec<Unreached>>, targets: usize) -> Vec<UnreachedTarget> {
+    let mut all = BTreeMap::new();
+    for (place, unreached) in places.iter().zip(by_place) {
+        for Unreached { target: index, class, cause } in unreached.into_iter().filter(|it| it.target < targets) {
+            let cause = clipped(&cause, 400);
+            let first = UnreachedTarget { index, nodes: Vec::new(), is_everywhere: false, cause, class };
+            let known = all.entry(index).or_insert(first);
+            known.nodes.push(place.node.clone());
+            known.is_everywhere = known.nodes.len() == places.len();
+        }
+    }
+    all.into_values().collect()
 }
 
 pub fn make_ready(
@@ -42,6 +69,13 @@ pub fn make_ready(
                 .map_err(unusable)?,
             false => (None, ProbeSettings::of_endpoints()),
         };
+        let address = found.as_ref().filter(|_| target.url.is_none()).map(|found| found.address(snapshot));
+        let aim =
+            target.sends_requests().then_some(Aim { target: ready.len(), address, is_headless: probe.is_headless });
+        let gap_merge = target.gap_merge_among(plan.places());
+        if target.sends_requests() {
+            (probe.places, probe.gap_merge_s) = (plan.places(), gap_merge.as_secs_f64());
+        }
         // Any part of a variable's value may be the secret, so only its name is recorded.
         if let Some(Secret::Env(name)) = &target.url {
             probe.url_digest = Some(workload_settings::digest_key(snapshot, None).url_digest(&probe.url));
@@ -53,14 +87,14 @@ pub fn make_ready(
             name: target.name.clone(),
             service: found.as_ref().filter(|found| found.watched).map(|found| found.service.metadata.key()),
             probe,
-            pace: Pace { origin: Time::ZERO, rate: target.rate, gap_merge: target.gap_merge },
+            pace: Pace { origin: Time::ZERO, rate: target.rate, gap_merge },
             objectives: target.objectives,
             workloads: configs.iter().filter(is_own).cloned().collect(),
             path: path.clone(),
             accept: target.accept.clone(),
         };
         let speech = found.as_ref().map(|found| found.speech).filter(|it| it.protocol() != target.protocol.kind());
-        ready.push(ReadyTarget { generator, other_protocol: speech.and_then(Speech::advice), info });
+        ready.push(ReadyTarget { generator, aim, other_protocol: speech.and_then(Speech::advice), info });
     }
     Ok(ready)
 }
@@ -89,11 +123,7 @@ fn address(target: &Target, found: Option<&TargetService>, snapshot: &Snapshot) 
                 Route::ApiProxy,
             ))
         }
-        (None, Some(found)) => {
-            let scheme = target.protocol.kind().scheme(target.is_secure);
-            let path = if scheme.starts_with("http") { target.path.as_str() } else { "" };
-            Ok((format!("{scheme}://{}{path}", found.address(snapshot)), Route::ClusterIp))
-        }
+        (None, Some(found)) => Ok((target.url_at(&found.address(snapshot)), Route::ClusterIp)),
         (None, None) => anyhow::bail!("it has neither a `url` nor a `service`"),
     }
 }
@@ -102,16 +132,24 @@ impl ReadyTarget {
     /// Explains a target that fails a few requests in a row.
     pub async fn reach(&self) -> Result<(), String> {
         let Some(generator) = &self.generator else { return Ok(()) };
-        let mut tries = 1;
-        let trouble = loop {
-            match generator.try_once().await {
-                Ok(()) => return Ok(()),
-                Err(trouble) if tries == TRIES => break trouble,
-                Err(_) => tries += 1,
+        generator.reach().await.map_err(|trouble| self.explain(&trouble))
+    }
+
+    pub fn explain_from_probes(&self, unreached: &UnreachedTarget) -> String {
+        let UnreachedTarget { nodes, is_everywhere, cause, class, .. } = unreached;
+        let (name, url, nodes) = (&self.info.name, &self.info.probe.url, some_of(nodes, 5));
+        let way_out = match (class, &self.other_protocol) {
+            _ if !is_everywhere => {
+                "the other probes reach it, so mend the routing there, or leave such nodes out with `probes.node_selector`"
+                    .to_owned()
             }
-            tokio::time::sleep(Duration::from_millis(200)).await;
+            (_, Some(advice)) => format!("its Service's port seems to speak {advice}"),
+            (Some(Class::Status | Class::Body | Class::Tls), _) => "mend the service, or change the target's keys".into(),
+            _ => "if a network policy or a mesh keeps them out, give them a client's `probes.namespace`, `labels` and \
+                  `annotations`"
+                .to_owned(),
         };
-        Err(self.explain(&trouble))
+        format!("target {name} fails at {url} from the probes on {nodes} before any fault ({cause}); {way_out}")
     }
 
     fn explain(&self, trouble: &RequestError) -> String {
@@ -147,7 +185,8 @@ impl ReadyTarget {
                  with --in-cluster"
             ),
             (_, route) => format!(
-                "target {name} cannot be reached from this machine at {url} ({cause}). {}{} There are three ways out:\n\
+                "target {name} cannot be reached from this machine at {url} ({cause}). {}{} There are these ways out:\n\
+                 \x20 - send the requests from a probe on each node: --image IMAGE, which `gameday image push` makes\n\
                  \x20 - give the target a `url` that works from here: its Ingress, load balancer or NodePort\n\
                  \x20 - run the drill inside the cluster: --in-cluster --image IMAGE\n\
                  \x20 - {}",

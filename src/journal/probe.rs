@@ -1,9 +1,12 @@
 //! How a target was measured. This is a stored format: add fields with defaults, never change one.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
+use super::requests::Batch;
 use super::tolerant;
-use crate::model::{Channel, Connections, Keepalive, ProtocolKind, Sampling};
+use crate::model::{Channel, Connections, Keepalive, Place, ProtocolKind, Sampling, Time};
 
 /// How a target was reached.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -31,6 +34,9 @@ pub struct ProbeSettings {
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "tolerant::or_default")]
     pub sampling: Option<Sampling>,
     pub source_ports: SourcePorts,
+    /// How many probes share its rate; none if the runner sends it all.
+    #[serde(default, skip_serializing_if = "is_none")]
+    pub places: usize,
     pub timeout_s: f64,
     pub gap_merge_s: f64,
     /// What counts as a success, in words.
@@ -38,6 +44,10 @@ pub struct ProbeSettings {
     /// The same as typed values, for `compare`. `None` in a run from before this field.
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "tolerant::or_default")]
     pub expectation: Option<Expectation>,
+}
+
+fn is_none(count: &usize) -> bool {
+    *count == 0
 }
 
 impl ProbeSettings {
@@ -55,6 +65,7 @@ impl ProbeSettings {
             connections: Connections::Fresh,
             sampling: None,
             source_ports: SourcePorts::Kernel,
+            places: 0,
             timeout_s: 0.0,
             gap_merge_s: 0.0,
             expect: "a serving endpoint".into(),
@@ -110,4 +121,30 @@ pub enum Route {
 pub enum SourcePorts {
     InTurn,
     Kernel,
+}
+
+/// What has become of the probe of one place.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ProbeNews {
+    /// Its slots are the place's own, as `Pace::share` gives them.
+    Requests(Batch),
+    /// Its times may be off from the run's clock by more than was said so far.
+    ClockError {
+        at_most: Duration,
+    },
+    Silent {
+        since: Time,
+    },
+    /// It is heard again, and all that it had kept is in.
+    Heard,
+    /// It was removed, since a pod needed its room.
+    GaveWay,
+    /// Its node has gone, and a probe on another takes over.
+    Moved {
+        to: Place,
+    },
+    /// Of a later version.
+    #[default]
+    Unknown,
 }

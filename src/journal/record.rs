@@ -8,11 +8,11 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::requests::Batch;
-use super::{ProbeSettings, migration, tolerant};
+use super::{ProbeNews, ProbeSettings, migration, tolerant};
 use crate::model::{
-    Change, DoubtId, Expected, Finding, InterferenceKind, LeftOut, Manner, Mode, Objectives, Parameters, Recovery,
-    RequestPath, Rescale, Sampling, ServiceLoss, StepKind, StepOutcome, Stop, Time, Uncovered, Verdict, WorkloadLoss,
-    WorkloadProfile,
+    Change, DoubtId, Expected, Finding, InterferenceKind, LeftOut, Manner, Mode, Objectives, Parameters, Place,
+    Recovery, RequestPath, Rescale, Sampling, ServiceLoss, StepKind, StepOutcome, Stop, Time, Uncovered, Verdict,
+    WorkloadLoss, WorkloadProfile,
 };
 
 /// The version of the journal and of `result.json`.
@@ -32,7 +32,13 @@ pub struct Entry {
 pub enum Record {
     Header(Box<Header>),
     Requests(Batch),
-    /// Time has passed. A run writes these while it has a target that sends nothing.
+    /// `place` is an index into the header's `probes`.
+    Probe {
+        place: usize,
+        #[serde(deserialize_with = "tolerant::or_default")]
+        news: ProbeNews,
+    },
+    /// Time has passed. A run writes these while it has probes, or a target that sends nothing.
     Tick,
 
     /// A change to a target's merged EndpointSlices. The first one lists them all.
@@ -218,6 +224,9 @@ pub struct Header {
     pub recovery: Recovery,
     pub targets: Vec<TargetInfo>,
     pub control: Option<Pace>,
+    /// Where the probes began. Empty if the runner sends the requests itself.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub probes: Vec<Place>,
     /// The first round's steps as they were planned. Empty in a journal from before this field.
     #[serde(default)]
     pub steps: Vec<StepInfo>,
@@ -283,7 +292,13 @@ impl TargetInfo {
     pub fn slots_in_a_turn(&self, pods: usize) -> Option<usize> {
         let Some(Sampling::Connections(pool)) = self.probe.sampling else { return None };
         let each = if self.path.reaches_every_pod { pods } else { 1 };
-        self.probe.protocol.stays_with_a_pod(self.probe.connections).then(|| pool.saturating_mul(each))
+        let clients = pool.saturating_mul(self.probe.places.max(1));
+        self.probe.protocol.stays_with_a_pod(self.probe.connections).then(|| clients.saturating_mul(each))
+    }
+
+    /// Requests a second from any one place.
+    pub fn rate_at_a_place(&self) -> f64 {
+        self.pace.rate / self.probe.places.max(1) as f64
     }
 }
 

@@ -2,10 +2,12 @@
 
 mod confirm;
 mod notify;
+mod probes;
 pub mod restore;
 mod run;
 mod watch;
 
 pub use confirm::{confirm, prepare, prepare_from, refusal};
+pub use probes::{Ready, start_probes, start_probes_or};
 pub use run::{Outputs, run};
 pub use watch::watch;

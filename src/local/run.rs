@@ -7,10 +7,12 @@ use std::time::Duration;
 use chrono::Utc;
 use tokio::time::{sleep, timeout};
 
+use super::Ready;
 use super::notify::Notifier;
 use crate::analysis::result::RunResult;
 use crate::command::Processes;
 use crate::drill::{Drill, DrillHandle, Ports, Prepared, StartError};
+use crate::fleet::Fleet;
 use crate::journal::JournalFile;
 use crate::model::StopCause;
 use crate::probe::Batching;
@@ -35,15 +37,14 @@ pub struct Outputs<'a> {
 }
 
 /// Runs a plan that `confirm` has accepted.
-pub async fn run(prepared: Prepared, outputs: Outputs<'_>) -> Result<Exit, Failure> {
-    super::refusal(&prepared)?;
+pub async fn run(Ready { prepared, fleet }: Ready, outputs: Outputs<'_>) -> Result<Exit, Failure> {
     let signals = Signals::listen().map_err(Failure::refused)?;
     let (folder, journal) = open_folder(&prepared, &outputs)?;
     let finish_by_hand = prepared.options.restore_command(Some(&folder.to_string_lossy()));
     let notifier = Arc::new(Notifier::new(&prepared.playbook.notify));
     let mut sinks = outputs.sinks;
     sinks.push(notifier.clone());
-    let drill = Drill::start(prepared, ports(&journal, Batching::EverySlice, sinks)).map_err(not_started)?;
+    let drill = Drill::start(prepared, ports(&journal, Batching::EverySlice, fleet, sinks)).map_err(not_started)?;
 
     let handle = drill.handle();
     let recorder = handle.recorder.clone();
@@ -64,8 +65,19 @@ pub async fn run(prepared: Prepared, outputs: Outputs<'_>) -> Result<Exit, Failu
     Ok(exit)
 }
 
-pub(super) fn ports(journal: &Arc<JournalFile>, batching: Batching, sinks: Vec<Arc<dyn Sink>>) -> Ports {
-    Ports { journal: journal.clone(), source: Arc::new(ThisProcess(batching)), commands: Arc::new(Processes), sinks }
+pub(super) fn ports(
+    journal: &Arc<JournalFile>,
+    batching: Batching,
+    fleet: Option<Fleet>,
+    sinks: Vec<Arc<dyn Sink>>,
+) -> Ports {
+    Ports {
+        journal: journal.clone(),
+        source: Arc::new(ThisProcess(batching)),
+        fleet,
+        commands: Arc::new(Processes),
+        sinks,
+    }
 }
 
 pub(super) fn not_started(error: StartError) -> Failure {

@@ -8,10 +8,11 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 use tokio::time::sleep;
 
-use super::confirm::{refusal, refused};
+use super::Ready;
+use super::confirm::refused;
 use super::notify::Notifier;
 use super::run::{Outputs, hand_over, keep_showing, not_started, open_folder, ports};
-use crate::drill::{Prepared, Watch};
+use crate::drill::Watch;
 use crate::probe::Batching;
 use crate::terminal::display::Display;
 use crate::terminal::exit::{Exit, Failure};
@@ -20,17 +21,21 @@ use crate::terminal::signals::{CTRL_C, Signals};
 use crate::text::{self, count};
 
 /// Watches until any signal, or for `duration`.
-pub async fn watch(prepared: Prepared, duration: Option<Duration>, out: Option<&Path>) -> Result<Exit, Failure> {
-    refusal(&prepared)?;
+pub async fn watch(
+    Ready { prepared, fleet }: Ready,
+    duration: Option<Duration>,
+    out: Option<&Path>,
+) -> Result<Exit, Failure> {
     prepared.reach_targets().await.map_err(refused)?;
     let signals = Signals::listen().map_err(Failure::refused)?;
     let (folder, journal) = open_folder(&prepared, &Outputs { folder: out, ..Outputs::default() })?;
     let report = text::shell(&["gameday", "report", &folder.to_string_lossy()]);
     let targets = count(prepared.playbook.targets.len(), "target");
     let notifier = Arc::new(Notifier::new(&prepared.playbook.notify));
-    let watch =
-        Watch::start(prepared, ports(&journal, Batching::EverySecond, vec![notifier.clone()])).map_err(not_started)?;
-    say(&format!("Watching {targets}, and changing nothing. Ctrl-C ends it; `{report}` works meanwhile."));
+    let but = if fleet.is_some() { " else" } else { "" };
+    let watch = Watch::start(prepared, ports(&journal, Batching::EverySecond, fleet, vec![notifier.clone()]))
+        .map_err(not_started)?;
+    say(&format!("Watching {targets}, and changing nothing{but}. Ctrl-C ends it; `{report}` works meanwhile."));
 
     let (recorder, display) = (watch.recorder(), Display::new());
     let showing = tokio::spawn(keep_showing(display.clone(), recorder.clone()));

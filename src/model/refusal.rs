@@ -34,6 +34,7 @@ pub enum Guard {
     MaxNodes,
     OwnNode,
     Permissions,
+    Probes,
     Selection,
     StaleMarks,
     Target,

@@ -6,7 +6,7 @@ use crate::analysis::evidence::confining;
 use crate::analysis::evidence::sampling::{self, UNKNOWN_SHARE};
 use crate::faults;
 use crate::k8s::sim::target_service::watched;
-use crate::model::{Entrance, Hop, Manner, RequestPath, Sampling, ServiceLoss};
+use crate::model::{Entrance, Hop, Manner, RequestPath, Sampling, ServiceLoss, Vantage};
 use crate::playbook::{Playbook, Target};
 
 /// A doubt that a run would have, unless it missed an objective.
@@ -20,7 +20,7 @@ pub struct ForeseenDoubt {
 
 /// The doubts that follow from a playbook, whatever the cluster.
 pub fn of_playbook(playbook: &Playbook) -> Vec<ForeseenDoubt> {
-    let mut doubts = certain(playbook);
+    let mut doubts = certain(playbook, 0);
     for target in playbook.targets.iter().filter(|target| !target.protocol.is_round_robin()) {
         doubts.extend(about(target, None, small_pool(target, UNKNOWN_SHARE)));
     }
@@ -29,7 +29,7 @@ pub fn of_playbook(playbook: &Playbook) -> Vec<ForeseenDoubt> {
 
 /// The doubts that follow from a playbook and from the cluster as it stands. Each is given once for a target.
 pub(super) fn of_plan(playbook: &Playbook, plan: &Plan) -> Vec<ForeseenDoubt> {
-    let mut doubts = certain(playbook);
+    let mut doubts = certain(playbook, plan.places());
     let manners: Vec<_> = faults::all(playbook).map(|fault| fault.manner()).collect();
     let unaimed = manners.iter().flatten().copied().find(|manner| !manner.is_aimed());
     let mut touches_any = unaimed.is_some();
@@ -44,8 +44,10 @@ pub(super) fn of_plan(playbook: &Playbook, plan: &Plan) -> Vec<ForeseenDoubt> {
             found.extend(about(target, Some(number), of_fault(plan, index, target, manner, &loss, number)));
         }
         if let Some(manner) = unaimed {
-            let confined =
-                confining(&plan.paths[index], manner, |_| None).into_iter().cloned().map(DoubtKind::Confined);
+            let confined = confining(&plan.paths[index], manner, |_| None, &vantage(plan, manner, &[]))
+                .into_iter()
+                .cloned()
+                .map(DoubtKind::Confined);
             found.extend(about(target, None, confined.chain(other_service(plan, index))));
         }
         for doubt in found {
@@ -77,7 +79,7 @@ fn is_accepted_by_any(playbook: &Playbook, kind: &DoubtKind) -> bool {
     playbook.targets.iter().any(|target| kind.id().is_waived_by(&target.accept))
 }
 
-fn certain(playbook: &Playbook) -> Vec<ForeseenDoubt> {
+fn certain(playbook: &Playbook, places: usize) -> Vec<ForeseenDoubt> {
     let manners: Vec<_> = faults::all(playbook).filter_map(|fault| fault.manner()).collect();
     let of_run = |kind| ForeseenDoubt { target: None, fault: None, kind };
     if manners.is_empty() {
@@ -92,7 +94,7 @@ fn certain(playbook: &Playbook) -> Vec<ForeseenDoubt> {
     }
     for target in &playbook.targets {
         let too_slow =
-            sampling::slots_too_far_apart(target.rate, &target.objectives).filter(|_| target.sends_requests());
+            sampling::slots_too_far_apart(target.rate, places, &target.objectives).filter(|_| target.sends_requests());
         doubts.extend(about(target, None, if target.via_api_proxy { Some(DoubtKind::ViaApiProxy) } else { too_slow }));
     }
     doubts
@@ -112,7 +114,12 @@ fn of_fault(
         if service == loss.service { Some(loss.clone()) } else { loss_of_service(plan, fault, service) }
     };
     let mut doubts = Vec::from_iter(other_service(plan, index));
-    doubts.extend(confining(path, manner, loss_of).into_iter().cloned().map(DoubtKind::Confined));
+    doubts.extend(
+        confining(path, manner, loss_of, &vantage(plan, manner, &plan.faults[fault].nodes))
+            .into_iter()
+            .cloned()
+            .map(DoubtKind::Confined),
+    );
     doubts
         .extend((target.protocol.only_connects() && path.entrance != Entrance::Own).then_some(DoubtKind::OnlyConnects));
     doubts.extend((!target.sends_requests() && manner == Manner::Abrupt).then_some(DoubtKind::DeathUnseen));
@@ -124,6 +131,20 @@ fn of_fault(
         doubts.push(DoubtKind::PodsMayReturn { service: loss.service.clone() });
     }
     doubts
+}
+
+/// What the probes will see of a fault on these nodes.
+fn vantage<'a>(plan: &'a Plan, manner: Manner, nodes: &'a [String]) -> Vantage<'a> {
+    let Some(probes) = &plan.probes else { return Vantage::default() };
+    let survives = |node: &String| !matches!(manner, Manner::Abrupt | Manner::Collected) || !nodes.contains(node);
+    let has_every_node = probes.places.len() == probes.eligible;
+    Vantage {
+        probes: probes.places.iter().filter(|place| survives(&place.node)).collect(),
+        zones: probes.zones.iter().filter(|(node, _)| survives(node)).map(|(_, zone)| zone.as_str()).collect(),
+        emptied: (manner.is_aimed() && (has_every_node || !nodes.is_empty()))
+            .then(|| nodes.iter().filter(|node| survives(node)).map(String::as_str).collect()),
+        were_answered: false,
+    }
 }
 
 /// What a fault takes of a target, if anything. It is empty where only a URL is known.

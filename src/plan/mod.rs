@@ -4,6 +4,7 @@ pub mod foresight;
 pub mod guards;
 pub mod outlook;
 pub mod permissions;
+pub mod places;
 pub mod settings;
 pub mod targets;
 #[cfg(test)]
@@ -16,14 +17,15 @@ use serde::Serialize;
 
 use self::foresight::ForeseenDoubt;
 use self::outlook::Outlook;
+use self::places::PlannedProbes;
 use crate::audit;
 use crate::faults::{self, Circumstances, Planning};
 pub use crate::faults::{PlannedFault, PlannedStep};
-use crate::k8s::objects::Snapshot;
+use crate::k8s::objects::{Quota, Snapshot};
 use crate::k8s::permissions::Need;
 use crate::k8s::sim::index::Index;
 use crate::k8s::sim::target_service::{TargetService, watched_services};
-use crate::model::{ClusterIdentity, Entrance, Finding, Guard, Mode, Refusal, RequestPath};
+use crate::model::{ClusterIdentity, Entrance, Finding, Guard, Mode, Place, Refusal, RequestPath};
 use crate::playbook::Playbook;
 use crate::text;
 
@@ -41,6 +43,10 @@ pub struct Facts {
     pub leftovers: Vec<String>,
     /// What is amiss on this machine.
     pub local: Vec<Refusal>,
+    /// Those of the probes' namespace.
+    pub quotas: Vec<Quota>,
+    /// Where the probes are, if they have been started already.
+    pub places: Option<Vec<Place>>,
 }
 
 /// One round of a playbook on one cluster, as `plan --json` prints it.
@@ -52,6 +58,9 @@ pub struct Plan {
     /// One for each of the playbook's steps.
     pub steps: Vec<PlannedStep>,
     pub faults: Vec<PlannedFault>,
+    /// `None` if the runner sends the requests itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub probes: Option<PlannedProbes>,
     pub findings: Vec<Finding>,
     pub not_checked: Vec<String>,
     pub missing_permissions: Vec<Need>,
@@ -83,6 +92,7 @@ impl Plan {
             seed: facts.circumstances.seed,
             steps: Vec::new(),
             faults: Vec::new(),
+            probes: None,
             findings: Vec::new(),
             not_checked: Vec::new(),
             missing_permissions: facts.denied.clone(),
@@ -101,6 +111,9 @@ impl Plan {
         let index = Index::new(snapshot);
         if plan.find_services(playbook, &index, &facts.circumstances.namespace) {
             plan.plan_steps(playbook, &index, &facts.circumstances, round);
+            if round == 1 {
+                plan.place_probes(playbook, snapshot, facts);
+            }
             let (findings, not_checked) = audit::concerning(&index, &plan.disrupted, &watched_services(&plan.services));
             plan.findings = findings;
             plan.not_checked.extend(not_checked);
@@ -175,6 +188,19 @@ impl Plan {
             let message = format!("Service {key} has no ready endpoint before any fault; mend it first");
             self.refuse(Refusal::new(Guard::Baseline, message));
         }
+    }
+
+    fn place_probes(&mut self, playbook: &Playbook, snapshot: &Snapshot, facts: &Facts) {
+        let Some(wanted) = &playbook.probes else { return };
+        let mut planned = places::choose(wanted, snapshot, &self.disrupted, &facts.circumstances.namespace);
+        planned.places = facts.places.clone().unwrap_or(planned.places);
+        self.refusals.extend(places::refusals(playbook, &planned, snapshot, &facts.quotas));
+        self.probes = Some(planned);
+    }
+
+    /// How many probes share each target's rate.
+    pub fn places(&self) -> usize {
+        self.probes.as_ref().map_or(0, |probes| probes.places.len())
     }
 
     fn plan_steps(&mut self, playbook: &Playbook, index: &Index<'_>, circumstances: &Circumstances, round: u32) {

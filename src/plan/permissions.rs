@@ -76,6 +76,9 @@ pub fn needs(playbook: &Playbook, default_namespace: &str) -> Vec<Need> {
         needs.wish(&["watch"], Subject::core("endpoints"));
     }
 
+    if let Some(probes) = &playbook.probes {
+        add_probes(&mut needs, probes.namespace.as_deref().unwrap_or(default_namespace));
+    }
     for target in &playbook.targets {
         add_target(&mut needs, target, default_namespace);
     }
@@ -83,6 +86,17 @@ pub fn needs(playbook: &Playbook, default_namespace: &str) -> Vec<Need> {
         fault.add_needs(&mut needs, playbook, default_namespace);
     }
     needs.into_vec()
+}
+
+fn add_probes(needs: &mut Needs, namespace: &str) {
+    needs.require(&["create", "get", "patch", "delete"], Subject::new("batch", "jobs").in_namespace(namespace));
+    needs.require(&["create", "patch", "delete"], Subject::new("apps", "daemonsets").in_namespace(namespace));
+    needs.require(&["create", "delete"], Subject::core("secrets").in_namespace(namespace));
+    // A WebSocket is opened by a GET, for which newer API servers ask `create` as well.
+    needs.require(&["get", "create"], Subject::core("pods/attach").in_namespace(namespace));
+    // To see a pod that needs a probe's room.
+    needs.require(&["watch"], Subject::core("pods"));
+    needs.wish(&["list"], Subject::core("resourcequotas").in_namespace(namespace));
 }
 
 fn add_target(needs: &mut Needs, target: &Target, default_namespace: &str) {

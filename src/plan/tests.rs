@@ -44,6 +44,8 @@ fn plan(rest: &str, own_node: Option<&str>, round: u32) -> Plan {
         lease_holder: None,
         leftovers: Vec::new(),
         local: Vec::new(),
+        quotas: Vec::new(),
+        places: None,
     };
     Plan::new(&crate::playbook::parse(&text, Path::new("test.yaml")).unwrap(), &snapshot(), &facts, round)
 }

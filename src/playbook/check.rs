@@ -8,7 +8,7 @@ use super::error::{PlaybookError, Under, forbid};
 use super::forms::{Either, OneOrMore};
 use super::scalars::{MAX_RATE, Span};
 use super::target::{self, API_PROXY_RATE, DEFAULT_RATE};
-use super::{protocols, steps, values, written};
+use super::{pods, protocols, steps, values, written};
 use crate::model::{ProtocolKind, Recovery};
 
 pub const MAX_TARGETS: usize = 1000;
@@ -45,6 +45,8 @@ pub fn playbook(written: written::Playbook, files: &Files<'_>, purpose: Purpose)
     Ok(Playbook {
         name: written.name.0,
         hypothesis: written.hypothesis.map(|text| text.trim().to_owned()),
+        probes: written.probes.map(pods::probes).transpose().under("probes")?,
+        runner: pods::pod(written.runner).under("runner")?,
         control: written.control.map(url).transpose().under("control")?,
         baseline: baseline(written.baseline),
         steps: each(written.steps, |step| steps::step(step, &targets, &recovery)).under("steps")?,

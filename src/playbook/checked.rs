@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use chrono::{NaiveDate, NaiveTime, Weekday};
 
-use super::{PlaybookError, Protocol, Step};
+use super::{PlaybookError, PodSettings, Probes, Protocol, Step};
 use crate::model::{Connections, DoubtId, Mode, Objectives, Recovery, Sampling};
 
 /// A checked playbook.
@@ -15,6 +15,9 @@ pub struct Playbook {
     pub name: String,
     pub hypothesis: Option<String>,
     pub targets: Vec<Target>,
+    /// `None` if the runner sends the requests itself.
+    pub probes: Option<Probes>,
+    pub runner: PodSettings,
     /// `control`: a URL outside the cluster. While it fails, failures are this machine's own.
     pub control: Option<Secret>,
     pub baseline: Baseline,
@@ -111,6 +114,8 @@ pub struct Target {
     pub pool: usize,
     pub tls: Tls,
     pub gap_merge: Duration,
+    /// How many of one client's slots `gap_merge` is to span; `None` if the playbook states it.
+    pub merged_slots: Option<usize>,
     /// The playbook's objectives with this target's overrides applied.
     pub objectives: Objectives,
     /// The doubts that it waives.
@@ -127,6 +132,19 @@ impl Target {
             Connections::Reused if !self.via_api_proxy => Sampling::Connections(self.pool),
             Connections::Reused | Connections::Fresh => Sampling::EachRequest,
         }
+    }
+
+    /// Its `gap_merge` where this many places share its rate.
+    pub fn gap_merge_among(&self, places: usize) -> Duration {
+        let at_each = |slots: usize| Duration::from_secs_f64((slots * places) as f64 / self.rate);
+        self.merged_slots.map_or(self.gap_merge, |slots| self.gap_merge.max(at_each(slots)))
+    }
+
+    /// Where its requests go if it has no `url`, given its Service's host and port.
+    pub fn url_at(&self, address: &str) -> String {
+        let scheme = self.protocol.kind().scheme(self.is_secure);
+        let path = if scheme.starts_with("http") { self.path.as_str() } else { "" };
+        format!("{scheme}://{address}{path}")
     }
 
     pub fn sends_requests(&self) -> bool {

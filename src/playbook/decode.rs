@@ -26,7 +26,7 @@ fn spell_out(keys: &[&str], value: &mut Value) {
     match (keys, &mut *value) {
         (["steps", "wait"], Value::Null) => {}
         (
-            ["recovery" | "objectives" | "abort" | "safety"]
+            ["recovery" | "objectives" | "abort" | "safety" | "probes" | "runner"]
             | ["targets", "objectives" | "tls" | "expect"]
             | ["objectives", "bystanders"]
             | ["abort", "check"]
@@ -46,6 +46,7 @@ fn spell_out(keys: &[&str], value: &mut Value) {
             ["targets", "scheme" | "via" | "connections"]
             | ["steps", "wait", "until"]
             | ["steps", "drain", "on_trouble"]
+            | ["probes", "from"]
             | ["notify", "format"],
             Value::String(word),
         ) => *word = word.to_lowercase(),

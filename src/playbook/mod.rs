@@ -10,6 +10,7 @@ mod decode;
 mod document;
 mod error;
 mod forms;
+mod pods;
 mod protocol_types;
 mod protocols;
 mod redact;
@@ -37,6 +38,7 @@ use document::YamlDocument;
 pub use error::PlaybookError;
 use error::Position;
 pub use forms::{Either, OneOrMore};
+pub use pods::{PodSettings, Probes, Spread};
 pub use protocol_types::*;
 pub use protocols::dns_name;
 pub use scalars::{is_object_name, positive_span, rate, time_zone};
@@ -68,6 +70,14 @@ pub fn parse(text: &str, path: &Path) -> Result<Playbook, PlaybookError> {
 
 pub fn parse_for(purpose: Purpose, text: &str, path: &Path) -> Result<Playbook, PlaybookError> {
     interpret(purpose, text, path, &|_| Ok(()))
+}
+
+/// A playbook of the same targets and nothing else, and so with none of the other keys' secrets.
+pub fn targets_alone(playbook: &Playbook) -> anyhow::Result<Playbook> {
+    let mut document: serde_yaml::Mapping = serde_yaml::from_str(&playbook.source.reveal()?)?;
+    document.retain(|key, _| matches!(key.as_str(), Some("version" | "name" | "targets")));
+    let alone = parse_for(Purpose::Watch, &serde_yaml::to_string(&document)?, Path::new("the probes' playbook"))?;
+    Ok(Playbook { targets: playbook.targets.clone(), ..alone })
 }
 
 /// The JSON Schema of a playbook.

@@ -8,6 +8,9 @@ use crate::model::LeftOut;
 /// Requests a second for one target, and for all. Below one a second a clean run would prove nothing.
 const RATE: usize = 10;
 const TOTAL_RATE: usize = 500;
+/// Requests a second from each probe, where the total allows.
+const PROBE_RATE: usize = 5;
+const MOST_PROBES: usize = 20;
 
 /// One Service, and how it is measured.
 #[derive(Debug, Clone)]
@@ -50,11 +53,18 @@ pub fn bound_rates(targets: &mut [SurveyedTarget]) {
     }
 }
 
-pub fn rehearsal(targets: &[SurveyedTarget], left_out: &[LeftOut], asked: &Rehearsal<'_>) -> String {
+/// `nodes` is how many could have a probe; `None` if this machine is to send the requests.
+pub fn rehearsal(
+    targets: &[SurveyedTarget],
+    left_out: &[LeftOut],
+    nodes: Option<usize>,
+    asked: &Rehearsal<'_>,
+) -> String {
     let name = quoted(&asked.namespace.map_or("rehearsal".into(), |namespace| format!("rehearsal-{namespace}")));
     let left_out =
         left_out.iter().map(|it| format!("  # {}\n", one_line(&format!("Not {}: {}", it.service, it.why.describe()))));
-    let (targets, left_out): (_, String) = (target_list(targets), left_out.collect());
+    let probes = probes(targets, nodes);
+    let (targets, left_out): (_, String) = (target_list(targets, nodes), left_out.collect());
     let labels =
         asked.nodes.map(|selector| format!(", labels: {}", serde_json::Value::from(selector))).unwrap_or_default();
     let scratch = if asked.delete_emptydir_data { "      delete_emptydir_data: true # LOSES that data\n" } else { "" };
@@ -69,7 +79,7 @@ version: 1
 name: {name}
 hypothesis: No service is harmed when the nodes are drained one at a time.
 targets:
-{targets}{left_out}baseline: 10s
+{targets}{left_out}{probes}baseline: 10s
 steps:
   - drain:
       nodes: {{covering: true{labels}}} # as few as test every target at its worst
@@ -85,14 +95,26 @@ safety:
     )
 }
 
-/// `notify` is a webhook's URL.
-pub fn watch(targets: &[SurveyedTarget], notify: Option<&str>) -> String {
+/// `nodes` is as for a rehearsal, and `notify` is a webhook's URL.
+pub fn watch(targets: &[SurveyedTarget], nodes: Option<usize>, notify: Option<&str>) -> String {
     let notify = notify.map(|url| format!("notify:\n  url: {}\n", quoted(url))).unwrap_or_default();
-    format!("version: 1\nname: watch\ntargets:\n{}recovery: {{settle: 5s}}\n{notify}", target_list(targets))
+    let (probes, targets) = (probes(targets, nodes), target_list(targets, nodes));
+    format!("version: 1\nname: watch\ntargets:\n{targets}{probes}recovery: {{settle: 5s}}\n{notify}")
 }
 
-fn target_list(targets: &[SurveyedTarget]) -> String {
-    let rate = (TOTAL_RATE / targets.iter().filter(|target| target.is_probed()).count().max(1)).clamp(1, RATE);
+fn rate(targets: &[SurveyedTarget], nodes: Option<usize>) -> usize {
+    let most = RATE.max(PROBE_RATE * nodes.unwrap_or(0).min(MOST_PROBES));
+    (TOTAL_RATE / targets.iter().filter(|target| target.is_probed()).count().max(1)).clamp(1, most)
+}
+
+/// The `probes` key, with no more of them than can each send a request a second.
+fn probes(targets: &[SurveyedTarget], nodes: Option<usize>) -> String {
+    let most = rate(targets, nodes).min(MOST_PROBES);
+    nodes.map(|_| format!("probes: {{from: nodes, max: {most}}} # needs --image\n")).unwrap_or_default()
+}
+
+fn target_list(targets: &[SurveyedTarget], nodes: Option<usize>) -> String {
+    let rate = rate(targets, nodes);
     let mut lines = Vec::new();
     for SurveyedTarget { name, approach } in targets {
         lines.push(format!("  - name: {}", quoted(name)));

@@ -179,6 +179,7 @@ pub fn resolve(
         connections,
         pool,
         tls: written.tls.map(|written| tls(written, folder)).unwrap_or_default(),
+        merged_slots: written.gap_merge.is_none().then_some(merged_slots),
         gap_merge: written.gap_merge.map_or(default_gap_merge, |span| span.0),
         objectives: objectives(&written.objectives, shared),
         accept: written.accept.into_iter().map(|id| id.0).collect(),
@@ -197,6 +198,7 @@ fn timed_by_endpoints(target: Target) -> Target {
         timeout: Duration::ZERO,
         // One slot, so that a gap is open for as long as the latest slot has failed.
         gap_merge: Duration::from_secs_f64(ENDPOINT_RATE.recip()),
+        merged_slots: None,
         objectives: Objectives { max_gap, max_p99: None, ..target.objectives },
         ..target
     }

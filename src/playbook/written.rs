@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::forms::{Either, OneOrMore};
+use super::pods::{WrittenPod, WrittenProbes};
 use super::scalars::*;
 
 /// A gameday playbook: what to measure, what to disrupt, and what counts as a pass.
@@ -20,6 +21,9 @@ pub struct Playbook {
     /// What you expect to happen, for the report.
     pub hypothesis: Option<String>,
     pub targets: Vec<Target>,
+    pub probes: Option<WrittenProbes>,
+    #[serde(default)]
+    pub runner: WrittenPod,
     /// A URL outside the cluster. While it fails, failures count as this machine's own.
     pub control: Option<Secret>,
     /// How long the targets must be healthy before any fault. Default 10s.

@@ -11,7 +11,7 @@ use tokio::task::JoinHandle;
 
 use super::Generator;
 use super::pacer::{LoadState, Pacer};
-use super::pauses::{BEAT, PauseDetector};
+use super::pauses::BEAT;
 use super::timer::Timer;
 use crate::clock::Clock;
 use crate::journal::Pace;
@@ -22,10 +22,12 @@ use crate::model::Time;
 const STRAGGLERS: Duration = Duration::from_millis(20);
 
 /// How often outcomes are handed over.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, serde::Serialize, serde::Deserialize)]
 pub enum Batching {
     /// For aborts and the display to follow at once.
     EverySlice,
+    /// For a drill's probes, of which there can be hundreds.
+    TwiceASecond,
     /// For a long run at low rates, whose journal would be mostly the batches' own keys.
     EverySecond,
 }
@@ -34,6 +36,7 @@ impl Batching {
     fn micros(self) -> u64 {
         match self {
             Self::EverySlice => SLICE,
+            Self::TwiceASecond => 500_000,
             Self::EverySecond => 1_000_000,
         }
     }
@@ -56,7 +59,7 @@ pub fn start(
     batching: Batching,
     sink: impl Fn(Batch) + Send + Sync + 'static,
 ) -> anyhow::Result<Load> {
-    let state = Arc::new(LoadState { clock, pauses: PauseDetector::new(clock.now()), end: Time::MAX.0.into() });
+    let state = Arc::new(LoadState::new(clock));
     let (finish, finished) = oneshot::channel();
     let (started, has_started) = std::sync::mpsc::channel();
     let pacer =
@@ -86,9 +89,14 @@ impl Load {
         self.state.end.fetch_min(end.0, Relaxed);
     }
 
+    /// Has its clock read this many microseconds more than the one that it was started with.
+    pub fn shift_clock(&self, micros: i64) {
+        self.state.shift.store(micros, Relaxed);
+    }
+
     /// Sends no more, and returns once the requests in flight have ended and the sink has them all.
     pub async fn stop(self) -> Causes {
-        self.end_at(self.state.clock.now());
+        self.end_at(self.state.clock().now());
         self.finished.await.unwrap_or_default()
     }
 }
@@ -116,7 +124,7 @@ impl<S: Fn(Batch)> Engine<S> {
     async fn supervise(&self, schedules: &[JoinHandle<()>], owner: &oneshot::Sender<Causes>) -> Causes {
         let (mut flushed, every) = (Time::ZERO, self.batching.micros());
         loop {
-            let now = self.state.clock.now();
+            let now = self.state.clock().now();
             self.state.pauses.beat(now);
             let ended = schedules.iter().all(JoinHandle::is_finished)
                 && self.pacers.iter().all(|pacer| pacer.buffer.lock().in_flight() == 0);

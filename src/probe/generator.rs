@@ -18,6 +18,14 @@ pub(super) const CONTROL_RATE: f64 = 10.0;
 /// No longer than the wait for a lost SYN to be sent again, which would hide a short break.
 pub(super) const CONTROL_TIMEOUT: Duration = Duration::from_secs(1);
 
+const TRIES: u32 = 3;
+const BETWEEN_TRIES: Duration = Duration::from_millis(200);
+
+/// The longest that [`Generator::reach`] takes. Explaining a timeout can take as long again.
+pub fn time_to_reach(timeout: Duration) -> Duration {
+    (timeout * 2 + BETWEEN_TRIES) * TRIES
+}
+
 /// Sends one target's requests.
 pub struct Generator {
     pub(super) transport: Box<dyn Transport>,
@@ -78,11 +86,23 @@ impl Generator {
             connections: target.connections,
             sampling: Some(target.sampling()),
             source_ports: self.transport.source_ports(),
+            places: 0,
             timeout_s: self.timeout.as_secs_f64(),
             gap_merge_s: self.gap_merge.as_secs_f64(),
             expect: self.description.expect.clone(),
             expectation: self.description.expectation.clone(),
         }
+    }
+
+    /// Fails if a few requests in a row do.
+    pub async fn reach(&self) -> Result<(), RequestError> {
+        for _ in 1..TRIES {
+            if self.try_once().await.is_ok() {
+                return Ok(());
+            }
+            tokio::time::sleep(BETWEEN_TRIES).await;
+        }
+        self.try_once().await
     }
 
     /// Sends one request, to learn whether the target can be reached at all.

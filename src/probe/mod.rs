@@ -43,6 +43,6 @@ mod transport;
 pub use descriptors::reserve_descriptors;
 pub use engine::{Batching, Load, start};
 pub use error::RequestError;
-pub use generator::Generator;
+pub use generator::{Generator, time_to_reach};
 
 pub use self::http::{MOST_BODY_BYTES, Relay, RelayFailed, request_once};

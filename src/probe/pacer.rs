@@ -1,8 +1,8 @@
 //! Keeps one target's schedule: slot n is sent when it is due, whatever became of the others.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI64, AtomicU64};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -27,10 +27,22 @@ const BURST: u64 = 32;
 
 /// What the targets have in common.
 pub struct LoadState {
-    pub clock: Clock,
+    clock: Clock,
+    /// In microseconds. A probe corrects its clock by it.
+    pub shift: AtomicI64,
     pub pauses: PauseDetector,
     /// Slots due from this time on are not sent.
     pub end: AtomicU64,
+}
+
+impl LoadState {
+    pub fn new(clock: Clock) -> Self {
+        Self { clock, shift: 0.into(), pauses: PauseDetector::new(clock.now()), end: Time::MAX.0.into() }
+    }
+
+    pub fn clock(&self) -> Clock {
+        self.clock.ahead_by(self.shift.load(Relaxed))
+    }
 }
 
 /// Issues one target's requests, and times them.
@@ -46,7 +58,7 @@ impl Pacer {
     pub async fn run(self: Arc<Self>, timer: Timer) {
         let mut slot = 0;
         loop {
-            let (now, end) = (self.state.clock.now(), Time(self.state.end.load(Relaxed)));
+            let (now, end) = (self.state.clock().now(), Time(self.state.end.load(Relaxed)));
             let due = self.pace.due(slot);
             if due >= end && now >= end {
                 return;
@@ -83,16 +95,16 @@ impl Pacer {
     }
 
     async fn request(self: Arc<Self>, slot: u64) {
-        let (due, sent) = (self.pace.due(slot), self.state.clock.now());
+        let (due, sent) = (self.pace.due(slot), self.state.clock().now());
         let answer = if sent - due > LATE { Err(late()) } else { self.send(sent).await };
-        let latency = self.state.clock.now() - due;
+        let latency = self.state.clock().now() - due;
         let sample = Sample { lateness: sent - due, latency, ..Sample::new(slot..slot + 1, Outcome::Ok) };
         self.buffer.lock().end(sample, answer);
     }
 
     /// Sends one request. The target gets its whole timeout while this thread is running to hear it.
     async fn send(&self, sent: Time) -> Answer {
-        let LoadState { clock, pauses, .. } = &*self.state;
+        let (clock, pauses) = (self.state.clock(), &self.state.pauses);
         let timeout = self.generator.timeout;
         let paused_before = pauses.paused(sent);
         let paused = |now| pauses.paused(now).saturating_sub(paused_before).min(now - sent);

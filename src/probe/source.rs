@@ -27,6 +27,9 @@ pub trait Sending: Send {
     /// Slots due at or after `end` will not be sent.
     fn end_at(&self, end: Time);
 
+    /// Has its clock read this many microseconds more than the one that it was started with.
+    fn shift_clock(&self, _micros: i64) {}
+
     /// Sends no more, and returns once the requests in flight have ended and the sink has them all.
     fn stop(self: Box<Self>) -> BoxFuture<'static, ()>;
 }
@@ -48,6 +51,10 @@ impl Source for ThisProcess {
 impl Sending for Load {
     fn end_at(&self, end: Time) {
         Load::end_at(self, end);
+    }
+
+    fn shift_clock(&self, micros: i64) {
+        Load::shift_clock(self, micros);
     }
 
     fn stop(self: Box<Self>) -> BoxFuture<'static, ()> {

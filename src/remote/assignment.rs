@@ -1,6 +1,6 @@
 //! What a pod is told to do, and where it finds it.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Context;
 use chrono_tz::Tz;
@@ -8,12 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::k8s::client::manifests::ObjectPath;
 use crate::playbook::{self, Playbook};
+use crate::pods::Image;
+use crate::pods::files::{self, FOLDER, PLAYBOOK};
 use crate::terminal::exit::Failure;
 
-/// Where the files below are mounted.
-pub const FOLDER: &str = "/etc/gameday";
 pub const ASSIGNMENT: &str = "assignment.json";
-pub const PLAYBOOK: &str = "playbook.yaml";
 
 /// A runner's orders. This is a stored format: a CronJob outlives the gameday that printed it. An older image
 /// refuses a field that it does not know, since that may be a guard.
@@ -26,6 +25,9 @@ pub struct Assignment {
     /// Stands in for `safety.context`, since a pod has no context.
     pub cluster_uid: Option<String>,
     pub occasion: Occasion,
+    /// Set if the playbook has `probes`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub probe_image: Option<Image>,
 }
 
 /// Whether a drill was started by hand or by a CronJob, with what each has to say.
@@ -70,40 +72,10 @@ impl Assignment {
         let path = Path::new(FOLDER).join(PLAYBOOK);
         let text = std::fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()));
         let mut playbook = playbook::parse(&text.map_err(Failure::usage)?, &path)?;
-        for file in tls_files(&mut playbook) {
-            *file.path = Path::new(FOLDER).join(file.name);
-        }
+        files::relocate(&mut playbook, Path::new(FOLDER));
         playbook.safety.cluster_uid = playbook.safety.cluster_uid.or(self.cluster_uid.clone());
         Ok(playbook)
     }
-}
-
-/// A file that a playbook names.
-pub struct TlsFile<'a> {
-    /// In the pod.
-    pub name: String,
-    pub path: &'a mut PathBuf,
-    pub private: bool,
-}
-
-impl TlsFile<'_> {
-    pub fn content(&self) -> Result<String, Failure> {
-        let content = std::fs::read_to_string(&self.path);
-        content.map_err(|error| Failure::usage(format!("cannot read {} as PEM: {error}", self.path.display())))
-    }
-}
-
-/// The certificates and keys that a playbook's targets name.
-pub fn tls_files(playbook: &mut Playbook) -> Vec<TlsFile<'_>> {
-    let mut files = Vec::new();
-    for (index, target) in playbook.targets.iter_mut().enumerate() {
-        let file = |role, path| TlsFile { name: format!("target-{index}-{role}.pem"), path, private: role == "key" };
-        files.extend(target.tls.ca.as_mut().map(|ca| file("ca", ca)));
-        if let Some((cert, key)) = &mut target.tls.identity {
-            files.extend([file("cert", cert), file("key", key)]);
-        }
-    }
-    files
 }
 
 #[cfg(test)]

@@ -10,12 +10,13 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::exit::RunnerExit;
 use super::log_tail::LogTail;
-use super::manifests::job;
-use super::{run_id, startup};
+use super::run_id;
 use crate::k8s::client::archive::RunArchive;
 use crate::k8s::client::jobs::JobHandle;
 use crate::k8s::client::{ApiError, lease};
 use crate::k8s::objects::Pod;
+use crate::pods::startup;
+use crate::pods::template::CONTAINER;
 use crate::terminal::display::Display;
 use crate::terminal::exit::{Exit, Failure};
 use crate::text::seconds;
@@ -132,6 +133,13 @@ impl Follower<'_> {
         if let Some(pod) = pods.iter().rfind(has_started) {
             self.runner.replace(Some(pod.metadata.name.clone()));
         }
+        for pod in pods.iter().filter(|pod| is_held_by_sidecar(pod)) {
+            // The Job starts the pod that restores only once this one has ended.
+            if let Err(error) = self.job.delete_pod(&pod.metadata.name).await {
+                let name = &pod.metadata.name;
+                self.tell_once(state, format!("A sidecar keeps pod {name} from ending; delete that pod ({error})"));
+            }
+        }
         let archive = RunArchive::new(self.job.cluster, self.job.uid);
         if is_over {
             let lingers = state.over_since.get_or_insert_with(Instant::now).elapsed() > POD_REMOVAL;
@@ -204,7 +212,7 @@ impl Follower<'_> {
             if let Some(pod) = runner {
                 let since = self.tail.borrow_mut().reopen();
                 // The archive has the journal too, so any trouble with the log is just retried.
-                match self.job.log(&pod, job::CONTAINER, &since).await {
+                match self.job.log(&pod, CONTAINER, &since).await {
                     Ok(mut log) => {
                         tracing::debug!(since, "reading the log of pod {pod}");
                         while let Ok(Some(Ok(frame))) = timeout(SILENT_LOG, log.frame()).await {
@@ -232,4 +240,11 @@ impl Follower<'_> {
             self.display.show(analysis, tail.now());
         }
     }
+}
+
+/// Whether gameday has ended in a pod that another container keeps running.
+fn is_held_by_sidecar(pod: &Pod) -> bool {
+    let statuses = &pod.status.container_statuses;
+    let has_ended = statuses.iter().any(|status| status.name == CONTAINER && status.state.terminated.is_some());
+    has_ended && !pod.is_terminating() && statuses.iter().any(|status| status.state.running.is_some())
 }

@@ -9,22 +9,23 @@ use std::path::Path;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{self as api, SecretProjection, VolumeProjection};
 
-use super::Flags;
-use super::assignment::{self, ASSIGNMENT, Assignment, Occasion, PLAYBOOK};
+use super::assignment::{ASSIGNMENT, Assignment, Occasion};
 use super::collect::collect;
 use super::follow::{Interrupts, POD_REMOVAL, follow};
 use super::manifests::affinity::RunnerAffinity;
-use super::manifests::job::{self, Image, RunnerJob};
-use super::manifests::{key_as_file, metadata, rbac};
+use super::manifests::job::{self, RunnerJob};
+use super::manifests::{metadata, rbac};
 use crate::drill::Options;
 use crate::k8s::client::archive::RunArchive;
 use crate::k8s::client::jobs::JobHandle;
 use crate::k8s::client::manifests::{self, Manifest};
-use crate::k8s::client::{ApiError, Cluster, identity, nodes};
+use crate::k8s::client::{Cluster, identity, nodes};
 use crate::k8s::permissions::Need;
 use crate::local;
 use crate::plan::{Plan, permissions};
 use crate::playbook::{Playbook, Secret};
+use crate::pods::template::key_as_file;
+use crate::pods::{Image, files};
 use crate::terminal::exit::{Exit, Failure};
 use crate::terminal::output::say;
 use crate::text::{shell, some_of};
@@ -34,7 +35,7 @@ pub async fn run(
     playbook: Playbook,
     cluster: Cluster,
     options: Options,
-    flags: &Flags,
+    image: &Image,
     yes: bool,
     out: Option<&Path>,
 ) -> Result<Exit, Failure> {
@@ -44,11 +45,11 @@ pub async fn run(
     let launch =
         Launch { name: &name, cluster: &cluster, playbook: &playbook, plan: &prepared.plan, options: &options };
     // The plan's own refusals come first, and `confirm` gives them.
-    let mut objects = if prepared.plan.refusals.is_empty() { launch.manifests(flags).await? } else { Vec::new() };
+    let mut objects = if prepared.plan.refusals.is_empty() { launch.manifests(image).await? } else { Vec::new() };
     local::confirm(&prepared, yes).await?;
 
     let mut interrupts = Interrupts::catch()?;
-    let uid = match create(&cluster, &mut objects).await {
+    let uid = match manifests::create_owned(&cluster, &mut objects).await {
         Ok(uid) => uid,
         Err(error) => {
             remove(&cluster, &objects).await;
@@ -100,7 +101,7 @@ struct Launch<'a> {
 
 impl Launch<'_> {
     /// The objects in the order of their making: the ClusterRole first, and the Job last.
-    async fn manifests(&self, flags: &Flags) -> Result<Vec<Box<dyn Manifest>>, Failure> {
+    async fn manifests(&self, image: &Image) -> Result<Vec<Box<dyn Manifest>>, Failure> {
         let Self { name, cluster, playbook, plan, .. } = *self;
         let namespace = &cluster.namespace;
         let mut needs = permissions::needs(playbook, namespace);
@@ -115,13 +116,11 @@ impl Launch<'_> {
             affinity.away_from_pods(&service.metadata.namespace, service.spec.selector.clone());
         }
 
-        let mut content = self.files()?;
+        let mut content = self.files(image)?;
         let items: Vec<_> = content.keys().map(|file| key_as_file(file)).collect();
         for variable in playbook.variables() {
             content.insert(variable.into(), Secret::Env(variable.into()).reveal_whole().map_err(Failure::usage)?);
         }
-        let image =
-            Image { name: flags.image.as_deref().unwrap_or_default(), pull_secret: flags.image_pull_secret.as_deref() };
         let secret = Some(SecretProjection { name: name.into(), items: Some(items), optional: None });
         let files = vec![VolumeProjection { secret, ..VolumeProjection::default() }];
         let spec = RunnerJob { name, playbook, image, secret: name, files, affinity }.spec();
@@ -135,12 +134,13 @@ impl Launch<'_> {
     }
 
     /// The pod's files, by name. They go in the Secret, since a playbook may hold credentials.
-    fn files(&self) -> Result<BTreeMap<String, String>, Failure> {
+    fn files(&self, image: &Image) -> Result<BTreeMap<String, String>, Failure> {
         let Self { name, cluster, plan, options, .. } = *self;
         let assignment = Assignment {
             operator: options.operator.clone(),
             command: options.command.clone(),
             cluster_uid: None,
+            probe_image: self.playbook.probes.as_ref().map(|_| image.clone()),
             occasion: Occasion::Once {
                 rounds: options.rounds,
                 seed: plan.seed,
@@ -149,12 +149,8 @@ impl Launch<'_> {
                 owner: rbac::cluster_role_path(name, &cluster.namespace),
             },
         };
-        let mut files = BTreeMap::new();
+        let mut files = files::contents(self.playbook).map_err(Failure::usage)?;
         files.insert(ASSIGNMENT.into(), assignment.text());
-        files.insert(PLAYBOOK.into(), self.playbook.source.reveal().map_err(Failure::usage)?);
-        for file in assignment::tls_files(&mut self.playbook.clone()) {
-            files.insert(file.name.clone(), file.content()?);
-        }
         Ok(files)
     }
 
@@ -170,24 +166,6 @@ impl Launch<'_> {
             some_of(denied, 20)
         )))
     }
-}
-
-/// Creates the objects in order, with the first as the owner of the rest. Returns the last one's UID.
-async fn create(cluster: &Cluster, objects: &mut [Box<dyn Manifest>]) -> Result<String, ApiError> {
-    let mut owners = Vec::new();
-    let mut uid = String::new();
-    for object in objects {
-        object.meta_mut().owner_references = Some(owners.clone());
-        uid = match manifests::create(cluster, object.as_ref()).await? {
-            Some(uid) => uid,
-            // An earlier attempt arrived, although its answer did not.
-            None => manifests::uid_of(cluster, &object.path()).await?,
-        };
-        if owners.is_empty() {
-            owners.push(object.as_owner(&uid));
-        }
-    }
-    Ok(uid)
 }
 
 /// Deletes the objects one by one, so that they are gone when this command ends.

@@ -17,27 +17,10 @@ mod log_tail;
 mod manifests;
 pub mod runner;
 pub mod schedule;
-mod startup;
 mod successor;
 mod uploader;
 
 pub use launch::run;
-pub use manifests::job::Image;
-
-// The flags of `gameday run` for a drill in the cluster. clap would make a doc comment the command's help.
-// The flags of `run --in-cluster`.
-#[derive(Debug, Clone, clap::Args)]
-pub struct Flags {
-    /// Run the drill as a Job inside the cluster, where ClusterIPs can be reached
-    #[arg(long, requires = "image")]
-    pub in_cluster: bool,
-    /// An image whose entrypoint is gameday
-    #[arg(long, requires = "in_cluster", value_parser = image_name)]
-    pub image: Option<String>,
-    /// The Secret with which to pull the image
-    #[arg(long, requires = "in_cluster", value_name = "NAME", value_parser = object_name)]
-    pub image_pull_secret: Option<String>,
-}
 
 /// Parses the value of `--image`.
 pub fn image_name(text: &str) -> Result<String, &'static str> {

@@ -72,6 +72,7 @@ async fn prepare(
         id: Some(run_id(job_uid)),
         command: assignment.command.clone(),
         operator: assignment.operator.clone(),
+        image: assignment.probe_image.clone(),
         ..Options::default()
     };
     let mut agreed = None;
@@ -95,12 +96,13 @@ async fn prepare(
 
 /// Runs the drill, while its journal is uploaded.
 async fn drill_and_upload(prepared: Prepared, archive: &RunArchive, echo_journal: bool) -> Result<Exit, Failure> {
+    let ready = local::start_probes(prepared).await?;
     let folder = Path::new(job::SCRATCH).join("run");
     let mut uploader = JournalUploader::new(archive.clone(), folder.join(runs::JOURNAL));
     let outputs = local::Outputs { folder: Some(&folder), echo_journal, sinks: vec![uploader.sink()] };
     let outcome = tokio::select! {
         biased;
-        outcome = local::run(prepared, outputs) => outcome,
+        outcome = local::run(ready, outputs) => outcome,
         never = uploader.keep_up() => match never {},
     };
     match (uploader.catch_up().await, outcome) {

@@ -9,11 +9,12 @@ use chrono_tz::Tz;
 use super::calendar::Calendar;
 use super::manifests::cron_job::RecurringDrill;
 use super::manifests::yaml;
-use super::{Image, object_name};
+use super::object_name;
 use crate::faults;
 use crate::k8s::client::{Access, Cluster, Collection, identity};
 use crate::k8s::objects::{Resource, Service};
 use crate::playbook::{Playbook, Window};
+use crate::pods::Image;
 use crate::report::slug;
 use crate::terminal::exit::Failure;
 use crate::terminal::output::say;
@@ -31,7 +32,7 @@ const CLUSTER_PATIENCE: Duration = Duration::from_secs(5);
 pub struct ScheduleRequest<'a> {
     pub cron: &'a str,
     pub timezone: Option<Tz>,
-    pub image: Image<'a>,
+    pub image: &'a Image,
     pub name: Option<&'a str>,
     pub secret: Option<&'a str>,
 }

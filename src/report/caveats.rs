@@ -126,6 +126,8 @@ fn probe_setting(setting: &ProbeSetting) -> (&'static str, String) {
         ProbeSetting::RoundRobin(is_on) => ("`balance`", if *is_on { "round_robin" } else { "pick_first" }.into()),
         ProbeSetting::Backoff(wait) => ("`backoff`", format!("{} s", wait.as_secs_f64())),
         ProbeSetting::Rate(rate) => ("rate", format!("{rate} requests a second")),
+        ProbeSetting::Places(0) => ("probes", "none".into()),
+        ProbeSetting::Places(places) => ("probes", places.to_string()),
         ProbeSetting::Service(service) => ("Service", service.clone().unwrap_or("none".into())),
         ProbeSetting::Request { method, address, digest: Some(digest), .. } => {
             ("path", format!("{method} {address} (digest {})", digest.value))

@@ -1,9 +1,10 @@
 //! The words for each doubt, and its way out. A plan that foresees one says the same as a run that has it.
 
 use super::interference::happening;
-use super::words::{blind_cause, capitalised, span};
+use super::words::{blind_cause, capitalised, probe_blind_cause, span};
 use crate::analysis::doubts::{Damage, DoubtKind};
 use crate::analysis::result::DoubtDetail;
+use crate::journal::requests::Blindness;
 use crate::model::{Confinement, DoubtId, Manner, RoutingSetting};
 use crate::text;
 
@@ -130,7 +131,11 @@ fn words(kind: &DoubtKind) -> (String, String) {
             "its kept-alive connections were opened before the pods in question were there, and stay with the older ones",
             "use `connections: fresh`, or give this fault a run of its own",
         ),
-        DoubtKind::SlotsTooFarApart { slot_s, needed_s } => both(
+        DoubtKind::SlotsTooFarApart { slot_s, needed_s, places: places @ 2.. } => both(
+            &format!("each probe's requests are {} apart, so a missed objective can fall between two", span(*slot_s)),
+            &format!("raise `rate` to at least {}, or lower `probes.max`", (*places as f64 / needed_s - 1e-9).ceil()),
+        ),
+        DoubtKind::SlotsTooFarApart { slot_s, needed_s, .. } => both(
             &format!("requests are {} apart, so a missed objective can fall between two of them", span(*slot_s)),
             &format!("raise `rate` to at least {}", (needed_s.recip() * 10.0 - 1e-9).ceil() / 10.0),
         ),
@@ -175,7 +180,7 @@ fn words(kind: &DoubtKind) -> (String, String) {
         ),
         DoubtKind::ViaApiProxy => both(
             "the API server's proxy bypasses kube-proxy, and so can prove an outage but not its absence",
-            "give the target a `url`, or run with --in-cluster",
+            "give the target a `url`, or remove `via` and pass --image",
         ),
         DoubtKind::Interference(change) => {
             both(&format!("{}, which may have decided the outcome", happening(change)), OTHERS)
@@ -200,6 +205,17 @@ fn words(kind: &DoubtKind) -> (String, String) {
                 blind_cause(*cause)
             ),
             QUIETER,
+        ),
+        DoubtKind::ProbeBlind { node, seconds, cause } => both(
+            &format!(
+                "{} went unmeasured from {node} ({}), which could hide a missed objective there",
+                span(*seconds),
+                probe_blind_cause(*cause)
+            ),
+            match cause {
+                Blindness::Late => "repeat it when that node is less busy, or with a lower `rate`",
+                _ => "see in the timeline what became of that probe, and repeat it",
+            },
         ),
         DoubtKind::LatencyUnmeasured { share } => both(
             &format!(
@@ -263,22 +279,23 @@ fn no_effect(manner: Manner) -> (String, String) {
 
 fn confined(Confinement { service, by }: &Confinement) -> (String, String) {
     const BALANCER: &str = "probe through a load balancer or an ingress that spreads requests over all the pods";
+    const EVERYWHERE: &str = "pass --image, with `probes` on the fault's nodes and on some other node of every zone";
     let (setting, effect, mend) = match by {
         RoutingSetting::SessionAffinity => (
             "has `sessionAffinity: ClientIP`".to_owned(),
             "a single pod",
-            "probe a second Service of the same pods that has no affinity",
+            "pass --image and set `backend_header`, or probe a second Service of the same pods that has no affinity",
         ),
         RoutingSetting::InternalTrafficPolicy => {
-            ("has `internalTrafficPolicy: Local`".to_owned(), "the pods on their own node", BALANCER)
+            ("has `internalTrafficPolicy: Local`".to_owned(), "the pods on their own node", EVERYWHERE)
         }
         RoutingSetting::ExternalTrafficPolicy => {
             ("has `externalTrafficPolicy: Local`".to_owned(), "the pods on the node that they enter by", BALANCER)
         }
         RoutingSetting::TrafficDistribution(value) => {
-            (format!("has `trafficDistribution: {value}`"), "the nearest pods", BALANCER)
+            (format!("has `trafficDistribution: {value}`"), "the nearest pods", EVERYWHERE)
         }
-        RoutingSetting::TopologyHints => ("has topology hints".to_owned(), "the pods of one zone", BALANCER),
+        RoutingSetting::TopologyHints => ("has topology hints".to_owned(), "the pods of one zone", EVERYWHERE),
         RoutingSetting::PodAddress => {
             ("is bypassed by the `url`".to_owned(), "the one pod that it names", "give the Service's own address")
         }

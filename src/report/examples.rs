@@ -148,6 +148,8 @@ pub fn with_gap(mut result: RunResult, duration_s: f64, failed: u64) -> RunResul
         failed,
         errors,
         statuses,
+        nodes: Vec::new(),
+        spared_nodes: Vec::new(),
         interference,
         cause,
     };

@@ -8,6 +8,8 @@ use crate::analysis::result::{
 use crate::model::{InterferenceKind, Mode, Objective, StepOutcome, StopCause, Verdict};
 use crate::text::{clipped, count, seconds, thousands};
 
+const FAILURES_AT_EACH: u64 = 5;
+
 pub fn headline(result: &RunResult) -> String {
     let unprovoked = unprovoked(result);
     let mut clauses = match (worst_gap(result), result.faults.first()) {
@@ -54,8 +56,11 @@ fn unprovoked(result: &RunResult) -> Option<String> {
     Some(clause)
 }
 
-fn state(gap: &Gap) -> &'static str {
-    if gap.kind == GapKind::Total { "unavailable" } else { "partly unavailable" }
+fn state(gap: &Gap) -> String {
+    let state = if gap.kind == GapKind::Total { "unavailable" } else { "partly unavailable" };
+    // A few failures fall to some probes and not to others by chance.
+    let is_local = !gap.spared_nodes.is_empty() && gap.failed >= FAILURES_AT_EACH * gap.nodes.len() as u64;
+    if is_local { format!("{state} from {} alone", words::nodes(&gap.nodes)) } else { state.into() }
 }
 
 /// Of the gaps in a window that missed an objective, or else of all, the one that cost most time.

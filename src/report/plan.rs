@@ -24,6 +24,12 @@ pub fn plan(plan: &Plan) -> String {
             cluster.uid.as_deref().unwrap_or("not readable")
         ),
     ];
+    lines.extend(plan.probes.iter().filter(|probes| !probes.places.is_empty()).map(|probes| {
+        let nodes = text::some_of(probes.places.iter().map(|place| &place.node), MOST_IN_REHEARSAL);
+        let (count, eligible, namespace) =
+            (probes.places.len(), text::count(probes.eligible, "node"), &probes.namespace);
+        format!("  Probes   on {count} of {eligible} ({nodes}), as a DaemonSet in namespace {namespace}")
+    }));
     // A rehearsal can have hundreds of everything, and its summary has what matters.
     let most = if plan.outlook.is_some() { MOST_IN_REHEARSAL } else { usize::MAX };
     let paths = plan.targets.iter().zip(&plan.paths);

@@ -201,6 +201,20 @@ pub fn blind_cause(cause: Blindness) -> &'static str {
         Blindness::Control => "the control URL was down",
         Blindness::Unfinished => "the run ended before the answers were recorded",
         Blindness::WatchLost => "the watch on its endpoints was lost",
+        Blindness::ProbeSilent => "a probe was silent",
+        Blindness::ProbeDown => "a probe's node was down",
+    }
+}
+
+/// The same of one probe's slots.
+pub fn probe_blind_cause(cause: Blindness) -> &'static str {
+    match cause {
+        Blindness::Late => "the probe got too little CPU",
+        Blindness::Ports => "the probe was out of source ports",
+        Blindness::Descriptors => "the probe was out of descriptors or buffers",
+        Blindness::ProbeSilent => "the probe was silent",
+        Blindness::ProbeDown => "the node was down",
+        Blindness::Relay | Blindness::Control | Blindness::Unfinished | Blindness::WatchLost => blind_cause(cause),
     }
 }
 

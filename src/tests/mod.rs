@@ -9,6 +9,7 @@ mod evict;
 mod guards;
 mod harness;
 mod kill;
+mod probes;
 mod property;
 mod restore;
 mod scale;

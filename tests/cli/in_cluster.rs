@@ -133,6 +133,41 @@ fn a_run_in_the_cluster_ends_with_its_folder_and_its_exit_code() {
 }
 
 #[test]
+fn a_pod_that_only_a_sidecar_keeps_running_is_deleted_so_that_the_job_goes_on() {
+    let laptop = Laptop::new(cluster());
+    let (server, mut looks) = (ApiServer::clone(&laptop.server), 0);
+    laptop.server.script(move |call| {
+        let Some(job) = server.list("jobs").pop() else { return Fate::Serve };
+        let [name, uid] = ["name", "uid"].map(|key| job["metadata"][key].as_str().unwrap());
+        looks += 1;
+        if looks == 1 {
+            let containers = json!([
+                {"name": "gameday", "state": {"terminated": {"exitCode": 137}}},
+                {"name": "mesh", "state": {"running": {}}},
+            ]);
+            let metadata = json!({"labels": {"batch.kubernetes.io/controller-uid": uid}});
+            let status = json!({"phase": "Running", "containerStatuses": containers});
+            server.apply(patched(
+                apiserver::manifests::pod("runner", "unscripted"),
+                json!({"metadata": metadata, "status": status}),
+            ));
+        } else if call.is("delete", "pods") && call.name() == "runner" {
+            archive(&server, uid, &failed_drill(), &ended(1, ""));
+            server.delete("jobs", &format!("default/{name}"));
+        } else if looks > 100 {
+            // The pod was not deleted, and the test is to fail without hanging.
+            server.delete("jobs", &format!("default/{name}"));
+        }
+        if server.list("jobs").is_empty() {
+            server.patch("pods", "default/runner", json!({"status": {"phase": "Failed"}}));
+        }
+        Fate::Serve
+    });
+    let outcome = laptop.gameday("run p.yaml --yes --out run --in-cluster --image gameday:1");
+    assert_eq!(outcome.code, 1, "{}", outcome.stderr);
+}
+
+#[test]
 fn a_run_that_cannot_be_read_stays_in_the_cluster() {
     let laptop = Laptop::new(cluster());
     let outcome = laptop.run_in_cluster("not a journal\n".into(), ended(0, ""));

@@ -95,7 +95,7 @@ fn validate_warns_of_each_doubt_that_it_can_foresee_and_gives_the_way_out() {
     for (keys, id, way_out) in [
         ("rate: 0.1, objectives: {max_gap: 500ms}", "rate-too-low", "Raise `rate` to at least 2."),
         ("connections: reused, pool: 2", "pool-too-small", "Set `pool` to at least 7"),
-        ("via: api-proxy, rate: 10", "via-api-proxy", "--in-cluster"),
+        ("via: api-proxy, rate: 10", "via-api-proxy", "--image"),
     ] {
         let warned = validate(keys);
         assert!(warned.code == 0 && warned.stderr.contains(way_out), "{}", warned.stderr);

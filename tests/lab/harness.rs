@@ -203,6 +203,19 @@ impl Lab {
         fs::read_to_string(self.dir.path().join(path)).unwrap_or_else(|error| panic!("{path}: {error}"))
     }
 
+    /// What explains a failed test, whose folder is about to go.
+    fn print_last_run(&self) {
+        let results =
+            fs::read_dir(self.dir.path()).into_iter().flatten().flatten().map(|it| it.path().join("result.json"));
+        let last = results.filter_map(|path| Some((path.metadata().ok()?.modified().ok()?, path))).max();
+        let result = last.and_then(|(_, path)| serde_json::from_slice::<Value>(&fs::read(path).ok()?).ok());
+        let Some(result) = result else { return };
+        println!("the last run's doubts: {}", result["doubts"]);
+        for moment in result["timeline"].as_array().into_iter().flatten().take(40) {
+            println!("{} {}", moment["at_s"], moment["text"]);
+        }
+    }
+
     /// The first sentence of a run's report.
     pub fn headline(&self, out: &str) -> String {
         self.read(&format!("{out}/report.md")).lines().find(|line| line.starts_with("> ")).unwrap().to_owned()
@@ -237,6 +250,9 @@ impl Lab {
 
 impl Drop for Lab {
     fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.print_last_run();
+        }
         if !self.keep || std::thread::panicking() {
             let _ = self.script().arg("down").status();
         }

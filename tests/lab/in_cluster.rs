@@ -6,7 +6,7 @@ use std::process::Command;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use crate::harness::{GAMEDAY, Lab, ROOT, Running, succeed, unix_time, wait_until, workload};
+use crate::harness::{GAMEDAY, Lab, Running, succeed, unix_time, wait_until, workload};
 use crate::playbooks::lingering;
 
 pub const IMAGE: &str = "lab.invalid/gameday:1";
@@ -28,9 +28,14 @@ spec: {maxUnavailable: 0, selector: {matchLabels: {app: checkout}}}
 
 /// Packs this build as `IMAGE`, on every node.
 pub fn load_image(lab: &Lab) {
-    let archive = lab.dir.path().join("gameday.tar");
-    succeed(Command::new(format!("{ROOT}/examples/lab/image")).arg(GAMEDAY).arg(&archive));
-    lab.control(&["load", archive.to_str().unwrap()]);
+    lab.gameday(&["image", "save", "gameday.tar", "--name", IMAGE, "--binary", &stripped(lab)]).expect(0);
+    lab.control(&["load", "gameday.tar"]);
+}
+
+/// This build without its symbols, which are half of it.
+pub fn stripped(lab: &Lab) -> String {
+    succeed(lab.exec("strip").args([GAMEDAY, "-o", "stripped"]));
+    "stripped".into()
 }
 
 fn stacked_with_image() -> Lab {
@@ -41,14 +46,14 @@ fn stacked_with_image() -> Lab {
     lab
 }
 
-/// A network namespace that reaches the API server and nothing else.
-struct Laptop<'a> {
+/// A network namespace that reaches the API server's machine and nothing else.
+pub struct Laptop<'a> {
     lab: &'a Lab,
     network: String,
 }
 
 impl<'a> Laptop<'a> {
-    fn new(lab: &'a Lab) -> Self {
+    pub fn new(lab: &'a Lab) -> Self {
         let network = format!("{}-laptop", lab.name);
         let script = format!(
             "ip link del laptop; ip netns del {network}; set -e
@@ -62,7 +67,7 @@ impl<'a> Laptop<'a> {
         Self { lab, network }
     }
 
-    fn start(&self, args: &[&str]) -> Running {
+    pub fn start(&self, args: &[&str]) -> Running {
         let mut command = self.lab.exec("nsenter");
         Running::spawn(
             command.arg(format!("--net=/run/netns/{}", self.network)).arg(GAMEDAY).args(args).env("SHOP_TOKEN", TOKEN),
@@ -89,8 +94,8 @@ impl Drop for Laptop<'_> {
     }
 }
 
-fn ours(lab: &Lab) -> String {
-    let kinds = "jobs,pods,secrets,configmaps,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings";
+pub fn ours(lab: &Lab) -> String {
+    let kinds = "jobs,daemonsets,controllerrevisions,pods,secrets,configmaps,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings";
     lab.kubectl(&["get", kinds, "-A", "-l", "app.kubernetes.io/name=gameday", "-o", "name"])
 }
 
@@ -122,7 +127,7 @@ fn destroy_runner(lab: &Lab) {
     ]);
 }
 
-fn worst(gaps: &Value) -> &Value {
+pub fn worst(gaps: &Value) -> &Value {
     gaps.as_array().unwrap().iter().max_by_key(|gap| gap["failed"].as_u64()).expect("a gap")
 }
 

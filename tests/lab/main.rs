@@ -7,6 +7,8 @@ mod audit;
 mod causes;
 mod death;
 mod drain;
+#[path = "../fixtures/elf.rs"]
+mod elf;
 mod estate;
 mod evidence;
 mod hollow;
@@ -16,6 +18,7 @@ mod load;
 mod observer;
 mod playbooks;
 mod predictions;
+mod probes;
 mod protocols;
 mod rbac;
 mod restore;

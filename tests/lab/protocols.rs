@@ -174,6 +174,8 @@ fn grpc_redis_and_dns_suffer_what_their_real_clients_do() {
     a_drain_spares_grpc_and_takes_redis_down(&lab);
     await_rollouts(&lab);
     a_runner_in_the_cluster_balances_over_a_headless_service(&lab);
+    await_rollouts(&lab);
+    every_protocol_works_from_the_probes_of_such_a_runner(&lab);
 }
 
 fn a_death_pins_grpc_until_keepalive_frees_it_and_fails_dns_until_the_withdrawal(lab: &Lab) {
@@ -252,4 +254,23 @@ fn a_runner_in_the_cluster_balances_over_a_headless_service(lab: &Lab) {
     let result = lab.result("headless");
     assert_eq!(target(&result, "headless")["windows"][0]["reach"], "round_robin");
     assert!(["headless", "dns", "redis"].iter().all(|name| seconds(&target(&result, name)["sent"]) > 20.0));
+}
+
+fn every_protocol_works_from_the_probes_of_such_a_runner(lab: &Lab) {
+    let targets = format!(
+        r#"targets: [{}, {{name: grpc, {RPC}}}, {{name: udp, {DNS}}}, {{name: tcp, {DNS}, transport: tcp}},
+            {{service: shop/redis, protocol: tcp, rate: 30, send: "PING\r\n", expect: {{body_contains: PONG}}}},
+            {{name: h2, service: shop/rpc, protocol: http2, path: /health, rate: 30}},
+            {{name: named, url: "http://rpc.shop.svc.cluster.local:2379/health", rate: 30}}]"#,
+        querying("headless")
+    );
+    let path = lab.write("probes.yaml", &playbook(&format!("{targets}, probes: {{}}, steps: [wait: 2s]")));
+    lab.gameday(&["run", &path, "--yes", "--out", "probes", "--in-cluster", "--image", IMAGE]).expect(5);
+    for target in list(&lab.result("probes")["targets"]) {
+        let probes = list(&target["probes"]);
+        assert!(
+            probes.len() == 3 && probes.iter().all(|it| seconds(&it["sent"]) > 10.0 && it["failed"] == 0),
+            "{target}"
+        );
+    }
 }

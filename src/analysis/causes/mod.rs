@@ -11,7 +11,8 @@ use self::parties::Party;
 use super::fault_on_target::FaultOnTarget;
 use super::log::endpoints::{ROUTING_LAG, WATCH_LAG};
 use super::log::workloads::{Stretch, merged};
-use super::result::{Gap, GapKind};
+use super::places::routing::{self, NodeRouting};
+use super::result::{Gap, GapKind, Promptness};
 use crate::journal::requests::Class;
 use crate::model::{Connections, Entrance, Link, ProtocolKind, Time};
 
@@ -25,7 +26,7 @@ const NEARLY_ALL: f64 = 0.8;
 /// How far the share of requests that failed may exceed the share that dead pods could have got.
 const SHARE_SLACK: f64 = 0.3;
 
-/// A workload that made a gap, alone or with others.
+/// A workload or a node that made a gap, alone or with others.
 #[derive(Debug, Clone)]
 pub struct Suspect {
     pub object: String,
@@ -79,6 +80,11 @@ pub enum Failure {
     RoutedUnready {
         pod: String,
     },
+    /// It is a node, which sent requests to withdrawn pods after the others had stopped.
+    RoutedLate {
+        /// It had not stopped when it was last seen.
+        for_good: bool,
+    },
     /// A new pod with no readiness probe counted as ready at once.
     NotListening {
         pod: String,
@@ -94,6 +100,7 @@ impl Suspect {
             Failure::StoppedEarly { .. }
             | Failure::SaidUnready { .. }
             | Failure::RoutedUnready { .. }
+            | Failure::RoutedLate { .. }
             | Failure::NotListening { .. } => false,
         }
     }
@@ -115,6 +122,7 @@ pub(super) struct Inquiry<'a> {
     on: FaultOnTarget<'a>,
     parties: Vec<Party<'a>>,
     outages: Vec<Suspect>,
+    late_nodes: Vec<NodeRouting>,
 }
 
 /// One gap, with its edges as times.
@@ -128,11 +136,40 @@ struct Case<'a> {
 impl<'a> Inquiry<'a> {
     pub fn new(on: FaultOnTarget<'a>) -> Self {
         let parties = parties::all(on);
-        Self { on, outages: parties.iter().flat_map(Party::outages).collect(), parties }
+        let mut late_nodes = routing::of(on);
+        late_nodes.retain(|node| node.promptness != Promptness::InTime && node.failed > 0);
+        Self { on, outages: parties.iter().flat_map(Party::outages).collect(), parties, late_nodes }
     }
 
-    /// The workloads that made a gap, each once and the one that accounts for most of it first. Empty if none is known.
+    /// What made a gap, each once and the one that accounts for most of it first. Empty if none is known.
     pub fn suspects(&self, gap: &Gap) -> Vec<Suspect> {
+        let (start, end) = (Time::from_seconds(gap.start_s), Time::from_seconds(gap.start_s + gap.duration_s));
+        let has_part =
+            |node: &&NodeRouting| gap.nodes.contains(&node.node) && node.due < end && start <= node.last_request;
+        let late: Vec<_> = self.late_nodes.iter().filter(has_part).collect();
+        let Some(due) = late.first().map(|node| node.due) else { return self.workloads(gap) };
+        let mut suspects = Vec::new();
+        // What failed from the other nodes too has a cause of its own.
+        if gap.nodes.len() > late.len() && start < due - ROUTING_LAG {
+            let shared = self.on.target.traffic.tally(start, due - ROUTING_LAG);
+            let (duration_s, sent) = ((due - ROUTING_LAG - start).as_secs_f64(), shared.sent());
+            suspects = self.workloads(&Gap { duration_s, sent, failed: shared.failed, open: false, ..gap.clone() });
+        }
+        suspects.extend(late.into_iter().map(|node| Suspect {
+            object: format!("Node {}", node.node),
+            service: self.on.target.info.service.clone().unwrap_or_default(),
+            link: Some(Link::Own),
+            failure: Failure::RoutedLate { for_good: node.promptness == Promptness::Never },
+            from: node.withdrawn,
+            served_until: node.withdrawn,
+            to: node.last_request,
+            by_fault: true,
+            was_moved: false,
+        }));
+        suspects
+    }
+
+    fn workloads(&self, gap: &Gap) -> Vec<Suspect> {
         let case =
             Case { gap, start: Time::from_seconds(gap.start_s), end: Time::from_seconds(gap.start_s + gap.duration_s) };
         let on_path = self.on_path(case);

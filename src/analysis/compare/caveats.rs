@@ -89,6 +89,8 @@ pub enum ProbeSetting {
     RoundRobin(bool),
     Backoff(Duration),
     Rate(f64),
+    /// How many probes shared that.
+    Places(usize),
     Service(Option<String>),
     /// `address` is the whole URL where the playbook gave one, and otherwise the path.
     Request {

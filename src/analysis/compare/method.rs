@@ -109,6 +109,7 @@ fn probing(target: &TargetResult) -> Vec<ProbeSetting> {
             Route::Url => &probe.url,
         };
         settings.extend([
+            ProbeSetting::Places(probe.places),
             ProbeSetting::Request {
                 method: probe.method.clone(),
                 route: probe.route,

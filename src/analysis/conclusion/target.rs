@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 
 use crate::analysis::breakdown::RecoveryPhases;
 use crate::analysis::causes::connections::{self, StaleRouting};
-use crate::analysis::causes::{Inquiry, Suspect, may_be_on_purpose};
+use crate::analysis::causes::{Failure, Inquiry, Suspect, may_be_on_purpose};
 use crate::analysis::convergence::{self, EndpointRecovery};
 use crate::analysis::evidence::{self, Measured};
 use crate::analysis::fault_on_target::FaultOnTarget;
 use crate::analysis::log::{FaultId, RunLog, TargetLog};
 use crate::analysis::objectives::{self, Ruling};
 use crate::analysis::obstacles::Obstacle;
+use crate::analysis::places::routing::{self, NodeRouting};
+use crate::analysis::places::{self, ProbeConclusion};
 use crate::analysis::result::{Backends, Convergence, EndpointsByNode, Gap, WindowResult};
 use crate::analysis::traffic::{Tally, TrafficSummary};
 use crate::analysis::verdict::Trial;
@@ -32,6 +34,7 @@ pub struct TargetConclusion {
     /// For each of its gaps, the workloads that made it.
     pub suspects: Vec<Vec<Suspect>>,
     pub stale_routing: Vec<StaleRouting>,
+    pub probes: Vec<ProbeConclusion>,
 }
 
 /// A target's part of the conclusion and of the grounds.
@@ -50,6 +53,7 @@ pub(super) fn draw(log: &RunLog, target: &TargetLog, window_ends: &[(FaultId, Ti
     let mut traffic = target.traffic.summary();
     let mut gaps = std::mem::take(&mut traffic.gaps);
     for gap in &mut gaps {
+        places::locate(log, target, gap);
         gap.interference = evidence::coinciding(log, target, gap);
         gap.at_least = log.fault_ids().any(|id| understated::is_gap(FaultOnTarget::new(log, id, target), gap));
     }
@@ -62,6 +66,7 @@ pub(super) fn draw(log: &RunLog, target: &TargetLog, window_ends: &[(FaultId, Ti
         placement_after: target.endpoints.placement(),
         suspects: Vec::new(),
         stale_routing: Vec::new(),
+        probes: Vec::new(),
     };
     let mut drawn = Drawn { conclusion, rulings: Vec::new(), trials: Vec::new(), is_missed_with_no_fault: false };
     let mut owners = match log.is_watch() {
@@ -75,6 +80,9 @@ pub(super) fn draw(log: &RunLog, target: &TargetLog, window_ends: &[(FaultId, Ti
         drawn.conclusion.suspects.push(suspects.unwrap_or_default());
     }
     drawn.is_missed_with_no_fault = log.is_watch() && watched::gaps::miss_objectives(target, &gaps);
+    let of_fault = |id| routing::of(FaultOnTarget::new(log, id, target)).into_iter().map(move |routing| (id, routing));
+    let routing: Vec<(FaultId, NodeRouting)> = log.fault_ids().flat_map(of_fault).collect();
+    drawn.conclusion.probes = places::conclusions(log, target, &gaps, &routing);
     drawn.conclusion.traffic.gaps = gaps;
     if !target.sends_requests() {
         drawn.conclusion.forget_slots();
@@ -142,7 +150,8 @@ impl Drawn {
         if let (Some(recovery), Some(convergence)) = (&recovery, &convergence) {
             rulings.extend(objectives::on_endpoints(on, recovery, convergence));
             let mut own_gaps = window.gaps.clone();
-            own_gaps.retain(|gap| suspects_of(gap).iter().all(|suspect| suspect.link == Some(Link::Own)));
+            let is_own = |it: &Suspect| it.link == Some(Link::Own) && !matches!(it.failure, Failure::RoutedLate { .. });
+            own_gaps.retain(|gap| suspects_of(gap).iter().all(is_own));
             drawn.stale_routing.extend(connections::of(on, recovery, &own_gaps));
             drawn.stale_routing.extend(connections::without_goaway(on));
         }

@@ -5,9 +5,12 @@
 use super::{Found, Measured, unless};
 use crate::analysis::doubts::DoubtKind;
 use crate::analysis::fault_on_target::FaultOnTarget;
-use crate::analysis::result::Unconverged;
+use crate::analysis::places;
+use crate::analysis::result::{Gap, Unconverged};
 use crate::analysis::traffic::BlindStretch;
+use crate::analysis::watched::gaps::LEAST_BLIND_S;
 use crate::analysis::window::FaultWindow;
+use crate::model::Time;
 
 /// The share of a window that may go unmeasured.
 const MOST_UNMEASURED: f64 = 0.01;
@@ -30,21 +33,71 @@ pub fn of(Measured { on, window, recovery, unconverged, .. }: Measured) -> Found
     unless(doubts)
 }
 
-/// The doubt that a window's unmeasured slots raise, with those of the restore.
+/// The requests of one series in a window: the target's, or one place's.
+struct Seen<'a> {
+    sent: u64,
+    failed: u64,
+    gaps: Vec<&'a Gap>,
+    rate: f64,
+    /// Within the window, and after it while the fault is held or undone.
+    blind: (Vec<BlindStretch>, Vec<BlindStretch>),
+}
+
+/// The doubt that a window's unmeasured slots raise, with those of the time after it.
 fn unmeasured(on: FaultOnTarget, window: &FaultWindow) -> Option<DoubtKind> {
-    let figures = &window.figures;
+    let (info, figures) = (&on.target.info, &window.figures);
     if figures.sent == 0 {
         return Some(DoubtKind::NothingMeasured);
     }
-    let mut blind = on.target.traffic.blind(on.fault.at, window.end);
-    if let Some(undone) = on.undone_at().filter(|&undone| undone < on.span_end()) {
-        blind.extend(on.target.traffic.blind(undone.max(window.end), on.span_end()));
+    let restore =
+        on.undone_at().filter(|&undone| undone < on.span_end()).map_or(on.span_end(), |it| it.max(window.end));
+    let blind = |of: &dyn Fn(Time, Time) -> Vec<BlindStretch>| {
+        // A watch answers for the time between its faults as a whole.
+        let held = of(window.end, restore).into_iter().filter(|it| it.duration_s > LEAST_BLIND_S && !on.log.is_watch());
+        (of(on.fault.at, window.end), held.chain(of(restore, on.span_end())).collect())
+    };
+    let whole = Seen {
+        sent: figures.sent,
+        failed: figures.failed,
+        gaps: window.gaps.clone(),
+        rate: info.pace.rate,
+        blind: blind(&|from, to| on.target.traffic.blind(from, to)),
+    };
+    // One place's unmeasured slots are judged with that place.
+    let slots = if window.places.is_empty() { figures.unmeasured as f64 } else { whole.blind_slots() };
+    doubt(on, &whole, slots).or_else(|| {
+        window.places.iter().zip(&on.target.places).find_map(|(place, traffic)| {
+            let blind = blind(&|from, to| places::blind(traffic, from, to));
+            let (gaps, rate) = (place.gaps.iter().collect(), info.rate_at_a_place());
+            let seen = Seen { sent: place.sent, failed: place.failed, gaps, rate, blind };
+            doubt(on, &seen, seen.blind_slots())?;
+            let longest = seen.longest_blind()?;
+            Some(DoubtKind::ProbeBlind { node: place.node.clone(), seconds: longest.duration_s, cause: longest.cause })
+        })
+    })
+}
+
+impl Seen<'_> {
+    fn stretches(&self) -> impl Iterator<Item = &BlindStretch> {
+        self.blind.0.iter().chain(&self.blind.1)
     }
-    let longest = blind.iter().max_by(|a, b| a.duration_s.total_cmp(&b.duration_s))?;
-    let share = figures.unmeasured as f64 / (figures.sent + figures.unmeasured) as f64;
+
+    fn longest_blind(&self) -> Option<&BlindStretch> {
+        self.stretches().max_by(|a, b| a.duration_s.total_cmp(&b.duration_s))
+    }
+
+    fn blind_slots(&self) -> f64 {
+        self.blind.0.iter().map(|stretch| stretch.duration_s).sum::<f64>() * self.rate
+    }
+}
+
+/// The doubt about a series of which this many slots of the window are unmeasured.
+fn doubt(on: FaultOnTarget, seen: &Seen, unmeasured: f64) -> Option<DoubtKind> {
+    let longest = seen.longest_blind()?;
+    let share = unmeasured / (seen.sent as f64 + unmeasured);
     if share > MOST_UNMEASURED {
         Some(DoubtKind::MuchUnmeasured { share, cause: longest.cause })
-    } else if could_hide_a_miss(on, window, &blind) {
+    } else if could_hide_a_miss(on, seen) {
         Some(DoubtKind::CouldHideMiss { seconds: longest.duration_s, cause: longest.cause })
     } else {
         None
@@ -61,14 +114,14 @@ fn latency_unmeasured(on: FaultOnTarget, window: &FaultWindow) -> Option<DoubtKi
 }
 
 /// Whether an objective would be missed had the unmeasured requests failed.
-fn could_hide_a_miss(on: FaultOnTarget, window: &FaultWindow, blind: &[BlindStretch]) -> bool {
+fn could_hide_a_miss(on: FaultOnTarget, seen: &Seen) -> bool {
     let info = &on.target.info;
-    let stretches: Vec<_> = blind.iter().filter(|stretch| stretch.duration_s > HICCUP_S).collect();
+    let stretches: Vec<_> = seen.stretches().filter(|stretch| stretch.duration_s > HICCUP_S).collect();
     if stretches.is_empty() {
         return false;
     }
     let hides_gap = info.objectives.max_gap.map(|limit| {
-        let gaps = window.gaps.iter().map(|gap| (gap.start_s, gap.duration_s));
+        let gaps = seen.gaps.iter().map(|gap| (gap.start_s, gap.duration_s));
         let mut spans: Vec<_> = gaps.chain(stretches.iter().map(|blind| (blind.start_s, blind.duration_s))).collect();
         spans.sort_by(|a, b| a.0.total_cmp(&b.0));
         let (mut from, mut to) = (f64::NEG_INFINITY, f64::NEG_INFINITY);
@@ -81,9 +134,8 @@ fn could_hide_a_miss(on: FaultOnTarget, window: &FaultWindow, blind: &[BlindStre
         })
     });
     let hides_failures = info.objectives.min_availability.map(|limit| {
-        let hidden = stretches.iter().map(|stretch| stretch.duration_s).sum::<f64>() * info.pace.rate;
-        let figures = &window.figures;
-        ((figures.sent - figures.failed) as f64) < limit * (figures.sent as f64 + hidden)
+        let hidden = stretches.iter().map(|stretch| stretch.duration_s).sum::<f64>() * seen.rate;
+        ((seen.sent - seen.failed) as f64) < limit * (seen.sent as f64 + hidden)
     });
     (hides_gap, hides_failures) == (None, None) || hides_gap == Some(true) || hides_failures == Some(true)
 }

@@ -11,8 +11,9 @@ use crate::analysis::between;
 use crate::analysis::doubts::DoubtKind;
 use crate::analysis::fault_on_target::FaultOnTarget;
 use crate::analysis::log::endpoints::{ROUTING_LAG, WATCH_LAG};
+use crate::analysis::places;
 use crate::journal::Route;
-use crate::model::{Confinement, Entrance, Manner, RequestPath, Sampling, ServiceLoss, Time};
+use crate::model::{Confinement, Entrance, Manner, RequestPath, RoutingSetting, Sampling, ServiceLoss, Time, Vantage};
 
 /// What is less likely than this did not happen by chance.
 const NO_CHANCE: f64 = 1e-4;
@@ -68,7 +69,12 @@ pub fn of(measured: Measured) -> Found<Reach> {
     if window.gaps.iter().any(|gap| gap.at_least) {
         doubts.push(DoubtKind::StillPinned);
     }
-    let confined = confining(&info.path, on.manner(), |service| loss_of(on, service));
+    let vantage = if on.target.places.is_empty() || info.path.confinements.is_empty() {
+        Vantage::default()
+    } else {
+        places::vantage(on, window.end, answered == Some(true))
+    };
+    let confined = confining(&info.path, on.manner(), |service| loss_of(on, service), &vantage);
     doubts.extend(confined.into_iter().cloned().map(DoubtKind::Confined));
     if answered == Some(false) && doubts.is_empty() {
         doubts.push(DoubtKind::PodsNeverAnswered);
@@ -86,7 +92,7 @@ pub fn of(measured: Measured) -> Found<Reach> {
         doubts.extend(sampling::pool_too_small(pool.min(opened), share));
     }
     doubts.extend(pool.and(scattered_pin(measured)));
-    let too_slow = sampling::slots_too_far_apart(info.pace.rate, &info.objectives);
+    let too_slow = sampling::slots_too_far_apart(info.pace.rate, info.probe.places, &info.objectives);
     if window.figures.sent > 0 {
         doubts.extend(too_slow.or_else(|| unsampled_outage(measured)).or_else(|| unsampled_death(measured, death?)));
     }
@@ -101,12 +107,13 @@ pub fn of(measured: Measured) -> Found<Reach> {
 }
 
 /// The settings on a path that could keep its client from the pods that a fault takes. A client cannot miss a fault that
-/// takes none of a Service or all of it.
-pub fn confining(
-    path: &RequestPath,
+/// takes none of a Service or all of it, and nor can probes that stand wherever the setting keeps clients apart.
+pub fn confining<'a>(
+    path: &'a RequestPath,
     manner: Manner,
     loss_of: impl Fn(&str) -> Option<ServiceLoss>,
-) -> Vec<&Confinement> {
+    vantage: &Vantage,
+) -> Vec<&'a Confinement> {
     let matters = |confinement: &&Confinement| match manner {
         Manner::Graceful | Manner::Abrupt | Manner::Collected => {
             loss_of(&confinement.service).is_some_and(|loss| 0 < loss.taken && loss.taken < loss.ready)
@@ -114,7 +121,23 @@ pub fn confining(
         Manner::Rolling | Manner::Scaled => !matches!(path.entrance, Entrance::Front(_)),
         Manner::Cordoned => false,
     };
-    path.confinements.iter().filter(matters).collect()
+    let is_covered = |confinement: &Confinement| match &confinement.by {
+        RoutingSetting::TrafficDistribution(value) if value == "PreferSameNode" => {
+            vantage.covers_zones() && vantage.covers_emptied_nodes()
+        }
+        RoutingSetting::TrafficDistribution(_) | RoutingSetting::TopologyHints => vantage.covers_zones(),
+        RoutingSetting::InternalTrafficPolicy => vantage.covers_emptied_nodes(),
+        // Each probe is one client, as each kept connection is. Behind a proxy, that is the client.
+        RoutingSetting::SessionAffinity if path.entrance == Entrance::Own && !vantage.probes.is_empty() => {
+            let share = loss_of(&confinement.service).map_or(0.0, |loss| loss.taken as f64 / loss.ready.max(1) as f64);
+            vantage.were_answered || sampling::pool_too_small(vantage.probes.len(), share).is_none()
+        }
+        RoutingSetting::SessionAffinity
+        | RoutingSetting::ExternalTrafficPolicy
+        | RoutingSetting::Headless
+        | RoutingSetting::PodAddress => false,
+    };
+    path.confinements.iter().filter(matters).filter(|confinement| !is_covered(confinement)).collect()
 }
 
 /// What a fault takes of a Service, from its endpoints if those are watched.

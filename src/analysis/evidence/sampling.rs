@@ -12,16 +12,16 @@ const POOL_MISSES: f64 = 0.01;
 /// The share of its endpoints that a fault is taken to hit where they cannot be counted.
 pub const UNKNOWN_SHARE: f64 = 0.5;
 
-/// The doubt about a rate at which a missed objective could fall between two requests.
-pub fn slots_too_far_apart(rate: f64, objectives: &Objectives) -> Option<DoubtKind> {
+/// The doubt about a rate at which a missed objective could fall between two requests of any one place.
+pub fn slots_too_far_apart(rate: f64, places: usize, objectives: &Objectives) -> Option<DoubtKind> {
     // A `max_gap` of zero asks that no request fail.
     let needed = match objectives.max_gap.filter(|limit| !limit.is_zero()) {
         Some(limit) if objectives.min_availability.is_none() => limit,
         Some(limit) => limit.min(LONGEST_SLOT),
         None => LONGEST_SLOT,
     };
-    let (slot_s, needed_s) = (rate.recip(), needed.as_secs_f64());
-    (slot_s > needed_s + 1e-9).then_some(DoubtKind::SlotsTooFarApart { slot_s, needed_s })
+    let (slot_s, needed_s) = (places.max(1) as f64 / rate, needed.as_secs_f64());
+    (slot_s > needed_s + 1e-9).then_some(DoubtKind::SlotsTooFarApart { slot_s, needed_s, places })
 }
 
 /// The doubt about a pool that could miss all the pods that a fault takes, which are `share` of those it can reach.

@@ -67,6 +67,7 @@ impl ClusterLog {
         let node = self.node(&state.name);
         mark(&mut node.closed, at, state.cordoned || state.retiring);
         mark(&mut node.up, at, state.ready);
+        node.zone.clone_from(&state.zone);
         let Some(before) = node.state.replace(state.clone()) else { return };
         if before.ready && !state.ready {
             node.not_ready.push(at);
@@ -236,6 +237,8 @@ impl PodLog {
 pub struct NodeLog {
     /// `None` once it is deleted.
     pub state: Option<NodeState>,
+    /// As it was last seen.
+    pub zone: Option<String>,
     pub not_ready: Vec<Time>,
     pub tainted: Vec<Time>,
     pub gone: Vec<Time>,

@@ -11,8 +11,8 @@ pub struct TargetId(pub usize);
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct FaultId(pub usize);
 
-/// One series of requests, with a schedule and slots of its own. A target has one for each place that probes it,
-/// which is now the runner alone.
+/// One series of requests, with a schedule and slots of its own. These are the runner's own; a probe's
+/// come in records of another kind.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum SeriesId {
     Target(TargetId),

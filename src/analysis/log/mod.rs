@@ -5,6 +5,7 @@ pub mod endpoints;
 mod endpoints_before;
 mod ids;
 pub mod outside;
+pub mod probes;
 mod runner;
 pub mod timeline;
 pub mod workloads;
@@ -17,13 +18,14 @@ use self::endpoints::EndpointLog;
 pub use self::endpoints_before::EndpointsBefore;
 pub use self::ids::{FaultId, SeriesId, TargetId};
 use self::outside::OutsideLog;
+use self::probes::PlaceLog;
 use self::runner::RunnerLog;
 pub use self::runner::{FaultLog, LoggedChange, Sighting};
 use self::timeline::{Happening, Timeline};
 use self::workloads::WorkloadsLog;
 use super::traffic::Traffic;
 use crate::journal::requests::{Batch, Blindness, Class, Outcome};
-use crate::journal::{Entry, FaultStart, Header, Record, TargetInfo};
+use crate::journal::{Entry, FaultStart, Header, ProbeNews, Record, TargetInfo};
 use crate::model::{Mode, Time};
 
 /// A watch has listed the pods that were there from the start by this time.
@@ -40,6 +42,8 @@ pub struct RunLog {
     /// In the header's order.
     pub targets: Vec<TargetLog>,
     pub control: Option<Traffic>,
+    /// Empty if the runner sends the requests itself.
+    pub places: Vec<PlaceLog>,
     pub cluster: ClusterLog,
     pub workloads: WorkloadsLog,
     pub runner: RunnerLog,
@@ -56,6 +60,8 @@ pub struct TargetLog {
     pub id: TargetId,
     pub info: TargetInfo,
     pub traffic: Traffic,
+    /// The share of each of the run's places; empty if it sends nothing.
+    pub places: Vec<Traffic>,
     pub endpoints: EndpointLog,
     /// The ready endpoints before the round's first fault, or what a fault has asked for since.
     pub wanted: Option<usize>,
@@ -70,7 +76,10 @@ impl RunLog {
         let targets = header.targets.iter().enumerate().map(|(index, info)| TargetLog {
             id: TargetId(index),
             info: info.clone(),
-            traffic: Traffic::new(info.pace).with_periods_of(latency_period(&header, info)),
+            traffic: Traffic::new(info.pace)
+                .with_periods_of(latency_period(&header, info, 1))
+                .shared_among(places_of(&header, info).max(1)),
+            places: shares(&header, info),
             latest_before: None,
             rollout_since: None,
             endpoints: EndpointLog::default(),
@@ -80,6 +89,7 @@ impl RunLog {
             now: Time::ZERO,
             targets: targets.collect(),
             control: header.control.map(Traffic::new),
+            places: header.probes.iter().cloned().map(PlaceLog::new).collect(),
             header,
             cluster: ClusterLog::default(),
             workloads: WorkloadsLog::default(),
@@ -115,7 +125,11 @@ impl RunLog {
         }
         match &entry.record {
             Record::Requests(batch) => self.add_batch(batch),
-            Record::Tick => self.targets.iter_mut().for_each(|target| target.time_by_endpoints(at)),
+            Record::Probe { place, news } => self.add_probe_news(at, *place, news),
+            Record::Tick => {
+                self.targets.iter_mut().for_each(|target| target.time_by_endpoints(at));
+                (0..self.targets.len()).for_each(|index| self.merge_places(index));
+            }
             Record::Endpoints { target, changed, removed, .. } => {
                 let Some(target) = self.targets.get_mut(*target) else { return };
                 for flip in target.endpoints.update(at, changed, removed) {
@@ -173,8 +187,10 @@ impl RunLog {
         self.control.iter_mut().for_each(|control| control.forget_before(at));
         for target in &mut self.targets {
             target.traffic.forget_before(at);
+            target.places.iter_mut().for_each(|traffic| traffic.forget_before(at));
             target.endpoints.forget_before(at);
         }
+        self.places.iter_mut().for_each(|place| place.forget_before(at));
         self.cluster.forget_the_past();
         self.timeline.forget_before(at);
         self.outside.changes.clear();
@@ -187,6 +203,7 @@ impl RunLog {
         if let Some(control) = &mut log.control {
             control.finish();
         }
+        (0..log.targets.len()).for_each(|index| log.conclude_places(index));
         for target in &mut log.targets {
             target.time_by_endpoints(log.now);
             target.traffic.finish();
@@ -210,6 +227,17 @@ impl RunLog {
                 }
             }
             None => self.damaged_lines += 1,
+        }
+    }
+
+    fn add_probe_news(&mut self, at: Time, place: usize, news: &ProbeNews) {
+        let Some(known) = self.places.get_mut(place) else { return self.damaged_lines += 1 };
+        known.add(at, news, &mut self.timeline);
+        if let ProbeNews::Requests(batch) = news {
+            let target = self.targets.get_mut(batch.target).filter(|target| !target.places.is_empty());
+            let Some(target) = target else { return self.damaged_lines += 1 };
+            target.places[place].add(batch);
+            target.traffic.add_from_place(batch);
         }
     }
 
@@ -334,9 +362,23 @@ impl TargetLog {
     }
 }
 
+fn places_of(header: &Header, info: &TargetInfo) -> usize {
+    if info.probe.sends_requests() { header.probes.len() } else { 0 }
+}
+
+/// A series for each place that sends a target's requests.
+fn shares(header: &Header, info: &TargetInfo) -> Vec<Traffic> {
+    let places = places_of(header, info);
+    let share =
+        |place| Traffic::new(info.pace.share(place, places)).with_periods_of(latency_period(header, info, places));
+    (0..places).map(share).collect()
+}
+
 /// The time that each histogram of a target's latency covers, if the run is too large or too long for the usual ones.
-fn latency_period(header: &Header, info: &TargetInfo) -> Option<Duration> {
-    let seconds = if info.objectives.max_p99.is_some() { 1 } else { header.targets.len().div_ceil(PERIODS_A_SECOND) };
+/// The target has `series` such series.
+fn latency_period(header: &Header, info: &TargetInfo, series: usize) -> Option<Duration> {
+    let all = header.targets.len().saturating_mul(series);
+    let seconds = if info.objectives.max_p99.is_some() { 1 } else { all.div_ceil(PERIODS_A_SECOND) };
     header.setting.sparse.then_some(Duration::from_secs(seconds as u64))
 }
 

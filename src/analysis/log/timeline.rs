@@ -54,6 +54,10 @@ pub enum Happening {
         node: String,
         change: NodeChange,
     },
+    Probe {
+        node: String,
+        change: ProbeChange,
+    },
     /// Someone else changed a target's workload.
     Outside(Box<OutsideChange>),
     RoundBegan {
@@ -129,4 +133,13 @@ pub enum NodeChange {
     Tainted,
     Untainted,
     Gone,
+}
+
+/// What became of a probe.
+#[derive(Debug, Clone)]
+pub enum ProbeChange {
+    Silent,
+    Heard,
+    GaveWay,
+    Moved { to: String },
 }

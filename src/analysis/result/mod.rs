@@ -5,6 +5,7 @@
 //! decision needs it.
 
 mod impact;
+mod probes;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use chrono::{DateTime, SecondsFormat, Utc};
 use serde::{Deserialize, Serialize, Serializer};
 
 pub use self::impact::*;
+pub use self::probes::*;
 use super::evidence::{Bite, Reach};
 use crate::journal::migration::Stored;
 use crate::journal::requests::Class;
@@ -270,6 +272,9 @@ pub struct TargetResult {
     pub gaps: Vec<Gap>,
     /// The longest stretches in which nothing was measured, in order of time.
     pub blind: Vec<Blind>,
+    /// Empty if the runner sent the requests itself.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub probes: Vec<ProbeResult>,
     pub convergence: Vec<Convergence>,
     /// The figures of each fault's window, in the order of `faults`. See `Setting::sparse` for this and the last.
     pub windows: Vec<WindowResult>,
@@ -287,6 +292,11 @@ pub struct TargetResult {
 impl TargetResult {
     pub fn sends_requests(&self) -> bool {
         self.probe.as_ref().is_none_or(ProbeSettings::sends_requests)
+    }
+
+    /// The time between one probe's requests; `None` unless several share them.
+    pub fn slot_at_a_place_s(&self) -> Option<f64> {
+        self.probe.as_ref().filter(|probe| probe.places > 1).map(|probe| probe.places as f64 / self.rate)
     }
 
     pub fn keepalive(&self) -> Option<Keepalive> {
@@ -331,6 +341,11 @@ pub struct Gap {
     /// The failures of the class `status`, by their status.
     #[serde(default)]
     pub statuses: BTreeMap<u16, u64>,
+    /// Of a target with probes: the nodes from which requests failed in it, and those from which all succeeded.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub nodes: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub spared_nodes: Vec<String>,
     /// The changes of others that could have caused it, as indexes into `interference`.
     #[serde(default)]
     pub interference: Vec<usize>,

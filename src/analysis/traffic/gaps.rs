@@ -122,6 +122,8 @@ impl GapSlots {
             failed,
             errors: self.errors.clone(),
             statuses: BTreeMap::new(),
+            nodes: Vec::new(),
+            spared_nodes: Vec::new(),
             interference: Vec::new(),
             cause: None,
         }

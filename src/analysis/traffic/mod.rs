@@ -4,6 +4,7 @@
 
 mod gaps;
 mod served;
+mod shared;
 mod slots;
 #[cfg(test)]
 mod tests;
@@ -42,6 +43,8 @@ pub struct Traffic {
     statuses: BTreeMap<u64, (u16, u64)>,
     /// No request stands behind its slots.
     is_filled: bool,
+    /// How many places take its slots in turn.
+    places: u64,
 }
 
 /// Slots, counted by how they ended.
@@ -108,6 +111,7 @@ impl Traffic {
             closes: Vec::new(),
             statuses: BTreeMap::new(),
             is_filled: false,
+            places: 1,
         }
     }
 
@@ -130,15 +134,20 @@ impl Traffic {
     /// Takes batches in any order. A slot keeps the first outcome that it is given.
     pub fn add(&mut self, batch: &Batch) {
         self.slots.add(batch.issued, batch.runs());
-        batch.served.iter().for_each(|served| Arc::make_mut(&mut self.successes).add(served));
         self.statuses.extend(batch.status_runs().map(|(status, run)| (run.start, (status, run.count()))));
+        self.add_figures(batch, batch.issued);
+        self.follow_gaps();
+    }
+
+    /// Takes what a batch tells besides its slots, of which `issued` have come due.
+    fn add_figures(&mut self, batch: &Batch, issued: u64) {
+        batch.served.iter().for_each(|served| Arc::make_mut(&mut self.successes).add(served));
         self.lateness.merge(&batch.lateness);
         self.resent = self.resent.saturating_add(batch.resent);
         if batch.goaways > 0 || batch.hangups > 0 {
             let closes = Closes { goaways: batch.goaways, hangups: batch.hangups };
-            self.closes.push((self.pace.due(batch.issued), closes));
+            self.closes.push((self.pace.due(issued), closes));
         }
-        self.follow_gaps();
     }
 
     /// Gives one outcome to every slot before `until` that has none, for a series that no request stands behind.
@@ -268,20 +277,32 @@ impl Traffic {
         self.slots.runs(self.due_in(from, Time::MAX)).find(is_failure).map(|run| self.pace.due(run.start))
     }
 
+    /// When the first success from a moment on was due.
+    pub fn first_success_from(&self, from: Time) -> Option<Time> {
+        let mut runs = self.slots.runs(self.due_in(from, Time::MAX));
+        runs.find(|run| run.outcome == Outcome::Ok).map(|run| self.pace.due(run.start))
+    }
+
     /// When the last failed request of a range was sent.
     pub fn last_failure_in(&self, from: Time, to: Time) -> Option<Time> {
         let run = self.slots.runs(self.due_in(from, to)).rfind(is_failure)?;
         Some(gaps::last_sent(&self.pace, &run).min(to - Duration::from_micros(1)))
     }
 
-    /// Every unmeasured stretch in the range, in order. Where the cause changes, a new one starts.
+    /// Every unmeasured stretch in the range, in order. Where the cause changes, a new one starts. A series that several
+    /// places share is blind only while all of them are, whatever the cause at each.
     pub fn blind(&self, from: Time, to: Time) -> Vec<BlindStretch> {
-        let mut stretches = Vec::new();
-        for run in self.slots.runs(self.due_in(from, to)) {
-            if matches!(run.outcome, Outcome::Unmeasured(_)) {
-                SlotRun::append(&mut stretches, run);
+        let mut stretches: Vec<SlotRun> = Vec::new();
+        for run in self.slots.runs(self.due_in(from, to)).filter(|run| matches!(run.outcome, Outcome::Unmeasured(_))) {
+            match stretches.last_mut().filter(|last| self.places > 1 && last.end == run.start) {
+                Some(last) => last.end = run.end,
+                None => {
+                    stretches.pop_if(|last| last.count() < self.places);
+                    SlotRun::append(&mut stretches, run);
+                }
             }
         }
+        stretches.pop_if(|last| last.count() < self.places);
         let describe = |run: SlotRun| {
             let Outcome::Unmeasured(cause) = run.outcome else { return None };
             let (start, end) = (self.pace.due(run.start), self.pace.due(run.end).min(to));
@@ -338,11 +359,16 @@ impl Traffic {
         self.successes.backends(from, to)
     }
 
-    pub fn summary(&self) -> TrafficSummary {
-        let mut blind = self.blind(Time::ZERO, Time::MAX);
+    /// The longest unmeasured stretches of a range, in order of time.
+    pub fn longest_blind(&self, from: Time, to: Time) -> Vec<BlindStretch> {
+        let mut blind = self.blind(from, to);
         blind.sort_by(|a, b| b.duration_s.total_cmp(&a.duration_s));
         blind.truncate(MOST_BLIND_LISTED);
         blind.sort_by(|a, b| a.start_s.total_cmp(&b.start_s));
+        blind
+    }
+
+    pub fn summary(&self) -> TrafficSummary {
         TrafficSummary {
             rate: self.pace.rate,
             tally: self.tally(Time::ZERO, Time::MAX),
@@ -350,7 +376,7 @@ impl Traffic {
             latency_ms: self.latency(Time::ZERO, Time::MAX),
             lateness_ms: served::percentiles([&self.lateness]),
             gaps: self.gaps(),
-            blind,
+            blind: self.longest_blind(Time::ZERO, Time::MAX),
             buckets: self.buckets(),
         }
     }

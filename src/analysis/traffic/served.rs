@@ -72,6 +72,16 @@ impl Successes {
         named.filter(|(_, count)| *count > 0).collect()
     }
 
+    /// The last period of a range in which one of these backends answered.
+    pub fn last_answer(&self, is_wanted: impl Fn(&str) -> bool, from: Time, to: Time) -> Option<(Time, Time)> {
+        let ids: Vec<_> = self.backend_ids.iter().filter(|(name, _)| is_wanted(name)).map(|(_, id)| *id).collect();
+        let has_answer = |period: &Period| period.backends.iter().any(|(id, _)| ids.contains(id));
+        // One that reaches past the range may hold the answers of a new pod of the same name.
+        let periods = self.periods.range(self.period_of(from.0).0..).map(|(start, it)| (self.period_of(*start), it));
+        let within = periods.take_while(|((_, end), _)| *end <= to.0);
+        within.filter(|(_, period)| has_answer(period)).last().map(|((start, end), _)| (Time(start), Time(end)))
+    }
+
     pub fn forget_before(&mut self, at: Time) {
         self.periods = self.periods.split_off(&at.0);
     }

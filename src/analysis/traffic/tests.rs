@@ -256,6 +256,8 @@ impl Model {
                 failed: tally.failed,
                 errors: tally.errors,
                 statuses: Default::default(),
+                nodes: Vec::new(),
+                spared_nodes: Vec::new(),
                 interference: Vec::new(),
                 cause: None,
             }

@@ -7,11 +7,13 @@ use crate::analysis::doubts::DoubtKind;
 use crate::analysis::fault_on_target::FaultOnTarget;
 use crate::analysis::log::endpoints::WATCH_LAG;
 use crate::analysis::log::{FaultId, FaultLog, RunLog, TargetLog};
+use crate::analysis::places;
 use crate::analysis::result::Gap;
+use crate::analysis::window::edges;
 use crate::model::{Manner, Time};
 
 /// A shorter time without measurement, between faults, is no reason to doubt hours of it.
-const LEAST_BLIND_S: f64 = 2.0;
+pub const LEAST_BLIND_S: f64 = 2.0;
 
 /// What one gap is laid to.
 #[derive(Default)]
@@ -65,7 +67,8 @@ fn had_a_part(fault: &FaultLog, suspects: &[Suspect]) -> bool {
         };
         let is_taken =
             |object: &String| rolled == Some(object) || fault.loss_of_workload(object).is_some_and(|it| it.taken > 0);
-        is_taken(&suspect.object) || by_preemption.is_some_and(is_taken)
+        let is_its_withdrawal = matches!(suspect.failure, Failure::RoutedLate { .. });
+        is_its_withdrawal || is_taken(&suspect.object) || by_preemption.is_some_and(is_taken)
     })
 }
 
@@ -77,7 +80,13 @@ pub fn miss_objectives(target: &TargetLog, gaps: &[Gap]) -> bool {
     let sent = target.traffic.tally(Time::ZERO, Time::MAX).sent() as f64;
     let is_too_long =
         objectives.max_gap.map(|limit| faultless().any(|gap| gap.duration_s > limit.as_secs_f64() + 1e-9));
-    let are_too_many = objectives.min_availability.map(|limit| sent - failed < limit * sent - 1e-9);
+    let at_places = target.places.iter().map(|traffic| {
+        let failed = faultless().map(|gap| traffic.tally(edges(gap).0, edges(gap).1).failed).sum::<u64>();
+        (traffic.tally(Time::ZERO, Time::MAX).sent() as f64, failed as f64)
+    });
+    let mut counts = at_places.chain([(sent, failed)]);
+    let are_too_many =
+        objectives.min_availability.map(|limit| counts.any(|(sent, failed)| sent - failed < limit * sent - 1e-9));
     match (is_too_long, are_too_many) {
         (None, None) => failed > 0.0,
         _ => is_too_long == Some(true) || are_too_many == Some(true),
@@ -88,7 +97,8 @@ pub fn miss_objectives(target: &TargetLog, gaps: &[Gap]) -> bool {
 pub fn unseen(log: &RunLog) -> Option<DoubtKind> {
     let could_hide_a_miss = |target: &TargetLog| {
         let allowed_s = target.info.objectives.max_gap.unwrap_or_default().as_secs_f64().max(LEAST_BLIND_S);
-        let stretches = target.traffic.blind(Time::ZERO, Time::MAX).into_iter();
+        let stretches = target.places.iter().flat_map(|traffic| places::blind(traffic, Time::ZERO, Time::MAX));
+        let stretches = stretches.chain(target.traffic.blind(Time::ZERO, Time::MAX));
         stretches.filter(|it| it.duration_s > allowed_s).max_by(|a, b| a.duration_s.total_cmp(&b.duration_s))
     };
     let longest =

@@ -134,6 +134,9 @@ impl WorkloadTracker {
     }
 
     fn update(&mut self, pod: &Pod) {
+        if pod.metadata.is_probes() {
+            return;
+        }
         let uid = &pod.metadata.uid;
         let state = states::pod(pod, &self.catalog.owners, Vec::new());
         let services: Box<[_]> = self.catalog.services_of(pod).iter().map(|service| service.key.clone()).collect();

@@ -29,6 +29,11 @@ impl Pace {
         Time(self.origin.0.saturating_add((slot as f64 * 1e6 / self.rate).round() as u64))
     }
 
+    /// The schedule of one of several places that take its slots in turn.
+    pub fn share(&self, place: usize, places: usize) -> Self {
+        Self { origin: self.due(place as u64), rate: self.rate / places as f64, ..*self }
+    }
+
     /// The number of slots due before `time`, which is also the first slot due at or after it.
     pub fn slots_before(&self, time: Time) -> u64 {
         // Searching cannot disagree with `due` over rounding, as inverting it could.

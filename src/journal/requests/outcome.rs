@@ -39,9 +39,12 @@ pub enum Blindness {
     Unfinished,
     /// Of a target that is timed by its endpoints.
     WatchLost,
+    ProbeSilent,
+    /// The probe's node was down, so there was nothing to measure.
+    ProbeDown,
 }
 
-const LETTERS: [(char, Outcome); 16] = [
+const LETTERS: [(char, Outcome); 18] = [
     ('o', Outcome::Ok),
     ('r', Outcome::Failed(Class::Refused)),
     ('x', Outcome::Failed(Class::Reset)),
@@ -58,6 +61,8 @@ const LETTERS: [(char, Outcome); 16] = [
     ('C', Outcome::Unmeasured(Blindness::Control)),
     ('U', Outcome::Unmeasured(Blindness::Unfinished)),
     ('W', Outcome::Unmeasured(Blindness::WatchLost)),
+    ('S', Outcome::Unmeasured(Blindness::ProbeSilent)),
+    ('N', Outcome::Unmeasured(Blindness::ProbeDown)),
 ];
 
 impl Outcome {

@@ -17,7 +17,7 @@ use super::{ApiError, SHORT_RETRY, retry};
 use crate::text;
 
 /// For an answer to begin. A silent connection is given up after this long.
-const ANSWER_DEADLINE: Duration = Duration::from_secs(10);
+pub(super) const ANSWER_DEADLINE: Duration = Duration::from_secs(10);
 const BODY_DEADLINE: Duration = Duration::from_secs(60);
 const PAGE_SIZE: &str = "500";
 
@@ -171,16 +171,17 @@ impl Cluster {
     /// Sends a request as it is, and returns the answer whatever its status.
     pub(super) async fn send(&self, request: Request<Body>) -> Result<Response<Body>, ApiError> {
         let what = describe(request.method(), request.uri().path());
-        let exchange = async {
-            let client = self.session.lock().await.client.clone();
-            client.send(request).await
-        };
+        let exchange = async { self.client().await.send(request).await };
         let cause = match timeout(ANSWER_DEADLINE, exchange).await {
             Ok(Ok(response)) => return Ok(response),
             Ok(Err(error)) => super::credentials::cause_of(error),
             Err(_) => format!("nothing came in {}", text::seconds(ANSWER_DEADLINE.as_secs_f64())),
         };
         Err(ApiError::unanswered(&what, format!("no answer from {}: {cause}", self.server)))
+    }
+
+    pub(super) async fn client(&self) -> kube::Client {
+        self.session.lock().await.client.clone()
     }
 
     /// The client renews tokens that state their expiry; this covers the rest, and certificates.

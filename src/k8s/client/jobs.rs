@@ -66,6 +66,10 @@ impl JobHandle<'_> {
         manifests::delete(self.cluster, &ObjectPath::new(&self.jobs(), self.name)).await
     }
 
+    pub async fn delete_pod(&self, name: &str) -> Result<(), ApiError> {
+        manifests::delete(self.cluster, &ObjectPath::new(&self.beside(Resource::Pods), name)).await
+    }
+
     fn jobs(&self) -> Collection {
         Collection::of::<Job>().in_namespace(&self.cluster.namespace)
     }

@@ -91,6 +91,29 @@ pub async fn create(cluster: &Cluster, manifest: &dyn Manifest) -> Result<Option
     }
 }
 
+/// Creates the objects in order, with the first as the owner of the rest. Returns the last one's UID.
+pub async fn create_owned(cluster: &Cluster, objects: &mut [Box<dyn Manifest>]) -> Result<String, ApiError> {
+    let mut owners = Vec::new();
+    let mut uid = String::new();
+    for object in objects {
+        object.meta_mut().owner_references = Some(owners.clone());
+        uid = match create(cluster, object.as_ref()).await? {
+            Some(uid) => uid,
+            // An earlier attempt arrived, although its answer did not.
+            None => uid_of(cluster, &object.path()).await?,
+        };
+        if owners.is_empty() {
+            owners.push(object.as_owner(&uid));
+        }
+    }
+    Ok(uid)
+}
+
+/// Changes an object by a JSON merge patch, with one try.
+pub async fn patch(cluster: &Cluster, object: &ObjectPath, patch: &Value) -> Result<(), ApiError> {
+    cluster.call::<NamedObject>(Method::PATCH, &object.0, Some(patch)).await.map(drop)
+}
+
 /// The UID of an object that exists.
 pub async fn uid_of(cluster: &Cluster, object: &ObjectPath) -> Result<String, ApiError> {
     Ok(cluster.get::<NamedObject>(&object.0).await?.metadata.uid)

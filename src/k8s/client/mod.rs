@@ -2,6 +2,7 @@
 
 mod api;
 pub mod archive;
+pub mod attach;
 mod collection;
 mod connect;
 mod credentials;

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 
 use super::{ApiError, Cluster, Collection, Query};
 use crate::k8s::objects::{
-    AUTOSCALER_STATUS, ConfigMap, Event, Resource, SERVICE_NAME_LABEL, Service, Snapshot, WebhookConfiguration,
+    AUTOSCALER_STATUS, ConfigMap, Event, Quota, Resource, SERVICE_NAME_LABEL, Service, Snapshot, WebhookConfiguration,
     Workload,
 };
 
@@ -63,6 +63,9 @@ pub async fn read(cluster: &Cluster, scope: SnapshotScope<'_>) -> Result<Snapsho
         webhooks,
         ..reader.finish()
     };
+    // Probes take no room, serve nobody and are no fault's victims.
+    snapshot.pods.retain(|pod| !pod.metadata.is_probes());
+    snapshot.workloads.retain(|workload| !workload.metadata.is_probes());
     snapshot.resolve_owners();
     Ok(snapshot)
 }
@@ -81,6 +84,14 @@ pub async fn look_again(cluster: &Cluster, services: &[&Service]) -> Result<Snap
         snapshot.absorb(part);
     }
     Ok(snapshot)
+}
+
+/// A namespace's quotas; none if they may not be read.
+pub async fn quotas(cluster: &Cluster, namespace: &str) -> Result<Vec<Quota>, ApiError> {
+    match Collection::custom("v1", "resourcequotas").in_namespace(namespace).list(cluster).await {
+        Err(error) if matches!(error.code(), Some(403 | 404)) => Ok(Vec::new()),
+        listed => listed,
+    }
 }
 
 struct SnapshotReader<'a> {

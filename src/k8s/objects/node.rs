@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use super::{Condition, Meta, Resources};
 
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
+pub const ARCHITECTURE_LABEL: &str = "kubernetes.io/arch";
 pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 pub const UNREACHABLE_TAINT: &str = "node.kubernetes.io/unreachable";
 pub const NOT_READY_TAINT: &str = "node.kubernetes.io/not-ready";
@@ -97,6 +98,12 @@ impl Node {
 
     pub fn pool(&self) -> Option<&str> {
         POOL_LABELS.iter().find_map(|key| self.metadata.label(key))
+    }
+
+    /// How many pods it takes, if it says.
+    pub fn most_pods(&self) -> Option<usize> {
+        let allocatable = &self.status.allocatable;
+        allocatable.has("pods").then(|| usize::try_from(allocatable.get("pods") / 1000).unwrap_or(0))
     }
 
     pub fn internal_ip(&self) -> Option<&str> {

@@ -130,11 +130,16 @@ mirror! {
         pub name: String,
         pub ready: bool,
         pub state: ContainerState,
+        pub last_state: LastState,
     }
 
     pub struct ContainerState {
         pub waiting: Option<Box<Waiting>>,
         pub running: Option<Running>,
+        pub terminated: Option<Box<Terminated>>,
+    }
+
+    pub struct LastState {
         pub terminated: Option<Box<Terminated>>,
     }
 
@@ -215,6 +220,14 @@ impl Pod {
     pub fn daemon_set(&self) -> Option<&str> {
         let owner = self.metadata.controller()?;
         (owner.api_version == "apps/v1" && owner.kind == "DaemonSet").then_some(&owner.name)
+    }
+
+    /// The node that a DaemonSet made it for, which it names before it is scheduled.
+    pub fn daemon_node(&self) -> Option<&str> {
+        self.node().or_else(|| {
+            let terms = &self.spec.affinity.as_ref()?.node_affinity.required.as_ref()?.node_selector_terms;
+            terms.first()?.match_fields.first()?.values.first().map(String::as_str)
+        })
     }
 
     /// How long it stays on an unreachable node; `None` is for ever.

@@ -5,6 +5,20 @@ use std::collections::BTreeMap;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
+use super::Meta;
+
+mirror! {
+    /// A ResourceQuota.
+    pub struct Quota {
+        pub metadata: Meta,
+        pub spec: QuotaSpec,
+    }
+
+    pub struct QuotaSpec {
+        pub hard: Resources,
+    }
+}
+
 /// Amounts by resource name, in thousandths: millicores, or thousandths of a byte. Arithmetic saturates.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Resources(Vec<(String, i64)>);
@@ -12,6 +26,10 @@ pub struct Resources(Vec<(String, i64)>);
 impl Resources {
     pub fn get(&self, name: &str) -> i64 {
         self.iter().find(|(known, _)| *known == name).map_or(0, |(_, amount)| amount)
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.iter().any(|(known, _)| known == name)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, i64)> {

@@ -26,6 +26,9 @@ pub enum Treatment {
 
 /// `daemonset_exists` matters only for a pod that a DaemonSet controls.
 pub fn filter(pod: &Pod, options: &DrainOptions, daemonset_exists: bool) -> Treatment {
+    if pod.metadata.is_probes() {
+        return Treatment::Leave("it is a probe of gameday's");
+    }
     if options.pod_selector.as_ref().is_some_and(|selector| !selector.matches(&pod.metadata.labels)) {
         return Treatment::Leave("`pod_selector` does not select it");
     }

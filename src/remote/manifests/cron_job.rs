@@ -7,13 +7,16 @@ use k8s_openapi::api::core::v1::{ConfigMap, ConfigMapProjection, SecretProjectio
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::affinity::RunnerAffinity;
-use super::job::{Image, RunnerJob};
-use super::{key_as_file, labels, metadata, rbac};
+use super::job::RunnerJob;
+use super::{metadata, rbac};
 use crate::k8s::client::manifests::Manifest;
-use crate::k8s::objects::Service;
+use crate::k8s::objects::{Service, drill_labels};
 use crate::plan::permissions;
 use crate::playbook::Playbook;
-use crate::remote::assignment::{self, ASSIGNMENT, Assignment, Occasion, PLAYBOOK};
+use crate::pods::Image;
+use crate::pods::files::{PLAYBOOK, tls_files};
+use crate::pods::template::key_as_file;
+use crate::remote::assignment::{ASSIGNMENT, Assignment, Occasion};
 use crate::remote::calendar::Calendar;
 use crate::terminal::exit::Failure;
 use crate::text::shell;
@@ -28,7 +31,7 @@ pub struct RecurringDrill<'a> {
     pub name: &'a str,
     pub namespace: &'a str,
     pub calendar: &'a Calendar,
-    pub image: Image<'a>,
+    pub image: &'a Image,
     /// The Secret, which the user makes, that holds the playbook's variables and client keys.
     pub secret: &'a str,
     pub cluster_uid: Option<String>,
@@ -54,13 +57,13 @@ impl RecurringDrill<'_> {
         }
         let mut data = BTreeMap::new();
         data.insert(PLAYBOOK.into(), playbook.source.reveal().map_err(Failure::usage)?);
-        data.insert(ASSIGNMENT.into(), self.assignment().text());
+        data.insert(ASSIGNMENT.into(), self.assignment(&playbook).text());
 
         let from_variable = |name| format!("--from-literal={name}=\"${name}\"");
         let mut secret_flags: Vec<_> = playbook.variables().into_iter().map(from_variable).collect();
         let mut keys = Vec::new();
-        for file in assignment::tls_files(&mut playbook) {
-            let content = file.content()?;
+        for file in tls_files(&mut playbook) {
+            let content = file.content().map_err(Failure::usage)?;
             // A certificate and its key often share a file.
             if file.private || content.contains("PRIVATE KEY") {
                 secret_flags.push(shell(&[format!("--from-file={}={}", file.name, file.path.display())]));
@@ -93,7 +96,7 @@ impl RecurringDrill<'_> {
     }
 
     fn cron_job(&self, job: JobSpec) -> CronJob {
-        let job_metadata = ObjectMeta { labels: Some(labels(self.name)), ..ObjectMeta::default() };
+        let job_metadata = ObjectMeta { labels: Some(drill_labels(self.name)), ..ObjectMeta::default() };
         let spec = CronJobSpec {
             schedule: self.calendar.for_kubernetes(),
             time_zone: Some(self.calendar.zone().name().into()),
@@ -107,12 +110,13 @@ impl RecurringDrill<'_> {
         CronJob { metadata: self.metadata(), spec: Some(spec), status: None }
     }
 
-    fn assignment(&self) -> Assignment {
+    fn assignment(&self, playbook: &Playbook) -> Assignment {
         let Self { name, namespace, calendar, .. } = self;
         Assignment {
             operator: format!("CronJob {namespace}/{name}"),
             command: format!("kubectl -n {namespace} create job gameday-again --from=cronjob/{name}"),
             cluster_uid: self.cluster_uid.clone(),
+            probe_image: playbook.probes.as_ref().map(|_| self.image.clone()),
             occasion: Occasion::Scheduled { cron: calendar.expression().to_owned(), timezone: calendar.zone() },
         }
     }

@@ -5,6 +5,7 @@ use super::affinity::RunnerAffinity;
 use super::*;
 use crate::k8s::client::manifests::Manifest;
 use crate::k8s::objects::Node;
+use crate::pods::template::map;
 
 fn affinity_for(steps: &str) -> RunnerAffinity {
     let text = format!("{{version: 1, name: x, targets: [service: a], steps: [{steps}]}}");

@@ -8,6 +8,6 @@ mod lanes;
 mod target;
 mod trend;
 
-pub use lanes::lanes;
+pub use lanes::{LaneRow, lanes};
 pub use target::{ChartScale, target};
 pub use trend::{TrendPoint, trend};

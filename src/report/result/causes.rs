@@ -1,5 +1,6 @@
 //! The cause of a gap, in words.
 
+use super::probes::LATE_ROUTING;
 use crate::analysis::causes::{Failure, Suspect, are_rivals};
 use crate::analysis::result::{Gap, GapCause};
 use crate::model::{Link, Time};
@@ -40,15 +41,27 @@ pub fn rule(suspect: &Suspect) -> &'static str {
         Failure::SaidUnready { .. } => "readiness-path",
         Failure::StaleAddresses => "stale-addresses",
         Failure::RoutedUnready { .. } => "publish-not-ready",
+        Failure::RoutedLate { .. } => LATE_ROUTING,
         Failure::NotListening { .. } => "no-readiness-probe",
     }
 }
 
 fn message(suspects: &[Suspect], end: Time) -> String {
+    let is_workload = |suspect: &Suspect| !matches!(suspect.failure, Failure::RoutedLate { .. });
+    let (workloads, nodes) = suspects.split_at(suspects.partition_point(is_workload));
+    let of_nodes = some_of(nodes.iter().map(|node| clause(node, end)), MOST_TOLD);
+    match (workloads, nodes) {
+        (_, []) => of_workloads(workloads, end),
+        ([], _) => of_nodes,
+        _ => format!("{}, and then {of_nodes}", of_workloads(workloads, end)),
+    }
+}
+
+fn of_workloads(suspects: &[Suspect], end: Time) -> String {
     let (on_path, coincided) = suspects.split_at(suspects.partition_point(|suspect| suspect.link.is_some()));
     if !on_path.is_empty() && !coincided.is_empty() {
         let names = some_of(coincided.iter().map(|suspect| &suspect.object), MOST_TOLD);
-        let known = message(on_path, end);
+        let known = of_workloads(on_path, end);
         return format!("{known}, but the path is not known in full, and {names} had no ready pod for just that time");
     }
     let names = some_of(suspects.iter().map(|suspect| &suspect.object), MOST_TOLD);
@@ -111,6 +124,10 @@ pub fn clause(suspect: &Suspect, end: Time) -> String {
                 "Service {service} has `publishNotReadyAddresses`, so it sent requests to pod {pod} while that started"
             )
         }
+        Failure::RoutedLate { for_good } => {
+            let least = if *for_good { "at least " } else { "" };
+            format!("{object} went on sending requests to withdrawn pods for {least}{length}, unlike other nodes")
+        }
         Failure::NotListening { pod } => {
             format!("{object} has no readiness probe, so pod {pod} got requests before it could serve them")
         }
@@ -134,6 +151,7 @@ pub fn brief(failure: &Failure) -> String {
         Failure::SaidUnready { .. } => "its health check failed as a pod stopped, perhaps on purpose".into(),
         Failure::StaleAddresses => "replaced before its clients looked it up again".into(),
         Failure::RoutedUnready { .. } => "publishNotReadyAddresses".into(),
+        Failure::RoutedLate { .. } => "went on routing to withdrawn pods".into(),
         Failure::NotListening { .. } => "no readiness probe".into(),
     }
 }
@@ -158,6 +176,7 @@ fn timing(gap: &Gap, suspect: &Suspect, end: Time) -> String {
         Failure::StoppedEarly { .. } | Failure::SaidUnready { .. } => ("had a pod signalled to stop", None),
         Failure::StaleAddresses => ("had only new pods ready from", None),
         Failure::RoutedUnready { .. } => ("had a new pod placed", Some("had it Ready")),
+        Failure::RoutedLate { .. } => ("should have dropped the withdrawn endpoints", None),
         Failure::NotListening { .. } => ("had a new pod counted as ready", None),
     };
     let ending = last.filter(|_| suspect.to <= end && !gap.open).map(|last| format!(", and {last} {ended} it ended"));
@@ -165,8 +184,13 @@ fn timing(gap: &Gap, suspect: &Suspect, end: Time) -> String {
 }
 
 /// What puts a suspect on the path.
-fn place(Suspect { object, service, link, .. }: &Suspect) -> String {
+fn place(Suspect { object, service, link, failure, .. }: &Suspect) -> String {
     match link {
+        _ if matches!(failure, Failure::RoutedLate { .. }) => {
+            format!(
+                "{object} chooses the pod of {service} for each of its probe's requests, and other probes' succeeded."
+            )
+        }
         None | Some(Link::Unknown) => format!("Nothing that gameday can read puts {object} on the path."),
         Some(link) => format!("{object} is on the path: {}.", words::link(link, service)),
     }

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use super::causes::{self, NO_GRACEFUL_SHUTDOWN};
-use super::connections;
 use super::fixes::{PRIORITY, SHUTDOWN, SLOWER, UNREADY, beyond_pre_stop};
+use super::{connections, probes};
 use crate::analysis::causes::{Failure, Suspect, are_rivals};
 use crate::analysis::conclusion::{Conclusion, TargetConclusion};
 use crate::analysis::refuted::Refuted;
@@ -90,6 +90,7 @@ fn of_target(conclusion: &Conclusion, info: &TargetInfo, target: &TargetConclusi
             blamed.iter().filter(|(it, _)| it.object == suspect.object && causes::rule(it) == causes::rule(suspect));
         findings.extend(of_suspect(conclusion, suspect, alike.map(|(_, failed)| failed).sum()));
     }
+    findings.extend(target.probes.iter().filter_map(|probe| probes::late_routing(info, probe)));
     findings.extend(target.stale_routing.iter().map(|stale| connections::finding_of(info, stale)));
     findings.extend(target.backends.as_ref().filter(|it| it.even == Some(false)).map(|it| imbalance(info, it)));
     findings
@@ -117,6 +118,7 @@ fn of_suspect(conclusion: &Conclusion, suspect: &Suspect, failed: u64) -> Option
         Failure::NoReadyPod { .. }
         | Failure::DeadNode { .. }
         | Failure::SaidUnready { .. }
+        | Failure::RoutedLate { .. }
         | Failure::NotListening { .. } => return None,
     };
     Some(finding(causes::rule(suspect), Severity::High, suspect.object.clone(), message, fix))

@@ -137,6 +137,7 @@ fn is_answered(charge: &Charge, remedy: &Remedy<'_>) -> bool {
             Failure::Preempted { .. }
             | Failure::RoutedUnready { .. }
             | Failure::SaidUnready { .. }
+            | Failure::RoutedLate { .. }
             | Failure::StaleAddresses => false,
         },
         Charge::StoppedWithOthers { .. } => remedy.sets_pre_stop(),

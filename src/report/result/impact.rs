@@ -155,7 +155,11 @@ fn part_of(suspect: &Suspect) -> String {
 fn fix_of_gaps(object: &str, gaps: &[&[Suspect]], fixes: &[Fix]) -> Option<String> {
     let is_apt = |fix: &&Fix| gaps.iter().copied().flatten().any(|it| it.link.is_some() && it.object == fix.object);
     match fixes.iter().filter(is_apt).collect::<Vec<_>>().as_slice() {
-        [] => None,
+        [] => {
+            let late = gaps.iter().copied().flatten().filter(|it| matches!(it.failure, Failure::RoutedLate { .. }));
+            let nodes: BTreeSet<_> = late.map(|it| short_name(&it.object)).collect();
+            (!nodes.is_empty()).then(|| format!("mend kube-proxy on {}", some_of(nodes, MOST_NAMED)))
+        }
         [only] => {
             // A workload's fix answers all its targets, and keepalive only those that were pinned.
             let is_pinned =

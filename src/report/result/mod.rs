@@ -10,6 +10,7 @@ mod fixes;
 mod impact;
 mod objectives;
 mod obstacles;
+mod probes;
 pub(super) mod timeline;
 mod tuning;
 
@@ -17,7 +18,7 @@ use crate::analysis::breakdown::RecoveryPhases;
 use crate::analysis::conclusion::{Conclusion, TargetConclusion};
 use crate::analysis::log::outside::OutsideChange;
 use crate::analysis::obstacles::Obstacle;
-use crate::analysis::result::{Blind, ChartData, Convergence, Interference, RunResult, TargetResult};
+use crate::analysis::result::{Blind, ChartData, Convergence, FaultResult, Interference, RunResult, TargetResult};
 use crate::analysis::traffic::TrafficSummary;
 use crate::journal::{FORMAT, Header, TargetInfo};
 use crate::model::Time;
@@ -45,6 +46,7 @@ pub fn result(conclusion: Conclusion) -> RunResult {
     workloads
         .retain(|it| !header.targets.iter().flat_map(|target| &target.workloads).any(|own| own.object == it.object));
     let targets = header.targets.into_iter().zip(conclusion.targets);
+    let kubernetes = &header.setting.kubernetes;
     RunResult {
         format: FORMAT,
         playbook: header.playbook,
@@ -64,7 +66,7 @@ pub fn result(conclusion: Conclusion) -> RunResult {
         impact_is_whole: !conclusion.were_workloads_unseen,
         fixes,
         workloads,
-        targets: targets.map(|(info, drawn)| target(info, drawn, &header.setting.kubernetes, end)).collect(),
+        targets: targets.map(|(info, drawn)| target(info, drawn, &conclusion.faults, kubernetes, end)).collect(),
         setting: header.setting,
         steps: conclusion.steps,
         faults: conclusion.faults,
@@ -116,7 +118,13 @@ fn interference(change: &OutsideChange, header: &Header) -> Interference {
     }
 }
 
-fn target(info: TargetInfo, mut drawn: TargetConclusion, kubernetes: &str, end: Time) -> TargetResult {
+fn target(
+    info: TargetInfo,
+    mut drawn: TargetConclusion,
+    faults: &[FaultResult],
+    kubernetes: &str,
+    end: Time,
+) -> TargetResult {
     for (gap, suspects) in drawn.traffic.gaps.iter_mut().zip(&drawn.suspects) {
         gap.cause = causes::of(gap, suspects, end);
     }
@@ -127,6 +135,7 @@ fn target(info: TargetInfo, mut drawn: TargetConclusion, kubernetes: &str, end: 
         workloads: info.workloads,
         hops: info.path.hops,
         convergence: drawn.convergence.into_iter().map(|typed| convergence(typed, kubernetes)).collect(),
+        probes: drawn.probes.into_iter().map(|probe| probes::result(probe, faults, end)).collect(),
         windows: drawn.windows,
         backends: drawn.backends,
         placement_after: drawn.placement_after,

@@ -50,7 +50,7 @@ fn result(conclusion: &Conclusion, ruling: &Ruling) -> ObjectiveResult {
         fault: ruling.fault.0,
         objective: ruling.objective,
         limit: limit(ruling),
-        observed: observed(ruling),
+        observed: observed(ruling) + &ruling.node.as_ref().map(|node| format!(", from {node}")).unwrap_or_default(),
         limit_value: limit_value(ruling),
         observed_value: observed_value(ruling.observed),
         met: ruling.met,

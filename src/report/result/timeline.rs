@@ -7,7 +7,7 @@ use super::changes::description;
 use crate::analysis::conclusion::Conclusion;
 use crate::analysis::impact::ImpactRow;
 use crate::analysis::impact::harm::Reason;
-use crate::analysis::log::timeline::{Happening, NodeChange, PodStage};
+use crate::analysis::log::timeline::{Happening, NodeChange, PodStage, ProbeChange};
 use crate::analysis::result::{Gap, GapKind, Moment};
 use crate::model::{StepOutcome, Time};
 use crate::report::interference;
@@ -114,6 +114,12 @@ fn phrase(at: Time, happening: &Happening) -> Phrase {
         Happening::PodHeldUp { pod, trouble } => about(pod, format!("Pod held up ({})", text::clipped(trouble, 160))),
         Happening::PodGone { pod } => about(pod, pod_stage(PodStage::Stopped).into()),
         Happening::Node { node, change } => plain(format!("Node {node} {}", node_change(*change))),
+        Happening::Probe { node, change } => plain(match change {
+            ProbeChange::Silent => format!("The probe on {node} fell silent"),
+            ProbeChange::Heard => format!("The probe on {node} is heard again"),
+            ProbeChange::GaveWay => format!("The probe on {node} was removed, since a pod needed its room"),
+            ProbeChange::Moved { to } => format!("A probe on {to} takes over from that on {node}, which has gone"),
+        }),
         Happening::Outside(change) => plain(interference::happening(change)),
         Happening::RoundBegan { round, rounds } => plain(format!("Round {round} of {rounds} began")),
         Happening::StepBegan { number, kind, nodes, subject } => {

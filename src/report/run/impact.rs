@@ -29,7 +29,9 @@ pub fn lasting_harm(result: &RunResult) -> Vec<Block> {
         };
         let lack = if row.state == ImpactState::Lost { "was still down" } else { "had not recovered in full" };
         let said = row.obstacles.first().map(|obstacle| format!(" The cluster said: {obstacle}")).unwrap_or_default();
-        let text = Text::from(format!("{} {lack} when the run ended.", row.object));
+        // A target's requests can go on failing with its workload whole.
+        let subject = row.target.as_ref().filter(|_| row.state != ImpactState::Lost && row.obstacles.is_empty());
+        let text = Text::from(format!("{} {lack} when the run ended.", subject.unwrap_or(&row.object)));
         Block::Banner(Tone::Bad, label.into(), text.and(Text::advice(&consequence)).and(said))
     };
     stuck.take(MOST_STUCK).map(banner).collect()
@@ -134,8 +136,16 @@ pub fn charts(result: &RunResult) -> Vec<Block> {
             chart::target(name, &title, result, target, &ChartScale::of(&[(result, target)]))
         });
     let charts: Vec<_> = charts.map(Block::Chart).collect();
-    let lanes: Vec<_> =
-        result.impact.iter().filter(|row| row.target.is_some() || row.is_harmed() && is_news(row)).collect();
+    let rows = result.impact.iter().filter(|row| row.target.is_some() || row.is_harmed() && is_news(row));
+    let lanes = rows.map(|row| chart::LaneRow {
+        name: row.target.as_deref().unwrap_or_else(|| crate::report::words::short_name(&row.object)).to_owned(),
+        is_strong: row.target.is_some(),
+        span_s: (0.0, result.duration_s),
+        lane: row.lane.clone(),
+        down_s: row.down_s,
+        is_untested: row.state == ImpactState::NotTested,
+    });
+    let lanes: Vec<_> = lanes.collect();
     if charts.is_empty() || lanes.len() < 2 {
         return charts;
     }
@@ -143,5 +153,6 @@ pub fn charts(result: &RunResult) -> Vec<Block> {
     let whose =
         if charts.len() < result.targets.len() && result.setting.sparse { "the worst targets" } else { "each target" };
     let title = format!("{shown} of {whose}");
-    vec![Block::Chart(chart::lanes(result, &lanes)), Block::Folded(title, charts)]
+    let overview = chart::lanes("chart-impact".into(), "Who was down, and when", result, &lanes);
+    vec![Block::Chart(overview), Block::Folded(title, charts)]
 }

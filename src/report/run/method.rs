@@ -31,6 +31,7 @@ pub fn section(result: &RunResult) -> Vec<Block> {
         ],
         row!["Versions", format!("Kubernetes {}, gameday {}", setting.kubernetes, setting.gameday)],
     ];
+    rows.extend(probes(result).map(|probes| row!["Probes", probes]));
     rows.extend(setting.seed.map(|seed| row!["Random seed", seed.to_string()]));
     let mut of_targets = Vec::new();
     for target in &result.targets {
@@ -66,6 +67,17 @@ pub fn section(result: &RunResult) -> Vec<Block> {
         blocks.extend([Block::Paragraph("To repeat it:".into()), Block::Code("sh", setting.command.clone())]);
     }
     blocks
+}
+
+fn probes(result: &RunResult) -> Option<String> {
+    let probes = &result.targets.iter().find(|target| !target.probes.is_empty())?.probes;
+    let error = probes.iter().map(|probe| probe.clock_error_ms).fold(0.0, f64::max);
+    Some(format!(
+        "pods on {} sent each target's requests in turn, with times within {} of the run's clock; any other node's \
+         routing was not measured",
+        some_of(probes.iter().map(|probe| &probe.node), MOST_NAMED),
+        millis(error),
+    ))
 }
 
 fn probe(target: &TargetResult) -> Option<Text> {
@@ -161,7 +173,9 @@ fn bite(bite: Bite) -> &'static str {
 fn resolution(target: &TargetResult) -> String {
     let slot = span(1.0 / target.rate);
     let late = target.lateness_ms.map(|late| format!("; 99% were sent within {} of their time", millis(late.p99)));
-    format!("{} requests a second, so a gap under {slot} can be missed{}", target.rate, late.unwrap_or_default())
+    let at_one = target.slot_at_a_place_s().map(|slot_s| format!(", or one under {} at a single node", span(slot_s)));
+    let (at_one, late) = (at_one.unwrap_or_default(), late.unwrap_or_default());
+    format!("{} requests a second, so a gap under {slot} can be missed{at_one}{late}", target.rate)
 }
 
 fn unmeasured(result: &RunResult, target: &TargetResult) -> String {

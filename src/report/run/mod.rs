@@ -6,6 +6,7 @@ mod method;
 mod observed;
 mod opening;
 mod others;
+mod places;
 mod recovery;
 mod rounds;
 mod timeline;
@@ -25,6 +26,7 @@ pub fn run(result: &RunResult) -> Document {
         causes::section(result),
         rounds::section(result),
         observed::section(result),
+        places::section(result),
         recovery::section(result),
         others::section(result),
         timeline::section(result),

@@ -41,6 +41,9 @@ pub fn resolution(result: &RunResult) -> Vec<Block> {
             target.rate,
             span(slot)
         );
+        if let Some(slot_s) = target.slot_at_a_place_s() {
+            note += &format!(", or one shorter than {} at a single node", span(slot_s));
+        }
         if let Some(blind) = target.blind.iter().max_by(|a, b| a.duration_s.total_cmp(&b.duration_s)) {
             let (length, time) = (span(blind.duration_s + slot), clock(result, blind.start_s));
             note += &format!(", or one of up to {length} at {time} UTC, when {}", blind.cause);

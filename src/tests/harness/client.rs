@@ -19,6 +19,8 @@ pub enum Routing {
     Only(&'static str),
     /// Those on these nodes, or all if there is none.
     Near(&'static [&'static str]),
+    /// Those that were endpoints at its first request, as on a node whose kube-proxy has stopped.
+    Frozen,
 }
 
 /// The way that a client's requests take.
@@ -40,6 +42,7 @@ pub struct Client {
     /// Chooses the pods of the other hops.
     rng: fastrand::Rng,
     stuck_to: Option<Backend>,
+    first_backends: Option<Vec<Backend>>,
     /// Its kept-alive connections, which it uses in turn.
     pool: VecDeque<Option<Backend>>,
     /// It keeps a connection on which a request has timed out.
@@ -64,6 +67,7 @@ impl Client {
             way,
             holds_on: false,
             stuck_to: None,
+            first_backends: None,
             pool: vec![None; connections].into(),
         }
     }
@@ -110,6 +114,7 @@ impl Client {
             Routing::Sticky if self.stuck_to.as_ref().is_some_and(|it| backends.contains(it)) => {
                 return self.stuck_to.clone();
             }
+            Routing::Frozen => backends = self.first_backends.get_or_insert(backends).clone(),
             Routing::Only(node) => backends.retain(|it| it.node == node),
             Routing::Near(nodes) if backends.iter().any(|it| is_on(nodes, it)) => {
                 backends.retain(|it| is_on(nodes, it))

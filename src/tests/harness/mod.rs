@@ -3,6 +3,7 @@
 mod client;
 mod commands;
 mod journal;
+mod probes;
 mod restore;
 mod runner;
 mod traffic;
@@ -17,6 +18,7 @@ use serde_json::{Value, json};
 
 pub use self::client::{Routing, Way};
 pub use self::commands::Shell;
+pub use self::probes::{Probes, Stream};
 pub use self::runner::{Ending, Runner};
 pub use self::traffic::Network;
 pub use self::watcher::Watcher;
@@ -39,6 +41,7 @@ pub struct World {
     pub server: ApiServer,
     pub shell: Shell,
     pub network: Arc<Network>,
+    pub probes: Arc<Probes>,
 }
 
 impl World {
@@ -57,7 +60,7 @@ impl World {
 
     pub fn with(timers: Timers, manifests: Vec<Value>) -> Self {
         let server = ApiServer::start(timers, manifests);
-        Self { shell: Shell::new(server.clone()), server, network: Arc::default() }
+        Self { shell: Shell::new(server.clone()), server, network: Arc::default(), probes: Arc::default() }
     }
 
     /// Starts a drill that drains n1. `changes` is YAML whose top-level keys replace those of its playbook.
@@ -81,6 +84,11 @@ impl World {
     /// Has the runner's requests take this way.
     pub fn route(&self, way: Way) {
         *self.network.way.lock() = way;
+    }
+
+    /// Has the requests of one node's probe be routed so.
+    pub fn route_from(&self, node: &'static str, routing: Routing) {
+        self.network.ways_from.lock().insert(node, Way { routing, ..Way::default() });
     }
 
     /// A client whose calls bear this name.

@@ -12,7 +12,7 @@ use tokio::time::{sleep, timeout};
 
 use super::journal::MemoryJournal;
 use super::traffic::ScriptedSource;
-use super::{Shell, World};
+use super::{Shell, World, probes};
 use crate::analysis::live;
 use crate::analysis::result::RunResult;
 use crate::drill::{self, Drill, DrillHandle, Options, Ports};
@@ -66,17 +66,21 @@ impl Runner {
     }
 
     async fn run(self, playbook: Playbook, options: Options) -> Ending {
-        let targets = playbook.targets.iter().filter(|it| it.sends_requests()).cloned().collect();
-        let source = ScriptedSource { world: self.world.clone(), targets };
+        let source = ScriptedSource::new(&self.world, &playbook, "");
         let prepared =
             match drill::prepare(None, playbook, self.world.cluster(&self.client), options, &self.shell).await {
                 Ok(prepared) if prepared.refusal().is_some() => return Ending::Refused(prepared.plan.refusals),
                 Ok(prepared) => prepared,
                 Err(error) => return Ending::NoPlan(error.to_string()),
             };
+        let fleet = match probes::launch(&self.world, &prepared).await {
+            Ok(fleet) => fleet,
+            Err(error) => return Ending::NoPlan(format!("{error:#}")),
+        };
         let ports = Ports {
             journal: self.journal,
             source: Arc::new(source),
+            fleet,
             commands: Arc::new(self.shell),
             sinks: Vec::new(),
         };
@@ -98,6 +102,7 @@ impl Runner {
     /// Ends it as SIGKILL does. What it has sent still arrives, and what it has started still runs.
     pub fn kill(&self) {
         self.world.server.disconnect(&self.client);
+        self.world.probes.lose_runner();
         self.shell.die();
         self.journal.fail();
         self.abort.get().unwrap().abort();

@@ -9,7 +9,7 @@ use tokio::time::sleep;
 
 use super::journal::MemoryJournal;
 use super::traffic::ScriptedSource;
-use super::{World, seconds};
+use super::{World, probes, seconds};
 use crate::analysis::result::RunResult;
 use crate::drill::{self, Options, Ports, Watch};
 use crate::playbook::{self, Purpose};
@@ -32,14 +32,15 @@ impl Watcher {
     pub async fn start(world: &World, keys: &str) -> Self {
         let text = format!("{{version: 1, name: watch, recovery: {{settle: 2s, timeout: 1m}}, {keys}}}");
         let playbook = playbook::parse_for(Purpose::Watch, &text, Path::new("watch.yaml")).unwrap();
-        let targets = playbook.targets.iter().filter(|it| it.sends_requests()).cloned().collect();
+        let source = Arc::new(ScriptedSource::new(world, &playbook, ""));
         let prepared =
             drill::prepare(None, playbook, world.cluster(CLIENT), Options::default(), &world.shell).await.unwrap();
         assert_eq!(prepared.plan.refusals, []);
         let journal = Arc::new(MemoryJournal::default());
         let ports = Ports {
             journal: journal.clone(),
-            source: Arc::new(ScriptedSource { world: world.clone(), targets }),
+            source,
+            fleet: probes::launch(world, &prepared).await.unwrap(),
             commands: Arc::new(world.shell.clone()),
             sinks: Vec::new(),
         };

@@ -5,7 +5,7 @@ mod credentials;
 mod doubts;
 mod endings;
 mod guards;
-mod harness;
+pub mod harness;
 mod prompt;
 mod restore;
 mod secrets;

@@ -9,7 +9,7 @@ mod grpc;
 mod http2;
 mod idle_close;
 mod result;
-mod server;
+pub mod server;
 mod tcp;
 
 use std::collections::BTreeSet;

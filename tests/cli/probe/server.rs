@@ -146,7 +146,9 @@ fn serve(stream: impl Read + Write, source_port: u16, script: &Script, log: &Mut
             }
         }
         let length = text.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-        (&mut stream).take(length.unwrap_or(0)).read_to_string(&mut text)?;
+        let mut body = Vec::new();
+        (&mut stream).take(length.unwrap_or(0)).read_to_end(&mut body)?;
+        text += &String::from_utf8_lossy(&body);
         let seen = {
             let mut log = log.lock().unwrap();
             let seen = Seen { number: log.len(), source_port, text };

@@ -1,4 +1,4 @@
-//! Why a Job's pod has not started, and how long that is worth waiting for.
+//! Why a pod has not started, and how long that is worth waiting for.
 
 use std::time::Duration;
 
@@ -13,6 +13,9 @@ const UNSCHEDULABLE: Duration = Duration::from_secs(20);
 const NOT_CREATED: Duration = Duration::from_secs(5);
 const WARNED: Duration = Duration::from_secs(45);
 
+const OTHER_PROCESSOR: &str =
+    "its image is for another architecture than its node's; `gameday image push --binary` takes a build for that";
+
 /// What keeps a pod from starting, and how long to wait for it.
 #[derive(Debug, PartialEq)]
 pub struct StartDelay {
@@ -20,7 +23,7 @@ pub struct StartDelay {
     pub patience: Duration,
 }
 
-/// Explains why a Job is not running. `pod` is pending, and `events` are its own; with no pod, they are the Job's.
+/// Explains why a pod is not running. `events` are its own; with no pod, they are those of what should make it.
 pub fn start_delay(pod: Option<&Pod>, events: &[Event]) -> StartDelay {
     let delay = |why: String, patience| StartDelay { why: clipped(&why, 700), patience };
     let warning = events.iter().filter(|event| event.is_warning()).max_by_key(|event| event.last_seen());
@@ -32,12 +35,20 @@ pub fn start_delay(pod: Option<&Pod>, events: &[Event]) -> StartDelay {
     };
     if let Some(scheduling) = pod.condition("PodScheduled").filter(|condition| !condition.is_true()) {
         let helped = events.iter().any(|event| matches!(event.reason.as_str(), "TriggeredScaleUp" | "Nominated"));
-        let why = format!("its pod needs a node that the drill leaves alone: {}", scheduling.message);
+        let need = if pod.metadata.is_probes() { "is turned away" } else { "needs a node that the drill leaves alone" };
+        let why = format!("its pod {need}: {}", scheduling.message);
         return delay(why, if helped { SLOW } else { UNSCHEDULABLE });
     }
     let statuses = pod.status.init_container_statuses.iter().chain(&pod.status.container_statuses);
     let mut waits = statuses.filter_map(|status| status.state.waiting.as_deref());
     match (waits.find(|wait| !matches!(wait.reason.as_str(), "ContainerCreating" | "PodInitializing")), warning) {
+        (Some(wait), _) if wait.message.contains("no match for platform") => {
+            delay(format!("{OTHER_PROCESSOR} ({})", wait.message), Duration::ZERO)
+        }
+        (Some(wait), _) if wait.message.contains("runAsNonRoot") => {
+            let way_out = "give it a numeric USER, or set `user` under `runner` or `probes`";
+            delay(format!("its image names no user id but root's; {way_out} ({})", wait.message), Duration::ZERO)
+        }
         (Some(wait), _) if wait.reason.contains("Image") => {
             let why = format!(
                 "its image cannot be pulled; check --image and --image-pull-secret ({}: {})",
@@ -58,10 +69,16 @@ fn is_pulling(events: &[Event]) -> bool {
     events.iter().any(|event| matches!(event.reason.as_str(), "Pulling" | "Pulled"))
 }
 
+/// Whether a container's last words say that its program is for another architecture.
+pub fn is_for_other_processor(said: &str) -> bool {
+    said.contains("exec format error")
+}
+
 /// Explains a pod that ended without having begun a run.
 pub fn early_exit(pod: &Pod) -> String {
     let ended = pod.status.container_statuses.iter().find_map(|status| status.state.terminated.as_deref());
     match ended {
+        Some(end) if is_for_other_processor(&end.message) => OTHER_PROCESSOR.into(),
         Some(end) => format!(
             "its pod ended with exit code {}; --image must have gameday {} or later as its entrypoint. It said: {}",
             end.exit_code,

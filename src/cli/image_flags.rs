@@ -1,0 +1,58 @@
+//! The flags that name gameday's image, for the commands that start pods.
+
+use crate::playbook::{Playbook, Probes};
+use crate::pods::Image;
+use crate::remote::{image_name, object_name};
+use crate::terminal::exit::Failure;
+
+const VARIABLE: &str = "GAMEDAY_IMAGE";
+
+#[derive(clap::Args)]
+pub struct ImageFlags {
+    /// Send the requests from a probe on each node, of this image; see `gameday image` [default: $GAMEDAY_IMAGE]
+    #[arg(long, value_parser = image_name)]
+    image: Option<String>,
+    /// The Secret with which to pull the image
+    #[arg(long, value_name = "NAME", value_parser = object_name)]
+    image_pull_secret: Option<String>,
+}
+
+impl ImageFlags {
+    /// The image of the flag, or else of the environment.
+    pub fn image(&self) -> Result<Option<Image>, Failure> {
+        let name = match (&self.image, std::env::var(VARIABLE).unwrap_or_default().trim()) {
+            (Some(name), _) => name.clone(),
+            (None, "") if self.image_pull_secret.is_some() => {
+                return Err(Failure::usage("--image-pull-secret needs --image"));
+            }
+            (None, "") => return Ok(None),
+            (None, name) => image_name(name).map_err(|why| Failure::usage(format!("{VARIABLE}: {why}")))?,
+        };
+        Ok(Some(Image { name, pull_secret: self.image_pull_secret.clone() }))
+    }
+
+    /// The image, which `who` cannot do without.
+    pub fn required(&self, who: &str) -> Result<Image, Failure> {
+        self.image()?.ok_or_else(|| {
+            Failure::usage(format!("{who} needs --image or {VARIABLE}; `gameday image push` makes an image"))
+        })
+    }
+
+    /// The image of a playbook's probes, if it is to have any. The variable alone adds none to it.
+    pub fn for_probes(&self, playbook: &mut Playbook) -> Result<Option<Image>, Failure> {
+        if self.image.is_some() {
+            playbook.probes.get_or_insert_with(Probes::default);
+        }
+        if playbook.probes.is_none() && self.image_pull_secret.is_some() {
+            return Err(Failure::usage("--image-pull-secret needs --image"));
+        }
+        playbook.probes.as_ref().map(|_| self.required("a playbook with `probes`")).transpose()
+    }
+}
+
+/// The flags that choose an image again.
+pub fn repeated(image: Option<&Image>) -> Vec<String> {
+    let name = image.map(|image| ["--image".to_owned(), image.name.clone()]);
+    let secret = image.and_then(|image| image.pull_secret.clone()).map(|name| ["--image-pull-secret".to_owned(), name]);
+    name.into_iter().chain(secret).flatten().collect()
+}

@@ -1,0 +1,142 @@
+//! What differs from node to node, and which node is named for it.
+
+use std::time::Duration;
+
+use apiserver::Timers;
+use apiserver::manifests::{cluster, node_in, one_on_each_node, patched, service};
+use serde_json::{Value, json};
+use tokio::time::sleep;
+
+use super::{KILL, hurt, named_late, probe, start};
+use crate::analysis::result::{GapKind, Promptness};
+use crate::model::{DoubtId, Verdict};
+use crate::report::headline;
+use crate::tests::harness::{Routing, Watcher, World, assert_says, doubts, seconds};
+
+/// n1 and n2 are one zone, n3 and n4 another. checkout has a pod on n1 and one on n3.
+fn two_zones(service_spec: &Value) -> World {
+    let odd = [node_in("n1", "a"), node_in("n3", "b")];
+    let checkout = [one_on_each_node("checkout", 2), patched(service("checkout"), json!({"spec": service_spec}))];
+    let world = World::with(Timers::default(), [odd, checkout].concat());
+    [node_in("n2", "a"), node_in("n4", "b")].into_iter().for_each(|node| world.server.apply(node));
+    world
+}
+
+fn zone_local() -> World {
+    let world = two_zones(&json!({"trafficDistribution": "PreferClose"}));
+    ["n1", "n2"].into_iter().for_each(|node| world.route_from(node, Routing::Near(&["n1", "n2"])));
+    ["n3", "n4"].into_iter().for_each(|node| world.route_from(node, Routing::Near(&["n3", "n4"])));
+    world
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_that_never_follows_the_endpoints_fails_the_drill_and_is_named_alone() {
+    let world = World::new();
+    world.route_from("n2", Routing::Frozen);
+    let result = start(&world, "").result().await;
+    assert_eq!((result.verdict, hurt(&result), named_late(&result)), (Verdict::Fail, vec!["n2"], vec!["Node n2"]));
+    assert_eq!(probe(&result, "n2").routing[0].converged, Promptness::Never);
+    let cause = result.targets[0].gaps[0].cause.as_ref().unwrap();
+    assert_eq!((cause.rule.as_str(), cause.object.as_str()), ("late-routing", "Node n2"));
+    assert_says(&headline(&result), "from n2 alone");
+    assert!(!result.findings.iter().any(|it| it.rule == "no-graceful-shutdown"), "{:?}", result.findings);
+}
+
+#[tokio::test(start_paused = true)]
+async fn failures_that_have_nothing_to_do_with_a_withdrawal_name_no_node() {
+    for failing in [&["n2"][..], &["n1", "n2", "n3"]] {
+        let world = World::new();
+        let runner = start(&world, "steps: [drain: {nodes: [n1]}, wait: 30s]");
+        runner.fault_has_lasted(seconds(15)).await;
+        world.network.failing_nodes.lock().extend(failing);
+        sleep(seconds(4)).await;
+        world.network.failing_nodes.lock().clear();
+        let result = runner.result().await;
+        assert_eq!((result.verdict, hurt(&result), named_late(&result)), (Verdict::Fail, failing.to_vec(), vec![]));
+        assert!(result.targets[0].gaps.iter().all(|gap| gap.cause.is_none()), "{:?}", result.targets[0].gaps);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_nodes_later_failures_are_not_late_routing_for_following_those_of_a_pod_that_stopped_early() {
+    let timers = Timers { termination: Duration::ZERO, routing: seconds(1), ..Timers::default() };
+    let world = World::with(timers, cluster());
+    let runner = start(&world, "steps: [drain: {nodes: [n1]}, wait: 30s]");
+    runner.fault_has_lasted(seconds(15)).await;
+    world.network.failing_nodes.lock().insert("n2");
+    sleep(seconds(4)).await;
+    world.network.failing_nodes.lock().clear();
+    let result = runner.result().await;
+    assert_eq!((hurt(&result), named_late(&result)), (vec!["n1", "n2", "n3"], vec![]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_death_that_every_node_follows_alike_names_no_node() {
+    let result = start(&World::new(), KILL).result().await;
+    assert_eq!((result.verdict, named_late(&result)), (Verdict::Fail, vec![]));
+    assert_eq!(result.targets[0].gaps[0].cause.as_ref().unwrap().rule, "dead-node");
+    assert!(["n2", "n3"].iter().all(|node| probe(&result, node).routing[0].converged == Promptness::InTime));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_objective_is_judged_at_the_worst_node() {
+    let world = World::new();
+    let runner = start(&world, "recovery: {settle: 10s}, objectives: {min_availability: 90%}");
+    runner.fault_has_lasted(seconds(1)).await;
+    world.network.failing_nodes.lock().insert("n3");
+    sleep(seconds(2)).await;
+    world.network.failing_nodes.lock().clear();
+    let result = runner.result().await;
+    assert!(result.targets[0].windows[0].availability > Some(0.9));
+    assert_eq!(result.verdict, Verdict::Fail);
+    assert_says(&result.objectives[0].observed, "from n3");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_baseline_that_is_unhealthy_from_one_node_is_refused() {
+    let world = World::new();
+    world.network.failing_nodes.lock().insert("n3");
+    let result = start(&world, "baseline: {duration: 2s, min_availability: 60%}").result().await;
+    assert_says(&result.stopped.unwrap().detail, "unhealthy from n3");
+    assert!(result.faults.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_zone_local_routing_a_death_fails_in_its_zone_only() {
+    let result = start(&zone_local(), KILL).result().await;
+    assert_eq!((result.verdict, hurt(&result), named_late(&result)), (Verdict::Fail, vec!["n2"], vec![]));
+    assert_eq!(probe(&result, "n2").gaps[0].kind, GapKind::Total);
+    assert_eq!(result.targets[0].gaps[0].spared_nodes, ["n3", "n4"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn probes_lift_the_doubt_about_routing_only_if_they_cover_it() {
+    let covered = start(&zone_local(), "").result().await;
+    assert_eq!((covered.verdict, doubts(&covered)), (Verdict::Pass, vec![]));
+
+    for probes in ["{node_selector: {topology.kubernetes.io/zone: b}}", "{from: zones, max: 1}"] {
+        let (world, changes) = (zone_local(), format!("probes: {probes}, {KILL}, objectives: {{max_gap: 1m}}"));
+        assert_eq!(world.foreseen(&changes).await, [DoubtId::ConfinedRouting]);
+        let partly = start(&world, &changes).result().await;
+        assert_eq!((partly.verdict, doubts(&partly)), (Verdict::Inconclusive, vec![DoubtId::ConfinedRouting]));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_few_sticky_probes_that_all_miss_the_fault_do_not_pass() {
+    let world = two_zones(&json!({"sessionAffinity": "ClientIP"}));
+    ["n1", "n2", "n3", "n4"].into_iter().for_each(|node| world.route_from(node, Routing::Only("n3")));
+    let result = start(&world, KILL).result().await;
+    assert_eq!((result.verdict, hurt(&result)), (Verdict::Inconclusive, vec![]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_watch_names_the_node_that_routes_late_after_someone_elses_drain() {
+    let world = World::new();
+    world.route_from("n3", Routing::Frozen);
+    let watcher = Watcher::start(&world, "probes: {}, targets: [{service: checkout, rate: 30}]").await;
+    world.drain_by_hand("n1").await;
+    sleep(seconds(30)).await;
+    let result = watcher.finish().await;
+    assert_eq!((result.verdict, hurt(&result), named_late(&result)), (Verdict::Fail, vec!["n3"], vec!["Node n3"]));
+}

@@ -1,4 +1,4 @@
-# The image for `gameday run --in-cluster` and `gameday schedule`.
+# A start for a runner's image that needs more programs. `gameday image` makes a plain one with no Docker.
 #
 #   docker build -t registry.example.com/gameday:0.1.0 .
 #

@@ -10,6 +10,7 @@ import tempfile
 
 import drain
 import long
+import probes
 import scale
 from tools import fresh_lab
 
@@ -20,6 +21,8 @@ BENCHMARKS = {
     "rehearsal": long.rehearsal,
     "steps": long.steps,
     "watch": long.watch,
+    "clock": probes.clock_and_memory,
+    "streams": probes.streams,
 }
 
 names = sys.argv[1:] or list(BENCHMARKS)

@@ -118,8 +118,9 @@ def drill(targets: list[Json], nodes: list[str]) -> tuple[Json, Cost]:
 
 @contextmanager
 def fresh_lab() -> Iterator[None]:
-    """Three workers, on which no node is ever missed."""
-    subprocess.run([LAB, "up", "3"], stdout=sys.stderr, check=True, env=os.environ | {"LAB_GRACE": "6h"})
+    """Three workers, on which no node is ever missed. The clock of n3 is ahead."""
+    settings = {"LAB_GRACE": "6h", "LAB_AHEAD": "n3"}
+    subprocess.run([LAB, "up", "3"], stdout=sys.stderr, check=True, env=os.environ | settings)
     try:
         yield
     finally:

@@ -119,12 +119,12 @@ impl Lab {
         command
     }
 
-    /// Has the workers forget a connection that got no answer after 1 s, instead of 120 s.
+    /// Has the nodes forget a connection that got no answer after 1 s, instead of 120 s.
     ///
     /// Until then its source port leads to the pod that is gone. A client that lets the kernel pick ports, as nginx
-    /// does, comes upon such ports by chance, and fails a few requests long after the outage.
+    /// and redis-cli do, comes upon such ports by chance, and fails a few requests long after the outage.
     pub fn forget_unanswered_connections(&self) {
-        for node in ["n1", "n2", "n3"] {
+        for node in ["cp", "n1", "n2", "n3"] {
             let network = format!("--net=/run/netns/{}-{node}", self.name);
             let shorten = "echo 1 >/proc/sys/net/netfilter/nf_conntrack_tcp_timeout_syn_sent";
             succeed(self.exec("nsenter").args([&network, "sh", "-c", shorten]));

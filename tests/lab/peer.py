@@ -24,7 +24,8 @@ import grpc
 
 RATE = 20
 TIMEOUT_S = 1
-CLIENTS = 10
+# Each stays with one of two pods, and all on the same one would show nothing.
+CLIENTS = 20
 LONGEST_RUN_S = 600
 HEALTH = ("/grpc.health.v1.Health/Check", b"")
 QUERY = ("/coredns.dns.DnsService/Query", base64.b64decode("ChMAAQEAAAEAAAAAAAABYQAAAQAB"))

@@ -125,7 +125,7 @@ fn a_laptop_pushes_the_image_and_rehearses_and_its_death_leaves_nothing() {
     assert_eq!(ours(&lab), "");
     rehearse(&image).expect(1);
     let result = lab.result("rehearsal");
-    assert_eq!(result["targets"][0]["probe"]["route"], "cluster_ip");
+    assert_eq!(result["targets"][0]["probe"]["route"], "cluster-ip");
     assert_eq!(hurt(&result), ["n1", "n2", "n3"]);
     assert_eq!(ours(&lab), "");
 

@@ -218,6 +218,7 @@ fn querying(name: &str) -> Value {
 }
 
 fn a_drain_spares_grpc_and_takes_redis_down(lab: &Lab) {
+    lab.forget_unanswered_connections();
     let starter = |service| {
         serde_yaml::from_str::<Value>(&lab.gameday(&["init", "--service", service]).expect(0).stdout).unwrap()
     };

@@ -55,9 +55,9 @@ async def take_frames(reader: StreamReader, stdin: StreamWriter) -> None:
 
 async def attach(pod: bytes, request: bytes, reader: StreamReader, writer: StreamWriter) -> None:
     if pod not in agents:
-        agents[pod] = await asyncio.create_subprocess_exec(
-            gameday, "agent", "--folder", folder, stdin=PIPE, stdout=PIPE
-        )
+        # A hundred of them would otherwise starve this process, the runner and their own target.
+        command = ["nice", "-n", "19", gameday, "agent", "--folder", folder]
+        agents[pod] = await asyncio.create_subprocess_exec(*command, stdin=PIPE, stdout=PIPE)
     agent, key = agents[pod], re.search(rb"sec-websocket-key: (\S+)", request)
     assert key and agent.stdin and agent.stdout
     accept = base64.b64encode(hashlib.sha1(key[1] + HANDSHAKE_SUFFIX).digest())

@@ -28,7 +28,7 @@ http {
 
 
 def write_playbook(path: str, targets: list[Json], **keys: Json) -> None:
-    baseline = {"duration": "1s", "min_availability": "0%"}
+    baseline = {"duration": "10s", "min_availability": "0%"}
     playbook = {"version": 1, "name": "bench", "targets": targets, "baseline": baseline}
     Path(path).write_text(json.dumps(playbook | {"steps": [{"wait": f"{SECONDS + 5}s"}]} | keys))
 
@@ -120,7 +120,7 @@ def streams() -> None:
         attach.stdout.readline()
         write_playbook("bench.yaml", [target], probes=probes)
         cores, memory, result = runner_cost("probed", "--image", IMAGE, "--kubeconfig", "kubeconfig")
-        write_playbook("bench.yaml", [target | {"pool": 100}])
+        write_playbook("bench.yaml", [target | {"pool": 100, "timeout": "500ms"}])
         alone, _, _ = runner_cost("alone")
 
     blind = result["unmeasured"] / (result["sent"] + result["unmeasured"])

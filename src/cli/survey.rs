@@ -22,7 +22,7 @@ pub async fn find(cluster: &Cluster, scope: Scope<'_>, purpose: Purpose, for_pro
         error => Failure::refused(error),
     })?;
     surveyed::bound_rates(&mut found.targets);
-    say(&listing(&found, if for_probes { "are for the probes to try" } else { "can be sent requests from here" }));
+    say(&listing(&found, if for_probes { "can be tried by the probes" } else { "can be sent requests from here" }));
     Ok(found)
 }
 

@@ -3,7 +3,7 @@
 
 use super::address::ServedPort;
 use super::requests::Request;
-use super::surroundings::Surroundings;
+use super::surroundings::{CLUSTER_IP, Surroundings, balancer};
 use super::ways::{self, Way, WayKind};
 use crate::k8s::objects::{Pod, Probe, Service, ServicePort};
 use crate::k8s::sim::speech::{self, Speech};
@@ -55,6 +55,16 @@ pub fn ways(service: &Service, port: &ServicePort, pod: Option<&Pod>, around: &S
         all.extend(direct.into_iter().filter(can_tell));
     }
     all
+}
+
+/// The best of those ways for pods. A route's shows what its users see, and a ClusterIP is the surest to be reached.
+pub fn for_probes<'a>(ways: &'a [Way], service: &Service, around: &Surroundings) -> Option<&'a Way> {
+    let is_at = |way: &Way, host: &str| {
+        way.url.parse().is_ok_and(|url: http::Uri| url.host().is_some_and(|it| it.trim_matches(['[', ']']) == host))
+    };
+    let inside: Vec<_> = around.controllers.iter().filter(|it| it.kind == CLUSTER_IP).collect();
+    let by_controller = ways.iter().find(|way| inside.iter().any(|controller| is_at(way, &controller.host)));
+    by_controller.or_else(|| ways.iter().find(|way| !balancer(service).is_some_and(|host| is_at(way, host))))
 }
 
 /// What a kubelet sends for a probe, each time on a new connection.

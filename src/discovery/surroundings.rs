@@ -10,6 +10,9 @@ use crate::k8s::objects::{Node, Pod, Resource, Service, ServicePort};
 use crate::k8s::sim::roles;
 use crate::k8s::sim::speech::{self, Speech};
 
+/// The `kind` of a controller's address inside the cluster.
+pub const CLUSTER_IP: &str = "the ClusterIP";
+
 /// What stands between this machine and a Service.
 #[derive(Default)]
 pub struct Surroundings {
@@ -97,7 +100,7 @@ impl Surroundings {
             let places = [
                 ("the load balancer", balancer(controller).map(|host| (host, port.port))),
                 ("the NodePort", self.node_port(controller, port)),
-                ("the ClusterIP", controller.cluster_ip().map(|host| (host, port.port))),
+                (CLUSTER_IP, controller.cluster_ip().map(|host| (host, port.port))),
             ];
             for (kind, place) in places.into_iter().filter(|_| matches!(speech, Speech::Http | Speech::Https)) {
                 addresses.extend(place.map(|(host, port)| ControllerAddress {

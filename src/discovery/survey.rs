@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 
 use super::surroundings::Surroundings;
-use super::ways::{Way, WayKind};
+use super::ways::Way;
 use super::{DiscoveryError, cluster_guard, find_service, harmless, rank};
 use crate::k8s::client::Cluster;
 use crate::k8s::client::snapshot::{self, SnapshotScope};
@@ -161,8 +161,7 @@ async fn target(
         approach: Approach::Probed { port: port.port, way: way.description.clone(), keys: way.keys.clone() },
     };
     if for_probes {
-        // Each node routes a ClusterIP by itself, which is what probes are there to see.
-        return probing(ways.iter().find(|way| way.kind == WayKind::ClusterIp).unwrap_or(&ways[0]));
+        return probing(harmless::for_probes(&ways, service, around).unwrap_or(&ways[0]));
     }
     let tried = join_all(ways.iter().map(|way| try_once(probing(way), &way.url))).await;
     match ways.iter().zip(&tried).find(|(_, tried)| tried.is_ok()) {

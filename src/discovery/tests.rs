@@ -105,6 +105,33 @@ fn an_ingress_is_also_tried_at_the_controller_of_its_class() {
 }
 
 #[test]
+fn probes_take_a_route_where_there_is_one_and_never_the_services_own_load_balancer() {
+    let service: Service = yaml(
+        "{metadata: {name: checkout, namespace: shop, annotations: {gameday.dev/path: /}},
+          spec: {type: LoadBalancer, clusterIP: 10.0.0.1, ports: [{name: web, port: 80}]},
+          status: {loadBalancer: {ingress: [{ip: 192.0.2.9}]}}}",
+    );
+    let ingress = || {
+        yaml(
+            "{spec: {defaultBackend: {service: {name: checkout, port: {name: web}}}},
+              status: {loadBalancer: {ingress: [{ip: 192.0.2.1}]}}}",
+        )
+    };
+    let (kind, host) = (surroundings::CLUSTER_IP, "10.0.0.2".into());
+    let controller =
+        surroundings::ControllerAddress { service: "a/traefik".into(), kind, host, port: 80, https: false };
+    for (ingresses, controllers, url) in [
+        (vec![], vec![], "http://10.0.0.1/"),
+        (vec![ingress()], vec![], "http://192.0.2.1/"),
+        (vec![ingress()], vec![controller], "http://10.0.0.2/"),
+    ] {
+        let around = Surroundings { ingresses, controllers, ..Surroundings::default() };
+        let ways = harmless::ways(&service, &service.spec.ports[0], None, &around);
+        assert_eq!(harmless::for_probes(&ways, &service, &around).unwrap().url, url);
+    }
+}
+
+#[test]
 fn an_ingress_gives_a_path_that_it_sends_to_this_service() {
     let service = checkout();
     let served = served(&service, "/ready");

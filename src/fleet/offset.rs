@@ -1,6 +1,7 @@
 //! How a probe's clock stands to the runner's, from the round trips between them.
 //!
 //! The probe read its clock at some moment of a round trip, so the middle of that is off by half its length at most.
+//! The truth lies within every such range, so the fastest way out and the fastest way back bound it.
 
 use std::time::{Duration, Instant};
 
@@ -9,6 +10,8 @@ use crate::model::Time;
 
 /// Two clocks are taken to drift apart by one part in this many at most, which is 50 ppm.
 const DRIFT: u32 = 20_000;
+/// Times are in whole microseconds.
+const ROUNDING: Duration = Duration::from_micros(2);
 
 /// What a probe's clock read at one moment of the runner's.
 #[derive(Debug, Clone, Copy)]
@@ -37,16 +40,20 @@ impl Reading {
         (after.as_micros() as i64 - before.as_micros() as i64).saturating_sub_unsigned(self.theirs.0)
     }
 
-    /// Takes a later reading if it is the better one, or shows this one to be wrong. Returns the most that this one
-    /// was off by until then.
+    /// Narrows it to what a later reading allows too, or takes that if it shows this one to be wrong. Returns the most
+    /// that this one was off by until then.
     pub fn update(&mut self, later: Self) -> Duration {
         let expected = self.theirs + later.ours.saturating_duration_since(self.ours);
-        let (apart, error) = ((later.theirs - expected).max(expected - later.theirs), self.error_at(later.ours));
-        let is_refuted = apart > error + later.error;
-        if is_refuted || later.error < error {
+        let error = self.error_at(later.ours);
+        let earliest = (expected - error).max(later.theirs - later.error);
+        let latest = (expected + error).min(later.theirs + later.error);
+        if earliest > latest {
             *self = later;
+            return (later.theirs - expected).max(expected - later.theirs).saturating_add(later.error);
         }
-        if is_refuted { apart.saturating_add(later.error) } else { error }
+        let half = (latest - earliest) / 2;
+        *self = Self { ours: later.ours, theirs: earliest + half, error: half + ROUNDING };
+        error
     }
 }
 
@@ -80,6 +87,17 @@ mod tests {
             let (worst, stated) = follow(ahead, ppm, &mut || (random.u64(400..3_000), 0));
             assert!(worst <= stated.as_micros() as i64 && stated < Duration::from_millis(2), "{worst} {stated:?}");
         }
+    }
+
+    #[test]
+    fn the_fastest_ways_out_and_back_need_not_be_of_one_trip() {
+        let clock = Clock::start();
+        let reading = |at: u64, out: u64, back: u64| {
+            Reading::new(clock.instant(Time(at)), Time(at + out), clock.instant(Time(at + out + back)))
+        };
+        let mut known = reading(1_000_000, 100, 5_000);
+        known.update(reading(1_010_000, 5_000, 100));
+        assert!(known.offset(clock).abs() <= 2 && known.error < Duration::from_micros(110), "{known:?}");
     }
 
     #[test]

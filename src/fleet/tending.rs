@@ -42,7 +42,10 @@ pub async fn tend(state: &State, sink: RecordSink) {
     };
     // A drill's places are those of its plan. A watch may outlast every node that it began with.
     let follow_nodes = async {
-        while state.mode == Mode::Watch {
+        if state.mode != Mode::Watch {
+            return;
+        }
+        loop {
             sleep(NODE_CHECKS_APART).await;
             replace_gone_nodes(state, &sink).await.unwrap_or_else(|error| error.log("looking for gone nodes again"));
         }

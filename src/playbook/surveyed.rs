@@ -5,11 +5,9 @@ use std::time::Duration;
 use super::starter::quoted;
 use crate::model::LeftOut;
 
-/// Requests a second for one target, and for all. Below one a second a clean run would prove nothing.
+/// Requests a second for one target from one place, and for all. Below one a second a clean run would prove nothing.
 const RATE: usize = 10;
 const TOTAL_RATE: usize = 500;
-/// Requests a second from each probe, where the total allows.
-const PROBE_RATE: usize = 5;
 const MOST_PROBES: usize = 20;
 
 /// One Service, and how it is measured.
@@ -103,7 +101,7 @@ pub fn watch(targets: &[SurveyedTarget], nodes: Option<usize>, notify: Option<&s
 }
 
 fn rate(targets: &[SurveyedTarget], nodes: Option<usize>) -> usize {
-    let most = RATE.max(PROBE_RATE * nodes.unwrap_or(0).min(MOST_PROBES));
+    let most = RATE * nodes.unwrap_or(1).clamp(1, MOST_PROBES);
     (TOTAL_RATE / targets.iter().filter(|target| target.is_probed()).count().max(1)).clamp(1, most)
 }
 

@@ -2,6 +2,7 @@
 //!
 //! Each place has a series of its own, and the target's is drawn from those, a round of slots at a time.
 
+use std::iter;
 use std::ops::Range;
 
 use super::{Gaps, SlotLog, Traffic};
@@ -93,7 +94,7 @@ impl Traffic {
         let mut add = |run: SlotRun| run.within(slots).into_iter().for_each(|run| SlotRun::append(&mut runs, run));
         let mut next = slots.start;
         let absent = absences.iter().map(|&(from, to)| self.due_in(from, to));
-        for Range { start, end } in absent.chain([slots.end..slots.end]) {
+        for Range { start, end } in absent.chain(iter::once(slots.end..slots.end)) {
             for run in self.slots.runs(next..start.clamp(next, slots.end.max(next))) {
                 add(blind(next, run.start, Blindness::ProbeSilent));
                 add(run);

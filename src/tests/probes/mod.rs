@@ -1,6 +1,7 @@
 //! Drills whose requests come from a probe on each node.
 
 mod failures;
+mod objects;
 mod places;
 mod routing;
 

@@ -12,7 +12,8 @@ use crate::store::{Store, items};
 const PREFERRED_HOST: &str = "/spec/affinity/nodeAffinity/preferredDuringSchedulingIgnoredDuringExecution/0/preference/matchExpressions/0/values/0";
 
 pub fn reconcile(store: &mut Store) {
-    for pod in store.all("pods").iter().filter(|pod| pod.value["spec"]["nodeName"].is_null()) {
+    let is_ours = |spec: &Value| spec["nodeName"].is_null() && spec["schedulerName"].is_null();
+    for pod in store.all("pods").iter().filter(|pod| is_ours(&pod.value["spec"])) {
         match choose_node(store, &pod.value) {
             Some(node) => store.edit(&pod.key, |pod| pod["spec"]["nodeName"] = json!(node)),
             None => store.edit(&pod.key, |pod| {

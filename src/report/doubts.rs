@@ -57,9 +57,16 @@ fn when_to_accept(id: DoubtId) -> Option<&'static str> {
     }
 }
 
+/// What to do about slots that went unmeasured for this reason.
+fn to_measure(cause: Blindness) -> &'static str {
+    match cause {
+        Blindness::ProbeSilent | Blindness::ProbeDown => "see in the timeline what became of the probes, and repeat it",
+        _ => "repeat it from a quieter machine, or at a lower rate",
+    }
+}
+
 /// What is wrong and what to do about it, each as a clause.
 fn words(kind: &DoubtKind) -> (String, String) {
-    const QUIETER: &str = "repeat it from a quieter machine, or at a lower rate";
     const OTHERS: &str = "repeat it when nobody else is changing that";
     const TOLERATIONS: &str = "drop any toleration that covers node.kubernetes.io/unschedulable, and keep the node out \
         until its pods are replaced";
@@ -196,7 +203,7 @@ fn words(kind: &DoubtKind) -> (String, String) {
         }
         DoubtKind::MuchUnmeasured { share, cause } => both(
             &format!("{:.1}% of the fault's window went unmeasured ({})", share * 100.0, blind_cause(*cause)),
-            QUIETER,
+            to_measure(*cause),
         ),
         DoubtKind::CouldHideMiss { seconds, cause } => both(
             &format!(
@@ -204,7 +211,7 @@ fn words(kind: &DoubtKind) -> (String, String) {
                 text::seconds(*seconds),
                 blind_cause(*cause)
             ),
-            QUIETER,
+            to_measure(*cause),
         ),
         DoubtKind::ProbeBlind { node, seconds, cause } => both(
             &format!(

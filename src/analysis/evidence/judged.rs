@@ -65,16 +65,18 @@ fn unmeasured(on: FaultOnTarget, window: &FaultWindow) -> Option<DoubtKind> {
     };
     // One place's unmeasured slots are judged with that place.
     let slots = if window.places.is_empty() { figures.unmeasured as f64 } else { whole.blind_slots() };
-    doubt(on, &whole, slots).or_else(|| {
-        window.places.iter().zip(&on.target.places).find_map(|(place, traffic)| {
-            let blind = blind(&|from, to| places::blind(traffic, from, to));
-            let (gaps, rate) = (place.gaps.iter().collect(), info.rate_at_a_place());
-            let seen = Seen { sent: place.sent, failed: place.failed, gaps, rate, blind };
-            doubt(on, &seen, seen.blind_slots())?;
-            let longest = seen.longest_blind()?;
-            Some(DoubtKind::ProbeBlind { node: place.node.clone(), seconds: longest.duration_s, cause: longest.cause })
-        })
-    })
+    let at_places = window.places.iter().zip(&on.target.places).filter_map(|(place, traffic)| {
+        let blind = blind(&|from, to| places::blind(traffic, from, to));
+        let (gaps, rate) = (place.gaps.iter().collect(), info.rate_at_a_place());
+        let seen = Seen { sent: place.sent, failed: place.failed, gaps, rate, blind };
+        doubt(on, &seen, seen.blind_slots())?;
+        let longest = seen.longest_blind()?;
+        Some(DoubtKind::ProbeBlind { node: place.node.clone(), seconds: longest.duration_s, cause: longest.cause })
+    });
+    let at_places: Vec<_> = at_places.collect();
+    let is_everywhere = at_places.len() == window.places.len();
+    let (of_whole, of_place) = (doubt(on, &whole, slots), at_places.into_iter().next());
+    if is_everywhere { of_whole.or(of_place) } else { of_place.or(of_whole) }
 }
 
 impl Seen<'_> {

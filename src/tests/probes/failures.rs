@@ -48,6 +48,20 @@ async fn a_probe_that_is_lost_for_good_is_blind_and_holds_up_no_recovery() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_probe_that_is_lost_amid_the_others_failures_is_still_named() {
+    let world = World::new();
+    let runner = start(&world, "");
+    runner.fault_has_lasted(seconds(0)).await;
+    world.probes.set("n2", Stream::Dead);
+    world.network.failing_nodes.lock().extend(["n1", "n3"]);
+    sleep(seconds(3)).await;
+    world.network.failing_nodes.lock().clear();
+    let result = runner.result().await;
+    assert_eq!((result.verdict, doubts(&result)), (Verdict::Fail, vec![DoubtId::Unmeasured]));
+    assert_says(&result.doubts[0], "unmeasured from n2");
+}
+
+#[tokio::test(start_paused = true)]
 async fn with_every_probe_lost_the_drill_stops() {
     let world = World::new();
     let runner = start(&world, "");

@@ -260,12 +260,11 @@ fn a_runner_in_the_cluster_balances_over_a_headless_service(lab: &Lab) {
 fn every_protocol_works_from_the_probes_of_such_a_runner(lab: &Lab) {
     let over_tcp = r#"[{"op": "add", "path": "/spec/ports/-", "value": {"name": "dns-tcp", "port": 53}}]"#;
     lab.kubectl(&["patch", "service", "kube-dns", "-n", "kube-system", "--type=json", "-p", over_tcp]);
-    let authority = format!("/var/lib/k8s-lab/{}/ca.crt", lab.name);
+    let api = format!("url: 'https://198.18.128.1/version', tls: {{ca: /var/lib/k8s-lab/{}/ca.crt}}", lab.name);
     let targets = format!(
         r#"targets: [{}, {{name: grpc, {RPC}}}, {{name: udp, {DNS}}}, {{name: tcp, {DNS}, transport: tcp}},
             {{service: shop/redis, protocol: tcp, rate: 30, send: "PING\r\n", expect: {{body_contains: PONG}}}},
-            {{name: h2, service: shop/rpc, protocol: http2, path: /health, rate: 30}},
-            {{name: tls, url: "https://198.18.128.1/version", tls: {{ca: {authority}}}, connections: reused, rate: 30}},
+            {{name: h2, {api}, protocol: http2, rate: 30}}, {{name: tls, {api}, connections: reused, rate: 30}},
             {{name: named, url: "http://rpc.shop.svc.cluster.local:2379/health", rate: 30}}]"#,
         querying("headless")
     );

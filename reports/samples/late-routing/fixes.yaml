@@ -1,0 +1,1 @@
+# There is nothing to apply: the evidence implicates no workload that a patch can safely mend.

@@ -31,7 +31,7 @@ pub fn nodes_for_probes(found: &Survey) -> usize {
     places::choose(&Probes::default(), &found.snapshot, &[], "").eligible
 }
 
-/// Starts any probes. A Service that they cannot reach is only watched, in a playbook that `write` makes afresh.
+/// Starts any probes. A Service that none can reach is only watched, in a playbook that `write` makes afresh.
 pub async fn start_probes(
     prepared: Prepared,
     mut targets: Vec<SurveyedTarget>,

@@ -173,6 +173,11 @@ impl Prepared {
         Ok(targets::by_target(fleet.places(), by_place, self.targets.len()))
     }
 
+    /// Whether such a target shows a fault in some nodes' routing, which no run may pass over.
+    pub fn is_misrouted(&self, unreached: &UnreachedTarget) -> bool {
+        self.targets[unreached.index].is_misrouted(unreached)
+    }
+
     /// Why a run with such a target is refused.
     pub fn explain(&self, unreached: &UnreachedTarget) -> String {
         self.redactor.scrub(&self.targets[unreached.index].explain_from_probes(unreached))

@@ -135,6 +135,11 @@ impl ReadyTarget {
         generator.reach().await.map_err(|trouble| self.explain(&trouble))
     }
 
+    /// Whether only some nodes cannot reach it, although its Service is meant to serve them all.
+    pub fn is_misrouted(&self, unreached: &UnreachedTarget) -> bool {
+        !unreached.is_everywhere && !self.info.is_node_local()
+    }
+
     pub fn explain_from_probes(&self, unreached: &UnreachedTarget) -> String {
         let UnreachedTarget { nodes, is_everywhere, cause, class, .. } = unreached;
         let (name, url, nodes) = (&self.info.name, &self.info.probe.url, some_of(nodes, 5));

@@ -11,8 +11,8 @@ use super::requests::Batch;
 use super::{ProbeNews, ProbeSettings, migration, tolerant};
 use crate::model::{
     Change, DoubtId, Expected, Finding, InterferenceKind, LeftOut, Manner, Mode, Objectives, Parameters, Place,
-    Recovery, RequestPath, Rescale, Sampling, ServiceLoss, StepKind, StepOutcome, Stop, Time, Uncovered, Verdict,
-    WorkloadLoss, WorkloadProfile,
+    Recovery, RequestPath, Rescale, RoutingSetting, Sampling, ServiceLoss, StepKind, StepOutcome, Stop, Time,
+    Uncovered, Verdict, WorkloadLoss, WorkloadProfile,
 };
 
 /// The version of the journal and of `result.json`.
@@ -294,6 +294,14 @@ impl TargetInfo {
         let each = if self.path.reaches_every_pod { pods } else { 1 };
         let clients = pool.saturating_mul(self.probe.places.max(1));
         self.probe.protocol.stays_with_a_pod(self.probe.connections).then(|| clients.saturating_mul(each))
+    }
+
+    /// Whether its Service keeps each client to the pods on the client's own node.
+    pub fn is_node_local(&self) -> bool {
+        self.path
+            .confinements
+            .iter()
+            .any(|it| it.by == RoutingSetting::InternalTrafficPolicy && Some(&it.service) == self.service.as_ref())
     }
 
     /// Requests a second from any one place.

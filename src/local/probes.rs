@@ -23,7 +23,7 @@ pub async fn start_probes(prepared: Prepared) -> Result<Ready, Failure> {
     start_probes_or(prepared, refuse).await
 }
 
-/// The same, but with such targets it is `revise` that gives the run.
+/// The same, but with such targets it is `revise` that gives the run, unless they show broken routing.
 pub async fn start_probes_or(
     prepared: Prepared,
     revise: impl AsyncFnOnce(Prepared, Vec<UnreachedTarget>) -> Result<Prepared, Failure>,
@@ -41,6 +41,9 @@ pub async fn start_probes_or(
         let failed = |error: anyhow::Error| refused(redactor.scrub(&format!("{error:#}")));
         fleet.launch().await.map_err(failed)?;
         let unreached = prepared.reach_from(&mut fleet).await.map_err(failed)?;
+        if let Some(misrouted) = unreached.iter().find(|target| prepared.is_misrouted(target)) {
+            return Err(refused(prepared.explain(misrouted)));
+        }
         let prepared = if unreached.is_empty() { prepared } else { revise(prepared, unreached).await? };
         refusal(&prepared).map(|()| prepared)
     };

@@ -21,6 +21,8 @@ pub struct PlannedProbes {
     pub places: Vec<Place>,
     /// How many nodes could have had one.
     pub eligible: usize,
+    /// The workers that are up and could not.
+    pub passed_over: Vec<String>,
     /// The zone of every node that is up and has one.
     #[serde(skip)]
     pub zones: BTreeMap<String, String>,
@@ -33,9 +35,10 @@ pub fn choose(wanted: &Probes, snapshot: &Snapshot, disrupted: &[String], defaul
         *pods.entry(node).or_default() += 1;
     }
     let has_room = |node: &Node| free_slots(node, pods.get(node.name()).copied().unwrap_or(0)) >= FEWEST_FREE_SLOTS;
+    let can_host = |node: &Node| is_eligible(wanted, node) && has_room(node);
     let is_disrupted = |node: &Node| disrupted.iter().any(|name| name == node.name());
     let mut zones = BTreeMap::<_, Vec<_>>::new();
-    for node in snapshot.nodes.iter().filter(|node| is_eligible(wanted, node) && has_room(node)) {
+    for node in snapshot.nodes.iter().filter(|node| can_host(node)) {
         zones.entry(node.zone()).or_default().push(node);
     }
     let mut ranked = Vec::new();
@@ -48,10 +51,12 @@ pub fn choose(wanted: &Probes, snapshot: &Snapshot, disrupted: &[String], defaul
     let mut places: Vec<_> = ranked.iter().take(most).map(|(_, node)| place(node)).collect();
     places.sort_by(|a, b| a.node.cmp(&b.node));
     let up = snapshot.nodes.iter().filter(|node| node.is_ready());
+    let passed_over = up.clone().filter(|node| !node.is_control_plane() && !can_host(node));
     PlannedProbes {
         namespace: wanted.namespace.clone().unwrap_or_else(|| default_namespace.to_owned()),
         places,
         eligible: ranked.len(),
+        passed_over: passed_over.map(|node| node.name().to_owned()).collect(),
         zones: up.filter_map(|node| Some((node.name().to_owned(), node.zone()?.to_owned()))).collect(),
     }
 }

@@ -291,7 +291,7 @@ fn confined(Confinement { service, by }: &Confinement) -> (String, String) {
         RoutingSetting::SessionAffinity => (
             "has `sessionAffinity: ClientIP`".to_owned(),
             "a single pod",
-            "pass --image and set `backend_header`, or probe a second Service of the same pods that has no affinity",
+            "use probes (--image) with a `backend_header`, or probe a second Service of the same pods that has no affinity",
         ),
         RoutingSetting::InternalTrafficPolicy => {
             ("has `internalTrafficPolicy: Local`".to_owned(), "the pods on their own node", EVERYWHERE)

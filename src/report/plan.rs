@@ -26,9 +26,13 @@ pub fn plan(plan: &Plan) -> String {
     ];
     lines.extend(plan.probes.iter().filter(|probes| !probes.places.is_empty()).map(|probes| {
         let nodes = text::some_of(probes.places.iter().map(|place| &place.node), MOST_IN_REHEARSAL);
-        let (count, eligible, namespace) =
-            (probes.places.len(), text::count(probes.eligible, "node"), &probes.namespace);
-        format!("  Probes   on {count} of {eligible} ({nodes}), as a DaemonSet in namespace {namespace}")
+        let all = text::count(probes.eligible + probes.passed_over.len(), "node");
+        let (count, namespace) = (probes.places.len(), &probes.namespace);
+        format!("  Probes   on {count} of {all} ({nodes}), as a DaemonSet in namespace {namespace}")
+    }));
+    lines.extend(plan.probes.iter().filter(|probes| !probes.passed_over.is_empty()).map(|probes| {
+        let nodes = text::some_of(&probes.passed_over, MOST_IN_REHEARSAL);
+        format!("           none on {nodes}: cordoned, full, or outside `probes.tolerations` or `node_selector`")
     }));
     // A rehearsal can have hundreds of everything, and its summary has what matters.
     let most = if plan.outlook.is_some() { MOST_IN_REHEARSAL } else { usize::MAX };

@@ -59,7 +59,12 @@ fn fixed_passes_from_every_node_until_one_stops_routing_and_is_named_alone() {
     lab.control(&["pause", "n2"]);
     let changes = format!("{TARGETS}, steps: [drain: {{nodes: [n3]}}], recovery: {{settle: 2s, timeout: 8s}}");
     let result = drill(&lab, &changes, "paused", 1);
+    // Once every pod that n2 knows of is gone, a rehearsal must not fall back on the endpoints, which look sound.
+    lab.kubectl(&["delete", "pods", "-l", "app=checkout"]);
+    lab.await_checkout();
+    let rehearsal = lab.gameday(&["rehearse", "--yes", "--image", IMAGE]);
     lab.control(&["resume", "n2"]);
+    rehearsal.expect(3).says("from the probes on n2 before any fault");
     let late = list(&result["findings"]).iter().filter(|it| it["rule"] == "late-routing").map(|it| &it["object"]);
     assert_eq!(json!([hurt(&result), Vec::from_iter(late)]), json!([["n2"], ["Node n2"]]));
     assert!(lab.headline("paused").contains("from n2 alone"), "{}", lab.headline("paused"));

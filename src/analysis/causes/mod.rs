@@ -80,6 +80,10 @@ pub enum Failure {
     RoutedUnready {
         pod: String,
     },
+    /// Its Service keeps each client to the pods on its own node, and these nodes were left with none.
+    NoLocalPod {
+        nodes: Vec<String>,
+    },
     /// It is a node, which sent requests to withdrawn pods after the others had stopped.
     RoutedLate {
         /// It had not stopped when it was last seen.
@@ -100,6 +104,7 @@ impl Suspect {
             Failure::StoppedEarly { .. }
             | Failure::SaidUnready { .. }
             | Failure::RoutedUnready { .. }
+            | Failure::NoLocalPod { .. }
             | Failure::RoutedLate { .. }
             | Failure::NotListening { .. } => false,
         }
@@ -172,6 +177,9 @@ impl<'a> Inquiry<'a> {
     fn workloads(&self, gap: &Gap) -> Vec<Suspect> {
         let case =
             Case { gap, start: Time::from_seconds(gap.start_s), end: Time::from_seconds(gap.start_s + gap.duration_s) };
+        if let Some(suspect) = self.no_local_pod(case) {
+            return vec![suspect];
+        }
         let on_path = self.on_path(case);
         let is_only_shutdown = on_path.iter().all(|it| matches!(it.failure, Failure::StoppedEarly { .. }));
         let is_brief = case.end - case.start <= RETURN_LAG;
@@ -186,7 +194,8 @@ impl<'a> Inquiry<'a> {
             [on_path, rivals].concat()
         } else {
             // A load balancer can send requests to a stopped pod for long, but then its other pods still serve.
-            let is_slow_routing = is_only_shutdown && gap.kind == GapKind::Partial;
+            // It would do so for every node's clients.
+            let is_slow_routing = is_only_shutdown && gap.kind == GapKind::Partial && gap.spared_nodes.is_empty();
             let coinciding = self.off_path(case);
             if coinciding.is_empty() && is_slow_routing { on_path } else { coinciding }
         };
@@ -202,6 +211,13 @@ impl<'a> Inquiry<'a> {
             *failure = Failure::SaidUnready { pod: std::mem::take(pod) };
         }
         suspects
+    }
+
+    /// The cause of a gap that only nodes with no pod of a node-local Service suffered.
+    fn no_local_pod(&self, case: Case<'_>) -> Option<Suspect> {
+        let is_local = self.on.target.info.is_node_local() && !case.gap.spared_nodes.is_empty();
+        let own = self.parties.iter().find(|party| is_local && party.link == Some(Link::Own))?;
+        own.absence_from(&case.gap.nodes).filter(|suspect| case.covered_by(std::slice::from_ref(suspect)) >= ENOUGH)
     }
 
     /// Whether every failure of a gap was a pod's own answer to what its readiness probe asks.

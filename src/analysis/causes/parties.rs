@@ -178,6 +178,23 @@ impl<'a> Party<'a> {
         Some(Suspect { by_fault: true, ..suspect })
     }
 
+    /// The time for which the fault left each of these nodes with no ready pod of it.
+    pub fn absence_from(&self, nodes: &[String]) -> Option<Suspect> {
+        let fault = self.on.fault;
+        let absence = |node: &String| {
+            let here = self.pods.iter().copied().filter(|pod| pod.state.node.as_ref() == Some(node));
+            let (taken, others): (Vec<_>, Vec<_>) = here.partition(|pod| fault.takes(pod));
+            let from = taken.iter().filter_map(|pod| first_from(&pod.withdrawals, fault.at)).max()?;
+            let staying = others.iter().filter(|pod| pod.left().is_none_or(|left| left > from));
+            let to = staying.filter_map(|pod| pod.ready).min().unwrap_or(Time::MAX);
+            (from < to).then_some((taken[0], from, to))
+        };
+        let all: Vec<_> = nodes.iter().map(absence).collect::<Option<_>>()?;
+        let (pod, from, _) = *all.iter().min_by_key(|(_, from, _)| *from)?;
+        let to = all.iter().map(|(_, _, to)| *to).max()?;
+        Some(self.suspect(Some(pod), Failure::NoLocalPod { nodes: nodes.to_vec() }, (from, to)))
+    }
+
     /// The pod that was shutting down when a gap began. One with a preStop sleep is told to only when that is over.
     pub fn shutdown_at(&self, (start, end): Stretch) -> Option<Suspect> {
         if matches!(self.on.manner(), Manner::Abrupt | Manner::Collected) {

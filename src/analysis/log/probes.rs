@@ -49,6 +49,11 @@ impl PlaceLog {
         &self.probes[self.probes.partition_point(|probe| probe.span.0 <= at).saturating_sub(1)]
     }
 
+    /// For how much of a range it was not heard.
+    pub fn silence_in(&self, (from, to): Stretch) -> Duration {
+        self.silences.iter().map(|&(start, end)| end.min(to) - start.max(from)).sum()
+    }
+
     fn is_silent(&self) -> bool {
         self.silences.last().is_some_and(|(_, to)| *to == Time::MAX)
     }
@@ -101,6 +106,12 @@ impl RunLog {
             (from - target.timeout() - UNSENT, success.min(back + RETURN))
         };
         merged(merged(downs.collect()).into_iter().map(widen).collect())
+    }
+
+    /// The last moment up to `at` at which a node's probe was heard, if it has one.
+    pub fn probe_heard_by(&self, node: &str, at: Time) -> Option<Time> {
+        let place = self.places.iter().find(|place| place.probe_at(at).place.node == node)?;
+        Some(place.silences.iter().find(|(from, to)| (from..to).contains(&&at)).map_or(at, |(from, _)| *from))
     }
 
     fn node_downs(&self, place: usize, name: &String) -> Vec<Stretch> {

@@ -132,7 +132,8 @@ impl GapSlots {
 
 /// Whether failures in these two slots would share a gap. Neighbours always do.
 fn merges(pace: &Pace, earlier: u64, later: u64) -> bool {
-    later == earlier + 1 || pace.due(later) - pace.due(earlier) < pace.gap_merge
+    // By their distance alone, so that rounding cannot make a probe and its target differ.
+    later == earlier + 1 || pace.due(later.saturating_sub(earlier)) - pace.due(0) < pace.gap_merge
 }
 
 fn first_sent(pace: &Pace, run: &SlotRun) -> Time {

@@ -36,6 +36,23 @@ fn failures_less_than_the_merge_time_apart_share_a_gap() {
 }
 
 #[test]
+fn failures_just_the_merge_time_apart_are_parted_wherever_they_fall() {
+    for rate in [3.0, 9.0, 10.0 / 3.0, 7.0] {
+        let pace = Pace { rate, gap_merge: Duration::from_micros((10e6_f64 / rate).round() as u64), ..PACE };
+        for first in 0..10 {
+            let outcome = |slot| if slot == first || slot == first + 10 { REFUSED } else { Outcome::Ok };
+            let mut traffic = Traffic::new(pace);
+            traffic.add(&Batch::new(
+                0,
+                &pace,
+                (0..40).map(|slot| Sample::new(slot..slot + 1, outcome(slot))).collect(),
+            ));
+            assert_eq!(traffic.gaps().len(), 2, "from slot {first}, at {rate} a second");
+        }
+    }
+}
+
+#[test]
 fn a_gap_is_total_from_nine_failures_in_ten() {
     let kind = |failed| traffic(&[(failed, REFUSED), (1, Outcome::Ok), (1, REFUSED)]).gaps()[0].kind;
     assert_eq!((kind(8), kind(7)), (GapKind::Total, GapKind::Partial));
@@ -232,7 +249,8 @@ impl Model {
 
     fn gaps(&self) -> Vec<Gap> {
         let everything = Time::ZERO..Time::MAX;
-        let close = |a: &usize, b: &usize| *b == a + 1 || self.due(*b) - self.due(*a) < self.pace.gap_merge;
+        let close =
+            |a: &usize, b: &usize| *b == a + 1 || self.due(b.saturating_sub(*a)) - self.due(0) < self.pace.gap_merge;
         let ok_between = |a: usize, b: usize| self.tally(&(self.due(a)..self.due(b))).ok;
         let failures = self.failures(&everything);
         let end_of_run = self.outcomes(&everything).last().map_or(0, |(slot, _)| slot + 1);

@@ -78,8 +78,10 @@ fn end(log: &RunLog, gaps: &[Vec<Gap>], name: &str, node: &NodeLog, (since, miss
         Some(heard) => (heard, missed.min(heard + node.heartbeat_interval * 3 / 2 + WATCH_LAG)),
         None => (since.max(missed - LONGEST_DETECTION), missed),
     };
-    let first_failure = first_failure(log, gaps, name, died_within, missed);
     let is_deleted = !node.not_ready.contains(&missed);
+    // It was alive for as long as its probe was heard.
+    let alive_until = log.probe_heard_by(name, missed).filter(|_| is_deleted).unwrap_or_default();
+    let first_failure = first_failure(log, gaps, name, (died_within.0.max(alive_until), died_within.1), missed);
     if is_deleted && !is_overdue && first_failure.is_none() {
         return Episode::new(StepKind::NodeRemoved, Manner::Collected, missed);
     }

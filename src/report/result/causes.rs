@@ -41,6 +41,7 @@ pub fn rule(suspect: &Suspect) -> &'static str {
         Failure::SaidUnready { .. } => "readiness-path",
         Failure::StaleAddresses => "stale-addresses",
         Failure::RoutedUnready { .. } => "publish-not-ready",
+        Failure::NoLocalPod { .. } => "no-local-pod",
         Failure::RoutedLate { .. } => LATE_ROUTING,
         Failure::NotListening { .. } => "no-readiness-probe",
     }
@@ -124,6 +125,10 @@ pub fn clause(suspect: &Suspect, end: Time) -> String {
                 "Service {service} has `publishNotReadyAddresses`, so it sent requests to pod {pod} while that started"
             )
         }
+        Failure::NoLocalPod { nodes } => format!(
+            "Service {service} has `internalTrafficPolicy: Local`, and {object} had no ready pod on {} for {length}",
+            words::nodes(nodes)
+        ),
         Failure::RoutedLate { for_good } => {
             let least = if *for_good { "at least " } else { "" };
             format!("{object} went on sending requests to withdrawn pods for {least}{length}, unlike other nodes")
@@ -151,6 +156,9 @@ pub fn brief(failure: &Failure) -> String {
         Failure::SaidUnready { .. } => "its health check failed as a pod stopped, perhaps on purpose".into(),
         Failure::StaleAddresses => "replaced before its clients looked it up again".into(),
         Failure::RoutedUnready { .. } => "publishNotReadyAddresses".into(),
+        Failure::NoLocalPod { nodes } => {
+            format!("internalTrafficPolicy: Local, with no pod on {}", words::nodes(nodes))
+        }
         Failure::RoutedLate { .. } => "went on routing to withdrawn pods".into(),
         Failure::NotListening { .. } => "no readiness probe".into(),
     }
@@ -176,6 +184,7 @@ fn timing(gap: &Gap, suspect: &Suspect, end: Time) -> String {
         Failure::StoppedEarly { .. } | Failure::SaidUnready { .. } => ("had a pod signalled to stop", None),
         Failure::StaleAddresses => ("had only new pods ready from", None),
         Failure::RoutedUnready { .. } => ("had a new pod placed", Some("had it Ready")),
+        Failure::NoLocalPod { .. } => ("lost its last ready pod there", Some("had one again")),
         Failure::RoutedLate { .. } => ("should have dropped the withdrawn endpoints", None),
         Failure::NotListening { .. } => ("had a new pod counted as ready", None),
     };

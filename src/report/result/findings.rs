@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::causes::{self, NO_GRACEFUL_SHUTDOWN};
-use super::fixes::{PRIORITY, SHUTDOWN, SLOWER, UNREADY, beyond_pre_stop};
+use super::fixes::{NODE_LOCAL, PRIORITY, SHUTDOWN, SLOWER, UNREADY, beyond_pre_stop};
 use super::{connections, probes};
 use crate::analysis::causes::{Failure, Suspect, are_rivals};
 use crate::analysis::conclusion::{Conclusion, TargetConclusion};
@@ -114,6 +114,7 @@ fn of_suspect(conclusion: &Conclusion, suspect: &Suspect, failed: u64) -> Option
         }
         Failure::Preempted { .. } => (told(), PRIORITY.text),
         Failure::RoutedUnready { .. } => (told(), UNREADY.text),
+        Failure::NoLocalPod { .. } => (told(), NODE_LOCAL.text),
         Failure::StaleAddresses => (told(), SLOWER.text),
         Failure::NoReadyPod { .. }
         | Failure::DeadNode { .. }

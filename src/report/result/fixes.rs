@@ -59,6 +59,12 @@ pub const SLOWER: Advice = Advice {
         `minReadySeconds` and a preStop sleep above 30 s, or shorten that interval in the clients, or give them a Service \
         with a ClusterIP.",
 };
+pub const NODE_LOCAL: Advice = Advice {
+    summary: "a DaemonSet, or routing that may leave the node",
+    text: "Run it as a DaemonSet, which a drain leaves alone, or replace `internalTrafficPolicy: Local` with \
+        `trafficDistribution: PreferSameNode`, which falls back on other nodes. If no client of it stays on a drained \
+        node, as a DaemonSet's pod does, only the probe was harmed.",
+};
 const ANOTHER_TRY: Advice = Advice {
     summary: "allow another try",
     text: "Give it a `podFailurePolicy` that ignores the condition `DisruptionTarget`, or a higher `backoffLimit`. \
@@ -137,6 +143,7 @@ fn is_answered(charge: &Charge, remedy: &Remedy<'_>) -> bool {
             Failure::Preempted { .. }
             | Failure::RoutedUnready { .. }
             | Failure::SaidUnready { .. }
+            | Failure::NoLocalPod { .. }
             | Failure::RoutedLate { .. }
             | Failure::StaleAddresses => false,
         },
@@ -153,6 +160,7 @@ fn advice_on(charge: &Charge, profile: &WorkloadProfile, remedy: Option<&Remedy<
         | Charge::WentDown { reason: Reason::Preempted { .. }, .. } => Some(&PRIORITY),
         Charge::Caused { failure: Failure::RoutedUnready { .. }, .. } => Some(&UNREADY),
         Charge::Caused { failure: Failure::StaleAddresses, .. } => Some(&SLOWER),
+        Charge::Caused { failure: Failure::NoLocalPod { .. }, .. } => Some(&NODE_LOCAL),
         Charge::Caused { failure: Failure::DeadNode { pinned: true, .. }, .. } => Some(&KEEPALIVE),
         Charge::Caused { failure: Failure::DeadNode { .. }, .. } => Some(&RETRIES),
         _ if remedy.is_some_and(|remedy| is_answered(charge, remedy)) => None,

@@ -26,6 +26,7 @@ use crate::analysis::result::RunResult;
 use crate::drill::{self, Options};
 use crate::k8s::client::Cluster;
 use crate::model::{DoubtId, StopCause};
+use crate::plan::Plan;
 
 pub const LEASE: &str = "kube-system/gameday";
 pub const MARK: &str = "gameday.dev/mark";
@@ -75,10 +76,12 @@ impl World {
 
     /// The doubts that `plan` foresees for the playbook that `start` would run.
     pub async fn foreseen(&self, changes: &str) -> Vec<DoubtId> {
+        self.plan(changes).await.doubts.iter().map(|doubt| doubt.kind.id()).collect()
+    }
+
+    pub async fn plan(&self, changes: &str) -> Plan {
         let playbook = runner::playbook_with(changes);
-        let prepared =
-            drill::prepare(None, playbook, self.cluster("plan"), Options::default(), &self.shell).await.unwrap();
-        prepared.plan.doubts.iter().map(|doubt| doubt.kind.id()).collect()
+        drill::prepare(None, playbook, self.cluster("plan"), Options::default(), &self.shell).await.unwrap().plan
     }
 
     /// Has the runner's requests take this way.

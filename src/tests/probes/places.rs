@@ -38,6 +38,7 @@ async fn each_zone_gets_a_probe_that_outlives_the_fault_and_then_the_faults_own_
     ] {
         assert_eq!(places(&world, &format!("{{node_selector: {{pool: x}}, {keys}}}")).await, expected, "{keys}");
     }
+    assert_eq!(world.plan("probes: {}").await.probes.unwrap().passed_over, ["c1", "d1", "e1"]);
 }
 
 #[tokio::test(start_paused = true)]

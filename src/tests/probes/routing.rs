@@ -9,9 +9,9 @@ use tokio::time::sleep;
 
 use super::{KILL, hurt, named_late, probe, start};
 use crate::analysis::result::{GapKind, Promptness};
-use crate::model::{DoubtId, Verdict};
+use crate::model::{DoubtId, StepKind, Verdict};
 use crate::report::headline;
-use crate::tests::harness::{Routing, Watcher, World, assert_says, doubts, seconds};
+use crate::tests::harness::{Routing, Stream, Watcher, World, assert_says, doubts, seconds};
 
 /// n1 and n2 are one zone, n3 and n4 another. checkout has a pod on n1 and one on n3.
 fn two_zones(service_spec: &Value) -> World {
@@ -139,4 +139,44 @@ async fn a_watch_names_the_node_that_routes_late_after_someone_elses_drain() {
     sleep(seconds(30)).await;
     let result = watcher.finish().await;
     assert_eq!((result.verdict, hurt(&result), named_late(&result)), (Verdict::Fail, vec!["n3"], vec!["Node n3"]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_watch_does_not_date_a_nodes_death_to_a_time_when_its_probe_was_heard() {
+    let world = World::new();
+    world.route_from("n3", Routing::Frozen);
+    let watcher = Watcher::start(&world, "probes: {}, targets: [{service: checkout, rate: 30}]").await;
+    world.drain_by_hand("n1").await;
+    sleep(seconds(7)).await;
+    world.server.delete("nodes", "n3");
+    sleep(seconds(30)).await;
+    let result = watcher.finish().await;
+    assert_eq!(Vec::from_iter(result.faults.iter().map(|fault| fault.kind)), [StepKind::Drain, StepKind::NodeRemoved]);
+    assert_eq!(result.targets[0].gaps[0].cause.as_ref().unwrap().rule, "late-routing");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_nodes_loss_of_network_as_a_pod_goes_is_laid_neither_to_its_routing_nor_to_the_pod() {
+    let world = World::new();
+    let runner = start(&world, "steps: [drain: {nodes: [n1]}, wait: 30s]");
+    runner.fault_has_lasted(seconds(0)).await;
+    world.probes.set("n2", Stream::Cut);
+    world.network.failing_nodes.lock().insert("n2");
+    sleep(seconds(10)).await;
+    world.network.failing_nodes.lock().clear();
+    world.probes.set("n2", Stream::Sound);
+    let result = runner.result().await;
+    assert_eq!((result.verdict, hurt(&result), named_late(&result)), (Verdict::Fail, vec!["n2"], vec![]));
+    assert_eq!(result.targets[0].gaps[0].cause, None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_drained_node_of_a_node_local_service_fails_for_want_of_a_pod_and_no_hook_is_advised() {
+    let world = World::new();
+    world.server.patch("services", "default/checkout", json!({"spec": {"internalTrafficPolicy": "Local"}}));
+    ["n1", "n2", "n3"].into_iter().for_each(|node| world.route_from(node, Routing::Only(node)));
+    let result = start(&world, "recovery: {settle: 2s, timeout: 20s}").result().await;
+    assert_eq!((result.verdict, hurt(&result)), (Verdict::Fail, vec!["n1"]));
+    assert_eq!(result.targets[0].gaps[0].cause.as_ref().unwrap().rule, "no-local-pod");
+    assert_eq!(result.impact[0].fix.as_deref(), Some("a DaemonSet, or routing that may leave the node"));
 }

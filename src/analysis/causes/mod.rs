@@ -3,11 +3,13 @@
 
 pub mod connections;
 mod parties;
+mod suspect;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use self::parties::Party;
+pub use self::suspect::{Failure, Suspect, are_rivals, may_be_on_purpose};
 use super::fault_on_target::FaultOnTarget;
 use super::log::endpoints::{ROUTING_LAG, WATCH_LAG};
 use super::log::workloads::{Stretch, merged};
@@ -25,102 +27,6 @@ const ENOUGH: f64 = 0.5;
 const NEARLY_ALL: f64 = 0.8;
 /// How far the share of requests that failed may exceed the share that dead pods could have got.
 const SHARE_SLACK: f64 = 0.3;
-
-/// A workload or a node that made a gap, alone or with others.
-#[derive(Debug, Clone)]
-pub struct Suspect {
-    pub object: String,
-    pub service: String,
-    /// `None` if only its timing speaks against it.
-    pub link: Option<Link>,
-    pub failure: Failure,
-    /// When that began and ended. Its last pod may have answered until `served_until` all the same.
-    pub from: Time,
-    pub served_until: Time,
-    pub to: Time,
-    /// False if someone else harmed it.
-    pub by_fault: bool,
-    /// An earlier fault had put some of its pods where this one took them.
-    pub was_moved: bool,
-}
-
-/// How a workload failed its clients. `taken` of its `ready` pods were on the fault's `nodes`.
-#[derive(Debug, Clone)]
-pub enum Failure {
-    NoReadyPod {
-        taken: usize,
-        ready: usize,
-        nodes: Vec<String>,
-    },
-    /// It had none since the replacement of a pod of `by` took their room.
-    Preempted {
-        by: String,
-        node: String,
-    },
-    DeadNode {
-        taken: usize,
-        ready: usize,
-        nodes: Vec<String>,
-        /// The clients kept their connections to its pods after those were withdrawn.
-        pinned: bool,
-    },
-    /// Requests went on reaching a pod for `reach` after it was told to stop, and failed for the last `failing` of that.
-    StoppedEarly {
-        pod: String,
-        reach: Duration,
-        failing: Duration,
-    },
-    /// As `StoppedEarly`, but the pod did answer, and was asked only whether it is ready. Saying no may be all that it did.
-    SaidUnready {
-        pod: String,
-    },
-    /// Its pods were all new, and clients that balance over its headless Service had not looked them up.
-    StaleAddresses,
-    /// Its Service sends requests to pods that are not ready.
-    RoutedUnready {
-        pod: String,
-    },
-    /// Its Service keeps each client to the pods on its own node, and these nodes were left with none.
-    NoLocalPod {
-        nodes: Vec<String>,
-    },
-    /// It is a node, which sent requests to withdrawn pods after the others had stopped.
-    RoutedLate {
-        /// It had not stopped when it was last seen.
-        for_good: bool,
-    },
-    /// A new pod with no readiness probe counted as ready at once.
-    NotListening {
-        pod: String,
-    },
-}
-
-impl Suspect {
-    /// Whether no request that needs the workload could succeed meanwhile.
-    pub fn is_total(&self) -> bool {
-        match self.failure {
-            Failure::NoReadyPod { .. } | Failure::Preempted { .. } | Failure::StaleAddresses => true,
-            Failure::DeadNode { taken, ready, .. } => taken >= ready,
-            Failure::StoppedEarly { .. }
-            | Failure::SaidUnready { .. }
-            | Failure::RoutedUnready { .. }
-            | Failure::NoLocalPod { .. }
-            | Failure::RoutedLate { .. }
-            | Failure::NotListening { .. } => false,
-        }
-    }
-}
-
-/// Whether a gap's suspects are rivals, of which any one would do. A pod's stop is no sign of trouble in itself, as an
-/// outage is.
-pub fn are_rivals(suspects: &[Suspect]) -> bool {
-    suspects.len() > 1 && suspects.iter().all(|suspect| matches!(suspect.failure, Failure::StoppedEarly { .. }))
-}
-
-/// Whether a gap may be no more than a stopping pod's saying that it is not ready.
-pub fn may_be_on_purpose(suspects: &[Suspect]) -> bool {
-    matches!(suspects, [Suspect { failure: Failure::SaidUnready { .. }, .. }])
-}
 
 /// The causes of one fault's gaps.
 pub(super) struct Inquiry<'a> {
@@ -149,6 +55,10 @@ impl<'a> Inquiry<'a> {
     /// What made a gap, each once and the one that accounts for most of it first. Empty if none is known.
     pub fn suspects(&self, gap: &Gap) -> Vec<Suspect> {
         let (start, end) = (Time::from_seconds(gap.start_s), Time::from_seconds(gap.start_s + gap.duration_s));
+        // No workload is to blame for what failed only from nodes with no network.
+        if !gap.spared_nodes.is_empty() && gap.nodes.iter().all(|node| self.on.log.was_cut_off(node, (start, end))) {
+            return Vec::new();
+        }
         let has_part =
             |node: &&NodeRouting| gap.nodes.contains(&node.node) && node.due < end && start <= node.last_request;
         let late: Vec<_> = self.late_nodes.iter().filter(has_part).collect();

@@ -49,9 +49,8 @@ impl PlaceLog {
         &self.probes[self.probes.partition_point(|probe| probe.span.0 <= at).saturating_sub(1)]
     }
 
-    /// For how much of a range it was not heard.
-    pub fn silence_in(&self, (from, to): Stretch) -> Duration {
-        self.silences.iter().map(|&(start, end)| end.min(to) - start.max(from)).sum()
+    fn was_mostly_silent(&self, (from, to): Stretch) -> bool {
+        self.silences.iter().map(|&(start, end)| end.min(to) - start.max(from)).sum::<Duration>() > (to - from) / 2
     }
 
     fn is_silent(&self) -> bool {
@@ -106,6 +105,12 @@ impl RunLog {
             (from - target.timeout() - UNSENT, success.min(back + RETURN))
         };
         merged(merged(downs.collect()).into_iter().map(widen).collect())
+    }
+
+    /// Whether a node's probe went unheard for most of a range while another was heard, as if it had lost its network.
+    pub fn was_cut_off(&self, node: &str, range: Stretch) -> bool {
+        let (silent, heard): (Vec<_>, Vec<_>) = self.places.iter().partition(|place| place.was_mostly_silent(range));
+        !heard.is_empty() && silent.iter().any(|place| place.probe_at(range.0).place.node == node)
     }
 
     /// The last moment up to `at` at which a node's probe was heard, if it has one.

@@ -143,22 +143,19 @@ impl<'a> Lateness<'a> {
 
     fn routing(&self, trace: &Trace) -> Option<NodeRouting> {
         let Self { on, withdrawn, due, until, .. } = *self;
+        let probe = on.log.places[trace.index].probe_at(on.fault.at);
         let failed =
             trace.last_failure.map_or(0, |last| trace.traffic.tally(due, last + Duration::from_micros(1)).failed);
         let answered_late = trace.last_answer.is_some_and(|(from, _)| from >= due);
         // Failures while the pods could still answer have a cause of their own, such as a new pod that is out of reach.
         let outlast_the_pods =
             pods_end(on, withdrawn).is_some_and(|ended| trace.last_failure >= Some(ended - ROUTING_LAG));
-        // A probe that the runner could not hear either had lost its network, whatever its node's routing did.
-        let was_cut_off = trace
-            .last_failure
-            .is_some_and(|last| on.log.places[trace.index].silence_in((due, last)) > (last - due) / 2);
+        let was_cut_off = trace.last_failure.is_some_and(|last| on.log.was_cut_off(&probe.place.node, (due, last)));
         let failed_late = self.are_failures_telling && failed >= FEWEST_FAILURES && outlast_the_pods && !was_cut_off;
         // With no endpoint at all, a request fails without being sent to any pod.
         let was_routed = |at: &Time| *at < due && on.target.endpoints.fewest_ready(*at - ROUTING_LAG, *at) > Some(0);
         let last_failure = trace.last_failure.filter(|at| failed_late || was_routed(at));
 
-        let probe = on.log.places[trace.index].probe_at(on.fault.at);
         let (last_request, coarseness, known_by) = match (trace.last_answer, last_failure) {
             (answer, Some(failure)) if answer.is_none_or(|(from, _)| from <= failure) => {
                 (failure, Duration::ZERO, KnownBy::Failures)

@@ -13,6 +13,8 @@ use super::dialer::Stream;
 const SHORTEST_IDLE_TIMEOUT: Duration = Duration::from_millis(900);
 /// What a busy machine can add to a round trip.
 const JITTER: Duration = Duration::from_millis(20);
+/// How long a busy server can take between saying goodbye to an idle connection and closing it.
+const LINGER: Duration = Duration::from_millis(100);
 
 /// How a connection ended, with none of the answer to its request.
 pub enum Hangup {
@@ -51,7 +53,8 @@ pub async fn was_unread(hangup: Hangup, timing: &Timing) -> bool {
         // A socket that was closed before the request came answers it with a reset.
         Hangup::Closed(stream) => {
             let socket = stream.socket();
-            let _ = timeout(timing.opening * 2 + JITTER, socket.ready(Interest::ERROR)).await;
+            let slack = if timing.fits_idle_close() { LINGER } else { JITTER };
+            let _ = timeout(timing.opening * 2 + slack, socket.ready(Interest::ERROR)).await;
             socket.take_error().is_ok_and(|error| error.is_some())
         }
     }

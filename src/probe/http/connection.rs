@@ -35,7 +35,7 @@ type Driver = http1::Connection<TokioIo<Box<dyn Stream>>, Full<Bytes>>;
 /// An open HTTP/1.1 connection.
 pub struct Connection {
     sender: http1::SendRequest<Full<Bytes>>,
-    /// `None` once its first request has failed.
+    /// `None` once its first request has failed, or an answer has ended it.
     driver: Option<Box<Driver>>,
     is_new: bool,
     has_ended: bool,
@@ -89,11 +89,14 @@ impl Connection {
                 return answer.map_err(|error| greeting::recognise(&unparsed).unwrap_or(error));
             }
         }
+        if self.has_ended && !self.is_lost() {
+            self.driver = None;
+        }
         answer
     }
 
     async fn ask(&mut self, request: Request<Bytes>, check: &ResponseCheck) -> Answer {
-        let Self { sender, driver, has_ended, idle_timeout, loss, .. } = self;
+        let Self { sender, driver, is_new, has_ended, idle_timeout, loss, .. } = self;
         let response = sender.try_send_request(request.map(Full::new));
         let mut answer = pin!(async {
             let response = response.await.map_err(|mut error| {
@@ -106,7 +109,13 @@ impl Connection {
         });
         std::future::poll_fn(|context| {
             // The request hears of the connection's errors too.
-            *has_ended = *has_ended || driver.as_mut().is_none_or(|it| it.poll_unpin(context).is_ready());
+            *has_ended = *has_ended
+                || match driver {
+                    None => true,
+                    Some(driver) if *is_new => driver.poll_unpin(context).is_ready(),
+                    // Once both ends have said goodbye, a socket closed with the request unread sends no reset.
+                    Some(driver) => driver.poll_without_shutdown(context).is_ready(),
+                };
             answer.poll_unpin(context)
         })
         .await

@@ -71,7 +71,12 @@ fn a_close_that_crosses_the_request_is_resent_and_counted() {
             serve_one(&stream, "", Duration::from_millis(400))?;
             // The worst moment for its idle timeout: the request has arrived, and is still unread.
             stream.peek(&mut [0])?;
-            if says_goodbye { stream.shutdown(Shutdown::Write) } else { Ok(()) }
+            if says_goodbye {
+                stream.shutdown(Shutdown::Write)?;
+                // Time enough for the client's own goodbye to arrive, which would take the place of the reset.
+                sleep(Duration::from_millis(5));
+            }
+            Ok(())
         });
         let result = probe(&url(port), SLOW_POOL);
         assert_healthy(&result);

@@ -84,6 +84,14 @@ impl Lab {
         });
     }
 
+    /// The lab goes with a test that fails, and with it the means to find out why.
+    fn print_what_is_left(&self) {
+        let columns = "custom-columns=KIND:.kind,NAME:.metadata.name,NODE:.spec.nodeName,PHASE:.status.phase,\
+                       DELETED:.metadata.deletionTimestamp,FINALIZERS:.metadata.finalizers";
+        let kinds = "pods,replicasets,deployments,daemonsets,jobs";
+        let _ = self.exec("kubectl").args(["get", kinds, "-A", "--request-timeout=5s", "-o", columns]).status();
+    }
+
     /// Deploys `examples/estate`, and waits until it serves.
     pub fn deploy_estate(&self) {
         succeed(self.outside(Path::new(ROOT).join("examples/estate/estate")).arg("up"));
@@ -252,6 +260,7 @@ impl Drop for Lab {
     fn drop(&mut self) {
         if std::thread::panicking() {
             self.print_last_run();
+            self.print_what_is_left();
         }
         if !self.keep || std::thread::panicking() {
             let _ = self.script().arg("down").status();

@@ -65,6 +65,7 @@ fn fixed_passes_from_every_node_until_one_stops_routing_and_is_named_alone() {
     let rehearsal = lab.gameday(&["rehearse", "--yes", "--image", IMAGE]);
     lab.control(&["resume", "n2"]);
     rehearsal.expect(3).says("from the probes on n2 before any fault");
+    assert_eq!(ours(&lab), "");
     let late = list(&result["findings"]).iter().filter(|it| it["rule"] == "late-routing").map(|it| &it["object"]);
     assert_eq!(json!([hurt(&result), Vec::from_iter(late)]), json!([["n2"], ["Node n2"]]));
     assert!(lab.headline("paused").contains("from n2 alone"), "{}", lab.headline("paused"));

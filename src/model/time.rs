@@ -20,6 +20,11 @@ impl Time {
     pub fn seconds(self) -> f64 {
         self.0 as f64 / 1e6
     }
+
+    /// Negative if it is the earlier one.
+    pub fn seconds_after(self, other: Self) -> f64 {
+        (self.0 as f64 - other.0 as f64) / 1e6
+    }
 }
 
 impl Add<Duration> for Time {

@@ -73,7 +73,8 @@ pub(in crate::analysis) fn of(on: FaultOnTarget) -> Vec<NodeRouting> {
     let traces = on.target.places.iter().enumerate().map(|(index, traffic)| Trace {
         index,
         traffic,
-        last_answer: traffic.last_answer(is_withdrawn, on.fault.at, until),
+        // A withdrawal can come so soon that a node's last request to the pod was before the fault.
+        last_answer: traffic.last_answer(is_withdrawn, on.fault.at - patience, until),
         last_failure: end_of_failures(traffic, (on.fault.at, until), ended.unwrap_or(withdrawn), patience)
             .filter(|_| is_unconfined),
     });
@@ -155,11 +156,17 @@ impl<'a> Lateness<'a> {
         // With no endpoint at all, a request fails without being sent to any pod.
         let was_routed = |at: &Time| *at < due && on.target.endpoints.fewest_ready(*at - ROUTING_LAG, *at) > Some(0);
         let last_failure = trace.last_failure.filter(|at| failed_late || was_routed(at));
+        // A later request that failed can have gone to the same pod, which was dead by then.
+        let failed_since = |from| {
+            let mut lasts = [withdrawn, due].into_iter().filter_map(|to| trace.traffic.last_failure_in(from, to));
+            lasts.any(|at| was_routed(&at))
+        };
 
         let (last_request, coarseness, known_by) = match (trace.last_answer, last_failure) {
             (answer, Some(failure)) if answer.is_none_or(|(from, _)| from <= failure) => {
                 (failure, Duration::ZERO, KnownBy::Failures)
             }
+            (Some((_, to)), _) if failed_since(to) => return None,
             (answer, _) => answer.map(|(from, to)| (from + (to - from) / 2, (to - from) / 2, KnownBy::Answers))?,
         };
         let was_seen_done = trace.traffic.tally(last_request + patience(on), until).sent() > 0;

@@ -30,6 +30,7 @@ pub struct ProbeResult {
 pub struct RoutingResult {
     pub fault: usize,
     /// When it last sent a request to a withdrawn pod, from the fault's start as the convergence's `withdrawn_s` is.
+    /// Negative if that was before the fault.
     pub last_request_s: f64,
     /// How far off that may be.
     pub error_s: f64,

@@ -14,7 +14,7 @@ pub const LATE_ROUTING: &str = "late-routing";
 pub fn result(drawn: ProbeConclusion, faults: &[FaultResult], end: Time) -> ProbeResult {
     let routing = drawn.routing.iter().map(|(fault, routing)| RoutingResult {
         fault: fault.0,
-        last_request_s: (routing.last_request - Time::from_seconds(faults[fault.0].start_s)).as_secs_f64(),
+        last_request_s: routing.last_request.seconds_after(Time::from_seconds(faults[fault.0].start_s)),
         error_s: routing.error.as_secs_f64(),
         known_by: routing.known_by,
         converged: routing.promptness,

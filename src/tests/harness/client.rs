@@ -47,6 +47,8 @@ pub struct Client {
     pool: VecDeque<Option<Backend>>,
     /// It keeps a connection on which a request has timed out.
     holds_on: bool,
+    /// The pod of its own Service that answered its last request.
+    pub answered_by: Option<String>,
 }
 
 impl Default for Way {
@@ -66,6 +68,7 @@ impl Client {
             rng: fastrand::Rng::with_seed(1),
             way,
             holds_on: false,
+            answered_by: None,
             stuck_to: None,
             first_backends: None,
             pool: vec![None; connections].into(),
@@ -101,6 +104,10 @@ impl Client {
         let kept = lane.flatten().filter(|backend| server.request(backend) != Traffic::Refused);
         let backend = kept.or_else(|| self.connect(server));
         let outcome = outcome(server, backend.as_ref());
+        self.answered_by = match backend.as_ref().map(|backend| server.request(backend)) {
+            Some(Traffic::Served { pod }) => Some(pod),
+            _ => None,
+        };
         if is_kept_alive {
             self.pool.push_back(backend.filter(|_| outcome == Outcome::Ok || self.holds_on));
         }

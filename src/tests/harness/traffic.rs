@@ -23,6 +23,8 @@ use crate::probe::source::{BatchSink, Sending, Source};
 /// What lies between the runner and what it sends requests to.
 #[derive(Default)]
 pub struct Network {
+    /// Each answer names its pod, as with `backend_header`.
+    pub names_pods: AtomicBool,
     /// Requests to the control URL time out.
     pub control_is_down: AtomicBool,
     /// Requests to the targets time out.
@@ -86,7 +88,11 @@ impl Source for ScriptedSource {
                     }
                     let sample = Sample::new(slot..slot + 1, source.outcome(client.as_mut()));
                     let status = (sample.outcome == Outcome::Failed(Class::Status)).then_some(502);
-                    let sample = Sample { latency: Duration::from_millis(1), status, ..sample };
+                    let is_named =
+                        sample.outcome == Outcome::Ok && source.world.network.names_pods.load(Ordering::SeqCst);
+                    let backend = client.as_ref().filter(|_| is_named).and_then(|it| it.answered_by.as_deref());
+                    let backend = backend.map(Arc::from);
+                    let sample = Sample { latency: Duration::from_millis(1), status, backend, ..sample };
                     let (goaways, hangups) = std::mem::take(&mut *source.world.network.closes.lock());
                     sink(Batch { issued: slot + 1, goaways, hangups, ..Batch::new(target, &pace, vec![sample]) });
                 }

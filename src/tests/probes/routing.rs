@@ -1,5 +1,6 @@
 //! What differs from node to node, and which node is named for it.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use apiserver::Timers;
@@ -8,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::{KILL, hurt, named_late, probe, start};
-use crate::analysis::result::{GapKind, Promptness};
+use crate::analysis::result::{GapKind, KnownBy, Promptness};
 use crate::model::{DoubtId, StepKind, Verdict};
 use crate::report::headline;
 use crate::tests::harness::{Routing, Stream, Watcher, World, assert_says, doubts, seconds};
@@ -76,6 +77,29 @@ async fn a_death_that_every_node_follows_alike_names_no_node() {
     assert_eq!((result.verdict, named_late(&result)), (Verdict::Fail, vec![]));
     assert_eq!(result.targets[0].gaps[0].cause.as_ref().unwrap().rule, "dead-node");
     assert!(["n2", "n3"].iter().all(|node| probe(&result, node).routing[0].converged == Promptness::InTime));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_whose_last_request_to_the_pod_came_before_the_fault_is_in_time() {
+    let world = World::with(Timers { routing: Duration::ZERO, ..Timers::default() }, cluster());
+    world.network.names_pods.store(true, Ordering::SeqCst);
+    let result = start(&world, "targets: [{service: checkout, rate: 9}]").result().await;
+    for node in ["n1", "n2", "n3"] {
+        let [routing] = &probe(&result, node).routing[..] else { panic!("nothing is known of {node}") };
+        assert_eq!((routing.known_by, routing.converged), (KnownBy::Answers, Promptness::InTime));
+    }
+    // Each goes round the three pods in a second, a third of a slot after the other.
+    let earliest = result.targets[0].probes.iter().map(|it| it.routing[0].last_request_s).fold(0.0, f64::min);
+    assert!((-1.1..-0.1).contains(&earliest), "{earliest}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dead_pods_last_answer_is_not_taken_for_the_last_request_that_it_was_sent() {
+    let world = zone_local();
+    world.network.names_pods.store(true, Ordering::SeqCst);
+    let result = start(&world, KILL).result().await;
+    assert_eq!(hurt(&result), ["n2"]);
+    assert_eq!(probe(&result, "n2").routing, []);
 }
 
 #[tokio::test(start_paused = true)]

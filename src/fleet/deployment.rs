@@ -95,7 +95,15 @@ impl Hosting for Deployment {
     fn remove(&self) -> BoxFuture<'_, Result<()>> {
         Box::pin(async {
             self.tasks.lock().abort_all();
-            timeout(REMOVAL, self.state.remove()).await.context("they were not gone in 10 s")?
+            let mut left = Vec::new();
+            match timeout(REMOVAL, self.state.remove(&mut left)).await {
+                Ok(removed) => removed,
+                Err(_) if left.is_empty() => bail!("they were not gone in 10 s"),
+                Err(_) => bail!(
+                    "after 10 s a pod was still on {}; it goes once its node answers or is deleted",
+                    clipped(&left.join(", "), 200)
+                ),
+            }
         })
     }
 }
@@ -219,16 +227,21 @@ impl State {
         Ok(Wire::new(attached.stdout, attached.stdin, Box::new(attached.process)))
     }
 
-    /// Deletes the objects one by one, so that they are gone when the command ends.
-    async fn remove(&self) -> Result<()> {
+    /// Deletes the objects one by one, so that they are gone when the command ends. `left` follows the nodes that
+    /// still have a pod.
+    async fn remove(&self, left: &mut Vec<String>) -> Result<()> {
         let paths = std::mem::take(&mut *self.paths.lock());
         for path in paths.iter().rev() {
             manifests::delete(&self.cluster, path).await?;
         }
-        while !self.own_pods().list::<Pod>(&self.cluster).await?.is_empty() {
+        loop {
+            let pods: Vec<Pod> = self.own_pods().list(&self.cluster).await?;
+            if pods.is_empty() {
+                return Ok(());
+            }
+            *left = pods.iter().filter_map(|pod| pod.node().map(str::to_owned)).collect();
             sleep(LOOK_EVERY).await;
         }
-        Ok(())
     }
 }
 

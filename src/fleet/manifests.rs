@@ -103,8 +103,9 @@ impl ProbeObjects {
         };
         PodSpec {
             automount_service_account_token: Some(false),
-            // With any grace, a pod on a dead node would stay until the node came back.
-            termination_grace_period_seconds: Some(0),
+            // With none, a pod leaves the API while its kubelet may still be syncing it. That can crash a kubelet that
+            // has `cgroupsPerQOS` off: https://github.com/kubernetes/kubernetes/issues/137993
+            termination_grace_period_seconds: Some(1),
             containers: vec![container],
             volumes: Some(vec![Volume { name: VOLUME.into(), secret: Some(files), ..Volume::default() }]),
             ..template::spec(&self.image, &self.settings, Vec::new())

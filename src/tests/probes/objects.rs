@@ -13,7 +13,7 @@ use crate::journal::{ProbeNews, Record};
 use crate::model::Place;
 use crate::playbook::{self, Purpose};
 use crate::pods::Image;
-use crate::tests::harness::{World, seconds};
+use crate::tests::harness::{World, assert_says, seconds};
 
 type News = Arc<Mutex<Vec<(usize, ProbeNews)>>>;
 
@@ -58,6 +58,19 @@ async fn the_job_that_owns_the_rest_is_always_within_40_s_of_its_deadline() {
     sleep(seconds(299)).await;
     assert!((334..=340).contains(&job()["spec"]["activeDeadlineSeconds"].as_u64().unwrap()), "{}", job());
     deployment.remove().await.unwrap();
+    assert_eq!(counts(&world), [0; 3]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_probe_is_never_deleted_by_force_and_one_that_stays_on_a_dead_node_is_named() {
+    let world = World::new();
+    let (deployment, _) = deploy(&world).await;
+    let template = world.server.list("daemonsets").remove(0)["spec"]["template"].take();
+    assert_eq!(template["spec"]["terminationGracePeriodSeconds"], 1);
+
+    world.server.apply(patched(pod("probe", "n2"), json!({"metadata": template["metadata"]})));
+    world.server.set_power("n2", false);
+    assert_says(&deployment.remove().await.unwrap_err().to_string(), "a pod was still on n2");
     assert_eq!(counts(&world), [0; 3]);
 }
 

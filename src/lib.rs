@@ -14,6 +14,7 @@ mod drill;
 mod faults;
 mod fleet;
 mod image;
+mod isolator;
 mod journal;
 mod k8s;
 mod local;

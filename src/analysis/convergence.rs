@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::between;
 use super::breakdown::{self, RecoveryPhases};
 use super::fault_on_target::FaultOnTarget;
+use super::hold;
 use super::log::endpoints::{Flip, Level, WATCH_LAG};
 use super::log::outside::OutsideChange;
 use super::log::{EndpointsBefore, first_from};
@@ -27,6 +28,8 @@ pub struct EndpointRecovery {
     /// It counts as restored only because fewer endpoints were wanted.
     pub scaled_in: bool,
     pub watch_lost: bool,
+    /// It came with the end of a partition, before any replacement was due.
+    pub hold_ended_first: bool,
 }
 
 impl EndpointRecovery {
@@ -81,7 +84,19 @@ impl EndpointRecovery {
             outside_uncordon(on, restored).map(|change| change.at).or(undone.filter(|&undone| restored > undone))
         });
         let scaled_in = assisted_at.is_none() && restored.is_some_and(|restored| is_scaled_in(on, before, restored));
-        Some(Self { affected, withdrawn, restored, until, reason, assisted_at, scaled_in, watch_lost })
+        let came_back = assisted_at.is_some() || reason == Some(Unconverged::Undone);
+        let hold_ended_first = came_back && hold::ended_first(on.log, on.id, on.target_pods(), on.has_named_pods());
+        Some(Self {
+            affected,
+            withdrawn,
+            restored,
+            until,
+            reason,
+            assisted_at,
+            scaled_in,
+            watch_lost,
+            hold_ended_first,
+        })
     }
 
     pub fn is_assisted(&self) -> bool {
@@ -172,6 +187,7 @@ pub fn figures(
         assisted: recovery.is_assisted(),
         uncordoned: recovery.restored.and_then(|at| outside_uncordon(on, at)).map(|change| change.name.clone()),
         scaled_in: recovery.scaled_in,
+        hold_ended_first: recovery.hold_ended_first,
         reason,
         obstacles: obstacles::of(on, recovery),
         placement_before: before.placement.clone(),
@@ -200,7 +216,7 @@ fn happened(on: FaultOnTarget, recovery: &EndpointRecovery) -> Option<Expected> 
         Some(Expected::Blocked)
     } else if on.target.endpoints.fewest_ready(on.fault.at, recovery.until) == Some(0) {
         Some(Expected::Outage)
-    } else if recovery.restored.is_some() && !recovery.is_assisted() {
+    } else if recovery.restored.is_some() && (!recovery.is_assisted() || recovery.hold_ended_first) {
         Some(Expected::Drains)
     } else {
         obstacles::is_stranded(on, recovery).then_some(Expected::Stranded)

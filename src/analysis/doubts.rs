@@ -31,6 +31,12 @@ pub enum DoubtKind {
     NothingHappened,
     /// Nothing shows that a fault of this manner did anything.
     NoEffect(Manner),
+    /// Requests of this target succeeded that must have come to the pods of an isolated node.
+    PodsStillAnswered {
+        target: String,
+    },
+    /// Nothing shows that an isolated node's pods were cut off with it.
+    SilenceUnseen,
     NoEndpointAffected,
     NoPodDisplaced,
     /// The recovery rests on these pods, which run on the fault's nodes. Their names are not always known.
@@ -97,6 +103,10 @@ pub enum DoubtKind {
     },
     /// Its clients were still pinned to a dead node when that was brought back.
     StillPinned,
+    /// Its requests were still failing when a partition healed.
+    HoldEndedGap,
+    /// `max_convergence` was not judged, since a partition healed before any replacement was due.
+    HoldEndedRecovery,
     /// No miss was seen, but the requests bypassed kube-proxy.
     ViaApiProxy,
 
@@ -164,7 +174,7 @@ impl DoubtKind {
     pub fn id(&self) -> DoubtId {
         match self {
             Self::NoFault | Self::NothingHappened => DoubtId::NoFault,
-            Self::NoEffect(_) => DoubtId::NoEffect,
+            Self::NoEffect(_) | Self::PodsStillAnswered { .. } | Self::SilenceUnseen => DoubtId::NoEffect,
             Self::NoEndpointAffected | Self::NoPodDisplaced | Self::NotAtItsWorst { .. } => DoubtId::NotTouched,
             Self::PodsCameBack { .. } | Self::PodsMayReturn { .. } => DoubtId::PodsCameBack,
             Self::ServedByNothing { .. } | Self::OtherService { .. } | Self::OnlyConnects => DoubtId::NotThroughService,
@@ -184,6 +194,8 @@ impl DoubtKind {
             Self::DrainBlocked { .. } => DoubtId::DrainBlocked,
             Self::DeathUnseen | Self::OnlyStoppingPods { .. } | Self::NoReadinessProbe { .. } => DoubtId::EndpointsOnly,
             Self::StillPinned
+            | Self::HoldEndedGap
+            | Self::HoldEndedRecovery
             | Self::GapStillOpen
             | Self::NotSettled
             | Self::BystanderNotBack { .. }

@@ -59,7 +59,7 @@ impl<'a> FaultOnTarget<'a> {
     }
 
     /// Every pod that was ever seen behind the target.
-    pub fn target_pods(self) -> impl Iterator<Item = &'a PodLog> {
+    pub fn target_pods(self) -> impl Iterator<Item = &'a PodLog> + Clone {
         self.log.cluster.pods.values().filter(|pod| pod.state.targets.contains(&self.target.id.0))
     }
 

@@ -126,8 +126,12 @@ pub fn nodes_lost(log: &RunLog, max_nodes: usize) -> Option<NodesLost> {
     let unavailable = states.filter(|node| (node.cordoned || !node.ready) && !outside.in_transit.contains(&node.name));
     let mut out: BTreeSet<_> = unavailable.map(|node| &node.name).chain(&outside.lost).collect();
     for change in log.runner.changes.values().filter(|logged| !logged.undone) {
-        if let Some(Change::Cordon { node, .. } | Change::Kill { node, .. } | Change::DeleteNode { node }) =
-            &change.change
+        if let Some(
+            Change::Cordon { node, .. }
+            | Change::Kill { node, .. }
+            | Change::Isolate { node, .. }
+            | Change::DeleteNode { node },
+        ) = &change.change
         {
             out.insert(node);
         }

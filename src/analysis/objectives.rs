@@ -71,6 +71,10 @@ pub enum Observation {
         waited_s: f64,
     },
     UndoneFirst,
+    /// A partition healed after this long, before any replacement was due.
+    HoldEndedFirst {
+        held_s: f64,
+    },
     WatchLost,
     RecordEnded,
 }
@@ -151,6 +155,10 @@ pub(super) fn on_endpoints<O, B>(
     let waited_s = between(on.fault.at, recovery.until);
     let (observed, met) = match (convergence.restored_s, convergence.reason) {
         (_, Some(Unconverged::NotAffected)) => return None,
+        _ if recovery.hold_ended_first => {
+            let held_s = between(on.fault.at, on.undone_at().unwrap_or(recovery.until));
+            (Observation::HoldEndedFirst { held_s }, (!in_time(held_s)).then_some(false))
+        }
         (Some(after_s), _) if convergence.assisted => {
             let observed = Observation::Assisted { after_s, by_others: convergence.uncordoned.is_some() };
             (observed, Some(on.log.header.recovery.allow_assisted && in_time(after_s)))
@@ -179,6 +187,6 @@ pub(super) fn on_endpoints<O, B>(
         observed,
         node: None,
         met,
-        tested: true,
+        tested: met.is_some() || !recovery.hold_ended_first,
     })
 }

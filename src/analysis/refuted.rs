@@ -17,8 +17,10 @@ pub struct Refuted {
 pub(super) fn of(log: &RunLog) -> Refuted {
     let Some(fault) = log.runner.faults.first() else { return Refuted::default() };
     let until = log.undone_at(FaultId(0)).unwrap_or(log.now).min(log.span_end(FaultId(0)));
-    let is_whole_drain =
-        fault.start.manner() == Manner::Graceful && !fault.start.parameters.contains_key("pod_selector");
+    // A reclaim asks no budget.
+    let is_whole_drain = fault.start.manner() == Manner::Graceful
+        && !fault.start.parameters.contains_key("pod_selector")
+        && fault.reclaimed.is_empty();
     let had_help = log.outside.between(fault.at, until).iter().any(|it| it.kind != InterferenceKind::Rollout);
     // A watch cannot tell that a drain took every pod.
     if !is_whole_drain || log.is_watch() || fault.applied.is_none() || had_help {

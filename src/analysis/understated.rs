@@ -9,7 +9,7 @@ use crate::model::Manner;
 
 /// Whether a node's death makes a gap one of those.
 pub fn is_gap(on: FaultOnTarget, gap: &Gap) -> bool {
-    let (probe, (start, end)) = (&on.target.info.probe, edges(gap));
+    let (probe, (start, _)) = (&on.target.info.probe, edges(gap));
     if on.manner() != Manner::Abrupt {
         return false;
     }
@@ -18,6 +18,20 @@ pub fn is_gap(on: FaultOnTarget, gap: &Gap) -> bool {
         let withdrawn = on.target.endpoints.flips_in(start - WATCH_LAG, start + WATCH_LAG);
         return withdrawn.iter().any(|flip| !flip.ready && flip.at >= on.fault.at && on.hits(&flip.id));
     }
+    is_pinned(on, gap) || is_ended_by_hold(on, gap)
+}
+
+/// Whether a gap was still open when a partition healed. A request can be answered after that, within its timeout.
+fn is_ended_by_hold(on: FaultOnTarget, gap: &Gap) -> bool {
+    let (start, end) = edges(gap);
+    let reach = end + on.target.info.pace.gap_merge + on.target.timeout();
+    let undone = on.undone_at().filter(|undone| on.fault.start.is_partition && *undone <= on.span_end());
+    end >= on.fault.at && undone.is_some_and(|undone| (start..=reach).contains(&undone))
+}
+
+/// Whether a gap's clients were still with the dead node when that was brought back.
+pub fn is_pinned(on: FaultOnTarget, gap: &Gap) -> bool {
+    let (probe, (start, end)) = (&on.target.info.probe, edges(gap));
     // With no keepalive, a client is freed only by the node's return, or by TCP after a quarter of an hour.
     let Some(undone) = on.undone_at().filter(|_| probe.can_be_pinned() && probe.keepalive().is_none()) else {
         return false;

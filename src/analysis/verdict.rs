@@ -101,9 +101,10 @@ impl Grounds {
         let mut doubts = Vec::new();
         for round in &self.rounds {
             for fault in &round.faults {
-                if self.finished && !fault.trials.iter().any(|trial| trial.missed) {
-                    doubts.extend(fault.bit.doubts());
-                }
+                let is_answered = !self.finished || fault.trials.iter().any(|trial| trial.missed);
+                // Pods that went on answering make even a miss smaller than a death's would be.
+                let outlives_a_miss = |doubt: &Doubt| matches!(doubt.kind, DoubtKind::PodsStillAnswered { .. });
+                doubts.extend(fault.bit.doubts().iter().filter(|doubt| !is_answered || outlives_a_miss(doubt)));
                 for trial in &fault.trials {
                     if let Some(test) = trial.test.as_ref().filter(|_| !trial.missed) {
                         doubts.extend(test.did_without.doubts());

@@ -7,6 +7,7 @@
 
 pub mod abort;
 mod events;
+mod isolation;
 mod ledger;
 pub mod lock;
 mod marks;

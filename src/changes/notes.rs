@@ -54,6 +54,10 @@ pub enum NoteKind {
     Kill {
         node: String,
     },
+    Isolate {
+        node: String,
+        namespace: String,
+    },
     Exec,
     /// A command with no undo. It stands only while that runs.
     Command,
@@ -68,6 +72,7 @@ impl NoteKind {
                 Some(Self::Scale { resource, namespace, name, from, to })
             }
             Change::Kill { node, .. } => Some(Self::Kill { node }),
+            Change::Isolate { node, namespace, .. } => Some(Self::Isolate { node, namespace }),
             Change::Exec { .. } => Some(Self::Exec),
             Change::DeleteNode { .. } | Change::LeaseNote { .. } => None,
         }

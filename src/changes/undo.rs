@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures_util::future::{BoxFuture, join_all};
 
+use super::isolation::Isolation;
 use super::marks::NodeCordon;
 use super::notes::NoteWriter;
 use super::revival::{Revival, SIGN_OF_LIFE, await_revival};
@@ -120,17 +121,17 @@ impl Undoer<'_> {
     }
 
     async fn undo_in_reverse(&self, mut owed: VecDeque<OwedChange>) -> Vec<OwedChange> {
-        let is_kill = |owed: &mut OwedChange| matches!(owed.change, Change::Kill { .. });
+        let is_of_machine = |owed: &mut OwedChange| matches!(owed.change, Change::Kill { .. } | Change::Isolate { .. });
         let mut left = Vec::new();
         while let Some(mut last) = owed.pop_back() {
             if let Some(series) = ScaleSeries::of(&last) {
                 left.extend(self.undo_scales(series, last, &mut owed).await);
                 continue;
             }
-            // Machines boot side by side.
+            // Machines come back side by side.
             let mut group = Vec::new();
-            while is_kill(&mut last)
-                && let Some(kill) = owed.pop_back_if(is_kill)
+            while is_of_machine(&mut last)
+                && let Some(kill) = owed.pop_back_if(is_of_machine)
             {
                 group.push(kill);
             }
@@ -196,6 +197,9 @@ impl Undoer<'_> {
             Change::Kill { node, undo, timeout, ready_timeout } => {
                 let ran = self.run(owed, undo, *timeout).await;
                 self.judge_kill(owed, node, ran, *ready_timeout).await
+            }
+            Change::Isolate { node, namespace, ready_timeout } => {
+                Isolation { cluster: self.cluster, node, namespace }.undo(self.patience, *ready_timeout).await
             }
             Change::Exec { undo, timeout } => self.run(owed, undo, *timeout).await.map(|()| Undone::Reversed),
             // Removing the note is all there is to it.

@@ -9,7 +9,7 @@ const VARIABLE: &str = "GAMEDAY_IMAGE";
 
 #[derive(clap::Args)]
 pub struct ImageFlags {
-    /// Send the requests from a probe on each node, of this image; see `gameday image` [default: $GAMEDAY_IMAGE]
+    /// The image for a probe on each node, which then send the requests, and for `isolate`; see `gameday image` [default: $GAMEDAY_IMAGE]
     #[arg(long, value_parser = image_name)]
     image: Option<String>,
     /// The Secret with which to pull the image
@@ -38,15 +38,21 @@ impl ImageFlags {
         })
     }
 
-    /// The image of a playbook's probes, if it is to have any. The variable alone adds none to it.
-    pub fn for_probes(&self, playbook: &mut Playbook) -> Result<Option<Image>, Failure> {
+    /// Gives a playbook probes, if the flag asks for them. The variable alone adds none.
+    pub fn add_probes(&self, playbook: &mut Playbook) {
         if self.image.is_some() {
             playbook.probes.get_or_insert_with(Probes::default);
         }
-        if playbook.probes.is_none() && self.image_pull_secret.is_some() {
+    }
+
+    /// The image of a playbook's probes and isolators, if it is to have any.
+    pub fn for_pods(&self, playbook: &mut Playbook) -> Result<Option<Image>, Failure> {
+        self.add_probes(playbook);
+        if !playbook.needs_image() && self.image_pull_secret.is_some() {
             return Err(Failure::usage("--image-pull-secret needs --image"));
         }
-        playbook.probes.as_ref().map(|_| self.required("a playbook with `probes`")).transpose()
+        let who = if playbook.isolates() { "an `isolate` step" } else { "a playbook with `probes`" };
+        playbook.needs_image().then(|| self.required(who)).transpose()
     }
 }
 

@@ -11,6 +11,7 @@ mod history;
 mod image;
 mod image_flags;
 mod init;
+mod isolator;
 mod plan;
 mod probe;
 mod rehearse;
@@ -115,6 +116,9 @@ enum Command {
     /// What a probe's pod runs
     #[command(hide = true)]
     Agent(agent::Args),
+    /// What the pod of an `isolate` step runs
+    #[command(hide = true)]
+    Isolator(isolator::Args),
 }
 
 /// Every command takes the cluster flags, as an alias may add them, but only some have a use for them.
@@ -167,6 +171,7 @@ async fn dispatch(Cli { command, cluster, .. }: Cli) -> Result<Exit, Failure> {
         Command::History(args) => history::run(args),
         Command::Probe(args) => probe::run(*args).await,
         Command::Image(args) => image::run(args).await,
+        Command::Isolator(args) => isolator::run(args).await,
         Command::Agent(args) => agent::run(args).await,
         Command::Schedule(args) => schedule::run(args, &access).await,
         Command::Fetch(args) => fetch::run(args, &access).await,

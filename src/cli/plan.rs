@@ -1,5 +1,6 @@
 use std::path::PathBuf;
 
+use super::image_flags::ImageFlags;
 use super::print;
 use crate::drill::Options;
 use crate::k8s::client::Access;
@@ -17,11 +18,15 @@ pub struct Args {
     /// The seed for `random: true`
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
+    #[command(flatten)]
+    image: ImageFlags,
 }
 
 pub async fn run(args: Args, access: &Access) -> Result<Exit, Failure> {
-    let playbook = super::validate::load(&args.playbook)?;
-    let options = Options { seed: args.seed, ..Options::default() };
+    let mut playbook = super::validate::load(&args.playbook)?;
+    args.image.add_probes(&mut playbook);
+    let image = if playbook.isolates() { args.image.image()? } else { None };
+    let options = Options { seed: args.seed, image, ..Options::default() };
     let prepared = local::prepare(playbook, access.connect().await?, options).await?;
     if args.json {
         super::print_json(&report::plan_json(&prepared.plan))?;

@@ -15,6 +15,8 @@ use crate::terminal::exit::{Exit, Failure};
 use crate::{local, report, runs, text};
 
 const DEFAULT_ABORT_GAP: Duration = Duration::from_secs(60);
+/// Long enough for the control plane to miss a node, and for the requests to show that they get round it.
+const DEFAULT_HOLD: Duration = Duration::from_secs(90);
 
 const AFTER_HELP: &str = "\
 On a Service:
@@ -32,10 +34,16 @@ pub struct Args {
     /// Drain only nodes with these labels, such as one pool's [default: any but the control plane's]
     #[arg(long, value_name = "SELECTOR", value_parser = selector)]
     nodes: Option<String>,
+    /// How each node is lost. `isolate` stands in for its death, and needs --image
+    #[arg(long, value_enum, default_value_t = Fault::Drain)]
+    fault: Fault,
+    /// With `--fault isolate`: how long each node is cut off [default: 90s]
+    #[arg(long, value_name = "DURATION", value_parser = hold)]
+    hold: Option<Duration>,
     /// Also drain nodes whose pods have an emptyDir, and lose its data
     #[arg(long)]
     delete_emptydir_data: bool,
-    /// Stop, and uncordon, once a gap has lasted this long [default: 60s]
+    /// Stop, and uncordon, once a gap has lasted this long [default: 60s, after any hold]
     #[arg(long, value_name = "DURATION", value_parser = playbook::positive_span)]
     abort_gap: Option<Duration>,
     /// Nodes that may be unavailable at once, counting those already down or cordoned (safety.max_nodes)
@@ -54,6 +62,16 @@ pub struct Args {
     image: ImageFlags,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Fault {
+    Drain,
+    Isolate,
+}
+
+fn hold(text: &str) -> Result<Duration, String> {
+    Ok(playbook::checked_hold(playbook::positive_span(text)?)?)
+}
+
 fn selector(text: &str) -> Result<String, String> {
     if text.parse::<Selector>()?.is_empty() {
         return Err("is empty; give labels, as in pool=web, or leave the flag out".into());
@@ -63,7 +81,9 @@ fn selector(text: &str) -> Result<String, String> {
 
 pub async fn run(args: Args, access: &Access) -> Result<Exit, Failure> {
     runs::check(args.out.as_deref())?;
-    let image = args.image.image()?;
+    let hold = args.hold()?;
+    let needs_image = hold.is_some() && !args.print;
+    let image = if needs_image { Some(args.image.required("--fault isolate")?) } else { args.image.image()? };
     let cluster = access.connect().await?;
     let namespace = (!args.all_namespaces).then(|| cluster.namespace.clone());
     let namespace = namespace.as_deref();
@@ -75,7 +95,8 @@ pub async fn run(args: Args, access: &Access) -> Result<Exit, Failure> {
         nodes: args.nodes.as_deref(),
         delete_emptydir_data: args.delete_emptydir_data,
         max_nodes: args.max_nodes,
-        abort_gap: args.abort_gap.unwrap_or(DEFAULT_ABORT_GAP),
+        hold,
+        abort_gap: args.abort_gap.unwrap_or(DEFAULT_ABORT_GAP + hold.unwrap_or_default()),
         guard: found.guard,
     };
     let write = |targets: &[SurveyedTarget]| surveyed::rehearsal(targets, &found.left_out, nodes, &asked);
@@ -100,12 +121,26 @@ pub async fn run(args: Args, access: &Access) -> Result<Exit, Failure> {
 }
 
 impl Args {
+    /// How long each node is isolated; `None` if it is drained.
+    fn hold(&self) -> Result<Option<Duration>, Failure> {
+        match self.fault {
+            Fault::Drain if self.hold.is_some() => Err(Failure::usage("--hold needs --fault isolate")),
+            Fault::Drain => Ok(None),
+            Fault::Isolate if self.delete_emptydir_data => {
+                Err(Failure::usage("--delete-emptydir-data applies only to --fault drain"))
+            }
+            Fault::Isolate => Ok(Some(self.hold.unwrap_or(DEFAULT_HOLD))),
+        }
+    }
+
     /// The command that repeats this run: it asks first, and writes a new folder.
     fn repeated(&self, access: &[String]) -> String {
         let mut words = vec!["gameday".to_owned(), "rehearse".to_owned()];
         words.extend_from_slice(access);
         words.extend(self.all_namespaces.then(|| "-A".into()));
         words.extend(self.nodes.iter().map(|selector| format!("--nodes={selector}")));
+        words.extend((self.fault == Fault::Isolate).then(|| "--fault=isolate".into()));
+        words.extend(self.hold.map(|hold| format!("--hold={}", humantime::format_duration(hold))));
         words.extend(self.delete_emptydir_data.then(|| "--delete-emptydir-data".into()));
         words.extend(self.abort_gap.map(|gap| format!("--abort-gap={}", humantime::format_duration(gap))));
         words.extend((self.max_nodes > 1).then(|| format!("--max-nodes={}", self.max_nodes)));

@@ -34,7 +34,7 @@ pub struct Args {
 pub async fn run(args: Args, access: &Access) -> Result<Exit, Failure> {
     let mut playbook = super::validate::load(&args.playbook)?;
     let runner = args.in_cluster.then(|| args.image.required("--in-cluster")).transpose()?;
-    let image = if args.in_cluster { runner.clone() } else { args.image.for_probes(&mut playbook)? };
+    let image = if args.in_cluster { runner.clone() } else { args.image.for_pods(&mut playbook)? };
     let out = args.out.as_deref();
     runs::check(out)?;
     playbook.check_variables().map_err(Failure::usage)?;

@@ -59,7 +59,7 @@ pub async fn run(args: Args, access: &Access) -> Result<Exit, Failure> {
         playbook.check_variables().map_err(Failure::usage)?;
     }
     let image = match &mut written {
-        Some(playbook) => args.image.for_probes(playbook)?,
+        Some(playbook) => args.image.for_pods(playbook)?,
         None => args.image.image()?,
     };
     runs::check(args.out.as_deref())?;

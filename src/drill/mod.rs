@@ -54,7 +54,7 @@ pub struct Options {
     pub remote: bool,
     /// The Services that were found beside the targets, and are none.
     pub left_out: Vec<LeftOut>,
-    /// That of the probes, if the playbook has any.
+    /// That of the probes and the isolators, if the playbook has any.
     pub image: Option<Image>,
     /// Where they are, if they have been started already.
     pub places: Option<Vec<Place>>,

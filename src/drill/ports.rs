@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::command::Commands;
 use crate::fleet::Fleet;
+use crate::isolator::Attacher;
 use crate::journal::JournalStore;
 use crate::probe::source::Source;
 use crate::recorder::Sink;
@@ -15,6 +16,8 @@ pub struct Ports {
     /// The probes that send the requests in place of `source`, if the plan has any.
     pub fleet: Option<Fleet>,
     pub commands: Arc<dyn Commands>,
+    /// The way to the pods that isolate nodes.
+    pub attacher: Arc<dyn Attacher>,
     /// The outputs that follow the run live.
     pub sinks: Vec<Arc<dyn Sink>>,
 }

@@ -16,7 +16,7 @@ use crate::faults::{self, Circumstances};
 use crate::fleet::Fleet;
 use crate::journal::WorkloadConfig;
 use crate::k8s::client::snapshot::{self, SnapshotScope};
-use crate::k8s::client::{ApiError, Cluster, SHORT_RETRY, identity, lease, owners, retry};
+use crate::k8s::client::{ApiError, Cluster, SHORT_RETRY, identity, lease, manifests, owners, retry};
 use crate::k8s::objects::{HOSTNAME_LABEL, Snapshot};
 use crate::k8s::sim::catalog::Catalog;
 use crate::k8s::sim::index::Index;
@@ -95,6 +95,7 @@ pub async fn prepare(
             namespace: cluster.namespace.clone(),
             own_node: if options.remote { None } else { own_node(&snapshot) },
             seed: options.seed.unwrap_or_else(|| fastrand::u64(..1_000_000_000)),
+            image: options.image.clone(),
             ..Circumstances::default()
         },
         now: Utc::now(),
@@ -119,6 +120,9 @@ pub async fn prepare(
         plan = Plan::new(&playbook, &snapshot, &facts, 1);
         plan.set_paths(&playbook, paths);
     }
+    if plan.refusals.is_empty() {
+        try_own_pods(&playbook, &mut plan, &facts.circumstances, &cluster).await?;
+    }
     let targets = if plan.refusals.is_empty() && !options.remote {
         targets::make_ready(&playbook, &plan, &snapshot, &groundwork.configs, &cluster)?
     } else {
@@ -126,6 +130,33 @@ pub async fn prepare(
     };
     let (redactor, node_count) = (playbook.redactor(), snapshot.nodes.len());
     Ok(Prepared { plan, playbook, cluster, options, redactor, facts, node_count, targets, groundwork })
+}
+
+/// Refuses a step whose pod the cluster would not admit, by a dry run.
+async fn try_own_pods(
+    playbook: &Playbook,
+    plan: &mut Plan,
+    circumstances: &Circumstances,
+    cluster: &Cluster,
+) -> Result<(), ApiError> {
+    if playbook.isolates() && circumstances.image.is_none() {
+        plan.not_checked.push("whether the cluster admits the pod of `isolate`: pass --image".to_owned());
+    }
+    for (index, (fault, step)) in faults::all(playbook).zip(&plan.steps).enumerate() {
+        let Some(pod) = step.nodes.first().and_then(|node| fault.own_pod(node, circumstances)) else { continue };
+        let Err(error) = manifests::try_out(cluster, &pod).await else { continue };
+        if error.is_transient() {
+            return Err(error);
+        }
+        let message = format!(
+            "step {}: the cluster refuses its pod, which needs the host's network and NET_ADMIN ({}); give the step a \
+             `namespace` that admits such pods, or use `kill`",
+            index + 1,
+            error.message
+        );
+        plan.refusals.push(Refusal::new(Guard::Isolate, message));
+    }
+    Ok(())
 }
 
 /// Traces the targets' paths into the plan, and reads the workloads on them.

@@ -16,6 +16,7 @@ use crate::changes::Ledger;
 use crate::changes::lock::LeaseLock;
 use crate::command::Commands;
 use crate::faults::{self, Stage, StepError, Supervision};
+use crate::isolator::Attacher;
 use crate::journal::{FaultStart, Record};
 use crate::k8s::client::Cluster;
 use crate::k8s::objects::Snapshot;
@@ -44,6 +45,7 @@ pub struct Rounds<'a> {
     pub ledger: &'a Ledger,
     pub observer: &'a Observer,
     pub commands: Arc<dyn Commands>,
+    pub attacher: Arc<dyn Attacher>,
     /// When anything was last done to the cluster.
     pub last_act: Mutex<Time>,
 }
@@ -95,7 +97,7 @@ impl Rounds<'_> {
 
     /// Stops the drill for a guard. That counts as a refusal only while nothing has been touched.
     pub fn refuse(&self, why: String) -> Stopped {
-        let untouched = self.ledger.position() == 0 && !self.recorder.ask(|analysis| analysis.has_faults());
+        let untouched = self.ledger.has_only_prepared() && !self.recorder.ask(|analysis| analysis.has_faults());
         self.switch.stop(if untouched { StopCause::Refused } else { StopCause::Step }, why)
     }
 
@@ -118,6 +120,7 @@ impl Rounds<'_> {
             recorder: self.recorder,
             switch: self.switch,
             supervision: self,
+            attacher: &*self.attacher,
         }
     }
 

@@ -11,6 +11,7 @@ use crate::analysis::result::RunResult;
 use crate::changes::Ledger;
 use crate::changes::lock::LeaseLock;
 use crate::command::Commands;
+use crate::isolator::Attacher;
 use crate::model::Time;
 use crate::recorder::{Recorder, StopSwitch};
 
@@ -21,6 +22,7 @@ pub struct Drill {
     handle: DrillHandle,
     lock: LeaseLock,
     commands: Arc<dyn Commands>,
+    attacher: Arc<dyn Attacher>,
 }
 
 /// What lets others follow a drill, and stop it.
@@ -34,7 +36,7 @@ pub struct DrillHandle {
 impl Drill {
     /// Begins the journal and the load.
     pub fn start(mut prepared: Prepared, ports: Ports) -> Result<Self, StartError> {
-        let commands = ports.commands.clone();
+        let (commands, attacher) = (ports.commands.clone(), ports.attacher.clone());
         let measurement = Measurement::start(&mut prepared, ports)?;
         let (recorder, switch) = (measurement.recorder.clone(), measurement.switch.clone());
         let cluster = prepared.cluster.clone();
@@ -42,7 +44,7 @@ impl Drill {
         let restore = prepared.options.restore_command(None);
         let ledger = Ledger::new(cluster, recorder.clone(), switch.clone(), lock.clone(), commands.clone(), restore);
         let handle = DrillHandle { recorder, switch, ledger: Arc::new(ledger) };
-        Ok(Self { prepared, measurement, handle, lock, commands })
+        Ok(Self { prepared, measurement, handle, lock, commands, attacher })
     }
 
     pub fn handle(&self) -> DrillHandle {
@@ -51,7 +53,7 @@ impl Drill {
 
     /// Runs the drill to its end. The result says whether the cluster is as it was.
     pub async fn run(self) -> RunResult {
-        let Self { prepared, measurement, handle, lock, commands } = self;
+        let Self { prepared, measurement, handle, lock, commands, attacher } = self;
         let DrillHandle { recorder, switch, ledger } = &handle;
         let Prepared { plan, playbook, cluster, options, facts, node_count, .. } = prepared;
         let keeper = tokio::spawn(switch.on_panic("the Lease's renewal", lock.clone().keep()));
@@ -67,6 +69,7 @@ impl Drill {
             ledger,
             observer: &measurement.observer,
             commands,
+            attacher,
             last_act: Mutex::new(Time::ZERO),
         };
         let playing = async {

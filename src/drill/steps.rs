@@ -1,7 +1,7 @@
 //! Runs one step, turn by turn, and records how it ended.
 
 use super::rounds::Rounds;
-use crate::faults::{CoveringDrain, Fault, PlannedStep, Stage, StepError};
+use crate::faults::{Covering, Fault, PlannedStep, Stage, StepError};
 use crate::journal::Record;
 use crate::model::{StepOutcome, StopCause};
 use crate::recorder::Stopped;
@@ -79,7 +79,7 @@ impl Turns<'_> {
         Ok(())
     }
 
-    async fn take_covering(&mut self, mut covering: CoveringDrain<'_>) -> Result<(), StepError> {
+    async fn take_covering(&mut self, mut covering: Covering<'_>) -> Result<(), StepError> {
         loop {
             let position = self.stage.ledger.position();
             match covering.take_turn(self.stage).await {

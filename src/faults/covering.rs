@@ -1,4 +1,4 @@
-//! A `drain` with `covering`: takes as few nodes as test every target at its worst, and chooses afresh after each.
+//! A `drain` or an `isolate` with `covering`: takes as few nodes as test every target at its worst, and chooses afresh after each.
 
 use std::collections::BTreeSet;
 
@@ -10,12 +10,19 @@ use crate::k8s::sim::cover::{Choice, Cover};
 use crate::k8s::sim::index::{Index, NodeId};
 use crate::k8s::sim::target_service::{TargetService, watched, watched_services};
 use crate::model::{StepKind, Uncovered};
-use crate::playbook::{Criteria, Drain, Playbook, Safety};
+use crate::playbook::{Criteria, Drain, Isolate, Playbook, Safety};
 use crate::text;
 
-/// The drains of one such step.
-pub struct CoveringDrain<'a> {
-    drain: &'a Drain,
+/// The step that takes each node.
+#[derive(Clone, Copy)]
+pub enum Taker<'a> {
+    Drain(&'a Drain),
+    Isolate(&'a Isolate),
+}
+
+/// The turns of one such step.
+pub struct Covering<'a> {
+    taker: Taker<'a>,
     criteria: &'a Criteria,
     safety: &'a Safety,
     cover: Cover<'a>,
@@ -25,27 +32,35 @@ pub struct CoveringDrain<'a> {
     uncovered: Vec<(usize, Uncovered)>,
 }
 
-impl<'a> CoveringDrain<'a> {
-    /// `None` unless the drain is `covering`.
+impl<'a> Covering<'a> {
+    /// `None` unless the step is `covering`.
     pub fn new(
-        drain: &'a Drain,
+        taker: Taker<'a>,
         playbook: &'a Playbook,
         services: &[Option<TargetService>],
         circumstances: &Circumstances,
     ) -> Option<Self> {
-        let (criteria, safety) = (drain.nodes.covering()?, &playbook.safety);
+        let (nodes, options) = match taker {
+            Taker::Drain(drain) => (&drain.nodes, Some(&drain.options)),
+            Taker::Isolate(isolate) => (&isolate.nodes, None),
+        };
+        let (criteria, safety) = (nodes.covering()?, &playbook.safety);
         let mut all = watched_services(services);
         for (namespace, name) in circumstances.hops.iter().filter_map(|key| key.split_once('/')) {
             all.push(WatchedService { namespace: namespace.to_owned(), name: name.to_owned(), port: None });
         }
         let own_node = circumstances.own_node.clone().filter(|_| !safety.allow_own_node);
         let targets = watched(services).map(|(target, _)| target).collect();
-        let cover = Cover::new(all, &drain.options, own_node);
-        Some(Self { drain, criteria, safety, cover, targets, uncovered: Vec::new() })
+        let cover = Cover::new(all, options, own_node);
+        Some(Self { taker, criteria, safety, cover, targets, uncovered: Vec::new() })
     }
 
     /// The step as it would go if no pod moved.
     pub fn plan(mut self, planning: &mut Planning<'_>) -> PlannedStep {
+        let kind = match self.taker {
+            Taker::Drain(_) => StepKind::Drain,
+            Taker::Isolate(_) => StepKind::Isolate,
+        };
         let pool = self.pool(planning.index);
         let choice = self.cover.choose(planning.index, &pool, &BTreeSet::new());
         let uncovered = self.uncovered_targets(&choice);
@@ -57,17 +72,13 @@ impl<'a> CoveringDrain<'a> {
             let worst = uncovered.iter().max_by_key(|(_, why)| why.leaves_a_risk());
             let why =
                 worst.map(|(target, why)| format!(". {}: {}", planning.playbook.targets[*target].name, why.describe()));
-            planning.refuse_selection(&format!("no drain can test any target{}", why.unwrap_or_default()));
+            planning.refuse_selection(&format!("no {} can test any target{}", kind.name(), why.unwrap_or_default()));
         }
         let subject = format!("as few of {} as test every target at its worst", text::count(pool.len(), "node"));
-        PlannedStep {
-            nodes: choice.drains.into_keys().collect(),
-            uncovered,
-            ..PlannedStep::new(StepKind::Drain, subject)
-        }
+        PlannedStep { nodes: choice.drains.into_keys().collect(), uncovered, ..PlannedStep::new(kind, subject) }
     }
 
-    /// Drains the next node. Returns false if no drain is left that would test anything.
+    /// Takes the next node. Returns false if none is left that would test anything.
     pub async fn take_turn(&mut self, stage: &Stage<'_>) -> Result<bool, StepError> {
         let snapshot = stage.fresh_snapshot().await?;
         let hit = stage.recorder.ask(|analysis| analysis.targets_hit_in_step());
@@ -84,7 +95,10 @@ impl<'a> CoveringDrain<'a> {
         let Some((node, tested)) = choice.drains.pop_first() else { return Ok(false) };
         self.cover.note_drain(&node, &tested);
         let worst_for = tested.iter().filter_map(|place| self.targets.get(*place)).copied().collect();
-        self.drain.take_nodes(&[node], snapshot, worst_for, stage).await?;
+        match self.taker {
+            Taker::Drain(drain) => drain.take_nodes(&[node], snapshot, worst_for, stage).await?,
+            Taker::Isolate(isolate) => isolate.take_nodes(&[node], snapshot, worst_for, stage).await?,
+        }
         Ok(true)
     }
 

@@ -36,7 +36,7 @@ impl Fault for DeleteNode {
         let step = planning.choose(self.kind(), &self.nodes, self.parallel);
         planning.take_nodes(&step, Aftermath::Removed, Some(Loss::Delete), &guard);
         PlannedStep {
-            warning: Some("This cannot be undone, and under Karpenter it also terminates the machine."),
+            notes: vec!["This cannot be undone, and under Karpenter it also terminates the machine.".into()],
             ..step
         }
     }

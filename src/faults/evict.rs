@@ -62,7 +62,7 @@ impl Fault for Evict {
                 start.options += &format!(", grace_period {}", text::seconds(grace.as_secs_f64()));
                 start.parameters.insert("grace_period".to_owned(), Parameter::Duration(grace));
             }
-            let evictor = Evictor::new(stage, self.options.grace_period, snapshot.budgets.clone());
+            let evictor = Evictor::new(stage, &self.options, snapshot.budgets.clone());
             drop(snapshot);
 
             stage.begin_fault(start).await?;

@@ -7,7 +7,9 @@ mod delete_node;
 mod drain;
 mod evict;
 mod exec;
+mod isolate;
 mod kill;
+mod preempt;
 mod scale;
 mod uncordon;
 mod wait;
@@ -15,10 +17,11 @@ mod wait;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use k8s_openapi::api::core::v1::Pod;
 
 pub use self::common::planning::{Circumstances, PlannedFault, PlannedStep, Planning};
 pub use self::common::stage::{Stage, StepError, Supervision};
-pub use self::covering::CoveringDrain;
+pub use self::covering::Covering;
 use crate::k8s::objects::Node;
 use crate::k8s::permissions::Needs;
 use crate::k8s::sim::forecast::Forecast;
@@ -52,13 +55,18 @@ pub trait Fault: Sync {
     }
 
     /// What takes its turns in place of `inject`, if it chooses each node only when that turn has come.
-    fn covering<'a>(&'a self, _stage: &Stage<'a>) -> Option<CoveringDrain<'a>> {
+    fn covering<'a>(&'a self, _stage: &Stage<'a>) -> Option<Covering<'a>> {
         None
     }
 
     /// About how long a turn lasts that goes as `forecast` says, up to the recovery.
     fn time_for_turn(&self, forecast: &Forecast, _playbook: &Playbook) -> Duration {
         forecast.duration
+    }
+
+    /// The pod that it runs on a node, if it has one and the run has an image for it.
+    fn own_pod(&self, _node: &str, _circumstances: &Circumstances) -> Option<Pod> {
+        None
     }
 
     /// The user's commands that it runs, as written.
@@ -90,6 +98,8 @@ pub fn all(playbook: &Playbook) -> impl Iterator<Item = &dyn Fault> {
             Step::Evict(evict) => evict,
             Step::DeleteNode(delete_node) => delete_node,
             Step::Kill(kill) => kill,
+            Step::Isolate(isolate) => isolate,
+            Step::Preempt(preempt) => preempt,
             Step::Scale(scale) => scale,
             Step::Exec(exec) => exec,
             Step::Wait(wait) => wait,

@@ -224,7 +224,7 @@ impl State {
             bail!(crash.unwrap_or_else(|| "its pod is not running".into()));
         }
         let attached = attach::attach(&self.cluster, &pod.metadata, CONTAINER).await?;
-        Ok(Wire::new(attached.stdout, attached.stdin, Box::new(attached.process)))
+        Ok(Wire::new(attached.stdout, attached.stdin, attached.carrier))
     }
 
     /// Deletes the objects one by one, so that they are gone when the command ends. `left` follows the nodes that

@@ -146,6 +146,17 @@ pub enum Record {
         pod: String,
         uid: String,
     },
+    /// The API accepted a pod's deletion, with this long to stop and whatever its budget.
+    Reclaimed {
+        pod: String,
+        uid: String,
+        grace_s: u64,
+    },
+    /// While a node was cut off, its kernel dropped this many packets that were on their way to its pods.
+    PacketsDropped {
+        node: String,
+        packets: u64,
+    },
     /// A pod's eviction waits for a budget, until that pod is `Evicted` or the step ends.
     Blocked {
         pod: String,
@@ -406,6 +417,9 @@ pub struct PodState {
     /// Its containers are ready, and a readiness gate is not.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub gated: bool,
+    /// It was told to stop, and a container had to be killed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub killed: bool,
 }
 
 /// A change to a pod of a followed workload. The pods that never change are only counted.
@@ -517,6 +531,9 @@ pub struct FaultStart {
     /// In a rehearsal: the targets that have most of their own placement on its node.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub worst_for: Vec<usize>,
+    /// Its nodes run on, cut off for a set time, which stands in for their death.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_partition: bool,
 }
 
 impl FaultStart {
@@ -537,6 +554,7 @@ impl FaultStart {
             wanted: Vec::new(),
             predictions: Vec::new(),
             worst_for: Vec::new(),
+            is_partition: false,
         }
     }
 

@@ -13,6 +13,7 @@ use crate::analysis::result::RunResult;
 use crate::command::Processes;
 use crate::drill::{Drill, DrillHandle, Ports, Prepared, StartError};
 use crate::fleet::Fleet;
+use crate::isolator::ThroughApiServer;
 use crate::journal::JournalFile;
 use crate::model::StopCause;
 use crate::probe::Batching;
@@ -76,6 +77,7 @@ pub(super) fn ports(
         source: Arc::new(ThisProcess(batching)),
         fleet,
         commands: Arc::new(Processes),
+        attacher: Arc::new(ThroughApiServer),
         sinks,
     }
 }

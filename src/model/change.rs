@@ -22,6 +22,12 @@ pub enum Change {
         timeout: Duration,
         ready_timeout: Duration,
     },
+    /// The Job in `namespace` that cuts a node off while the run renews that.
+    Isolate {
+        node: String,
+        namespace: String,
+        ready_timeout: Duration,
+    },
     Scale {
         resource: String,
         namespace: String,
@@ -71,6 +77,7 @@ impl Change {
         match self {
             Self::Cordon { .. }
             | Self::Kill { .. }
+            | Self::Isolate { .. }
             | Self::Scale { .. }
             | Self::Exec { .. }
             | Self::LeaseNote { .. } => true,
@@ -82,8 +89,17 @@ impl Change {
     pub fn undo_command(&self) -> Option<&[String]> {
         match self {
             Self::Kill { undo, .. } | Self::Exec { undo, .. } => Some(undo),
-            Self::Cordon { .. } | Self::Scale { .. } | Self::DeleteNode { .. } | Self::LeaseNote { .. } => None,
+            Self::Cordon { .. }
+            | Self::Isolate { .. }
+            | Self::Scale { .. }
+            | Self::DeleteNode { .. }
+            | Self::LeaseNote { .. } => None,
         }
+    }
+
+    /// Whether `gameday restore` is the way to finish its undo by hand.
+    pub fn is_undone_by_restore(&self) -> bool {
+        matches!(self, Self::Cordon { .. } | Self::Isolate { .. })
     }
 
     /// What the run did: `cordoned n1`.
@@ -91,6 +107,7 @@ impl Change {
         match self {
             Self::Cordon { node, .. } => format!("cordoned {node}"),
             Self::Kill { node, .. } => format!("killed {node}"),
+            Self::Isolate { node, .. } => format!("isolated {node}"),
             Self::Scale { resource, namespace, name, from, to } => {
                 format!("scaled {} {namespace}/{name} from {from} to {to}", resource.trim_end_matches('s'))
             }

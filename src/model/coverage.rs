@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Mode {
-    /// Its drains are to test every target at its worst.
+    /// Its faults are to test every target at its worst.
     Rehearsal,
     /// It changes nothing, and what others do are its faults.
     Watch,
@@ -55,7 +55,7 @@ impl Uncovered {
         match self {
             Self::NoPodOnNodes => "it has no ready pod on the chosen nodes".into(),
             Self::PodsStay => "a drain leaves its pods where they are".into(),
-            Self::Moved => "an earlier drain moved its pods before their turn".into(),
+            Self::Moved => "an earlier fault moved its pods before their turn".into(),
             Self::Barred { node, bar: Bar::EmptyDir { pod } } => format!(
                 "a drain of {node} would lose the emptyDir data of {pod}; --delete-emptydir-data \
                  (`delete_emptydir_data: true`) allows that"
@@ -65,7 +65,7 @@ impl Uncovered {
             }
             Self::Barred { node, bar: Bar::OwnNode } => format!("gameday itself runs on {node}"),
             Self::Barred { node, bar: Bar::Unavailable } => format!("{node} is cordoned or down already"),
-            Self::Unknown => "no drain came to it".into(),
+            Self::Unknown => "no fault came to it".into(),
         }
     }
 }

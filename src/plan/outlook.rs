@@ -1,4 +1,4 @@
-//! What a plan with a `covering` drain comes to, for someone who has a few lines to decide by.
+//! What a plan with a `covering` step comes to, for someone who has a few lines to decide by.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -15,6 +15,8 @@ const TURNAROUND: Duration = Duration::from_secs(3);
 #[derive(Debug, Default)]
 pub struct Outlook {
     pub nodes: Vec<String>,
+    /// They are cut off, and not drained.
+    pub isolates: bool,
     pub duration: Duration,
     /// How many targets are sent requests, at what rate in all, and how many are only watched.
     pub probed: usize,
@@ -37,6 +39,7 @@ pub(super) fn of(playbook: &Playbook, plan: &Plan) -> Outlook {
     let uncovered = plan.steps.iter().flat_map(|step| &step.uncovered);
     let mut outlook = Outlook {
         duration: playbook.baseline.duration.saturating_add(playbook.recovery.settle),
+        isolates: playbook.isolates(),
         probed: probed.len(),
         rate: probed.iter().fold(0.0, |sum, target| sum + target.rate),
         watched: watched.len(),

@@ -217,6 +217,8 @@ fn safety(written: written::Safety) -> Result<Safety, PlaybookError> {
         max_nodes: written.max_nodes.map_or(1, |count| count.0 as usize),
         window: written.window.map(window).transpose().under("window")?,
         allow_delete: written.allow_delete,
+        allow_isolate: written.allow_isolate,
+        allow_preempt: written.allow_preempt,
         allow_control_plane: written.allow_control_plane,
         allow_own_node: written.allow_own_node,
         allow_empty_selector: written.allow_empty_selector,

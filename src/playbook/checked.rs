@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use chrono::{NaiveDate, NaiveTime, Weekday};
 
-use super::{PlaybookError, PodSettings, Probes, Protocol, Step};
+use super::{Drain, Isolate, PlaybookError, PodSettings, Probes, Protocol, Step};
 use crate::model::{Connections, DoubtId, Mode, Objectives, Recovery, Sampling};
 
 /// A checked playbook.
@@ -39,7 +39,7 @@ pub struct Playbook {
 
 impl Playbook {
     pub fn mode(&self) -> Mode {
-        let is_covering = |step: &Step| matches!(step, Step::Drain(drain) if drain.nodes.covering().is_some());
+        let is_covering = |step: &Step| matches!(step, Step::Drain(Drain { nodes, .. }) | Step::Isolate(Isolate { nodes, .. }) if nodes.covering().is_some());
         if self.steps.is_empty() {
             Mode::Watch
         } else if self.steps.iter().any(is_covering) {
@@ -47,6 +47,16 @@ impl Playbook {
         } else {
             Mode::Drill
         }
+    }
+
+    /// Whether a step runs a pod of gameday's image.
+    pub fn isolates(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step, Step::Isolate(_)))
+    }
+
+    /// Whether its run starts any pod, for a probe or for a step.
+    pub fn needs_image(&self) -> bool {
+        self.probes.is_some() || self.isolates()
     }
 
     /// The targets' Services, each as `namespace/name`.
@@ -245,6 +255,8 @@ pub struct Safety {
     pub max_nodes: usize,
     pub window: Option<Window>,
     pub allow_delete: bool,
+    pub allow_isolate: bool,
+    pub allow_preempt: bool,
     pub allow_control_plane: bool,
     pub allow_own_node: bool,
     /// Lets an empty `labels` stand for every node.

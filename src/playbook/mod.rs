@@ -44,6 +44,7 @@ pub use protocols::dns_name;
 pub use scalars::{is_object_name, positive_span, rate, time_zone};
 pub use secrets::redact_url;
 pub use step_types::*;
+pub use steps::checked_hold;
 pub use target::API_PROXY_RATE;
 pub use values::{fits as url_fits, url_form};
 

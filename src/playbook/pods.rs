@@ -117,15 +117,19 @@ pub struct PodSettings {
 
 pub fn probes(written: WrittenProbes) -> Result<Probes, PlaybookError> {
     let WrittenProbes { from, max, namespace, labels, annotations, tolerations, node_selector, user } = written;
-    let namespace = namespace.map(|name| name.0);
-    let is_bad = namespace.as_deref().is_some_and(|name| !is_object_name(name));
-    forbid(is_bad, "namespace", "expected a Kubernetes name: lower-case letters, digits and dashes")?;
     Ok(Probes {
         from: from.unwrap_or_default(),
         max: max.map_or(DEFAULT_MOST, |max| max.0 as usize),
-        namespace,
+        namespace: self::namespace(namespace)?,
         pod: pod(WrittenPod { labels, annotations, tolerations, node_selector, user })?,
     })
+}
+
+/// The `namespace` key of something that makes pods.
+pub fn namespace(written: Option<Line>) -> Result<Option<String>, PlaybookError> {
+    let is_bad = written.as_ref().is_some_and(|name| !is_object_name(&name.0));
+    forbid(is_bad, "namespace", "expected a Kubernetes name: lower-case letters, digits and dashes")?;
+    Ok(written.map(|name| name.0))
 }
 
 pub fn pod(written: WrittenPod) -> Result<PodSettings, PlaybookError> {

@@ -14,6 +14,8 @@ pub enum Step {
     Evict(Evict),
     DeleteNode(DeleteNode),
     Kill(Kill),
+    Isolate(Isolate),
+    Preempt(Preempt),
     Scale(Scale),
     Exec(Exec),
     Wait(Wait),
@@ -77,6 +79,28 @@ pub struct Kill {
     pub hold: Option<Duration>,
 }
 
+/// The keys of an `isolate` step.
+#[derive(Debug, Clone)]
+pub struct Isolate {
+    pub nodes: Selection,
+    pub parallel: bool,
+    pub hold: Duration,
+    /// That of its pods; `None` is the default one.
+    pub namespace: Option<String>,
+    /// How long after the hold the Node may take to be Ready.
+    pub ready_timeout: Duration,
+}
+
+/// The keys of a `preempt` step.
+#[derive(Debug, Clone)]
+pub struct Preempt {
+    pub nodes: Selection,
+    pub parallel: bool,
+    pub timeout: Duration,
+    /// Its `grace_period` is the step's `grace`.
+    pub options: DrainOptions,
+}
+
 /// The keys of a `scale` step.
 #[derive(Debug, Clone)]
 pub struct Scale {
@@ -129,7 +153,7 @@ pub struct Criteria {
     pub count: Option<usize>,
     pub random: bool,
     pub seed: Option<u64>,
-    /// Only a drain in turn has it, and then `hosting`, `count` and `random` are unset.
+    /// Only a drain or an isolation in turn has it, and then `hosting`, `count` and `random` are unset.
     pub covering: bool,
 }
 

@@ -1,25 +1,33 @@
 //! Checks steps: their nodes and their commands.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use super::Either;
 use super::check::span_or;
 use super::checked::Target;
 use super::error::{PlaybookError, Under, forbid, suggestion};
 use super::step_types::*;
-use super::written;
+use super::{pods, written};
 use crate::k8s::objects::{Requirement, Selector};
 use crate::k8s::sim::eviction::DrainOptions;
 use crate::model::Recovery;
 
 const PLACEHOLDERS: [&str; 5] = ["node", "zone", "provider_id", "instance", "internal_ip"];
 const DEFAULT_TIMEOUT_S: u64 = 300;
+/// It shows a node's detection, and ends before any cloud repairs the node.
+const DEFAULT_HOLD_S: u64 = 120;
+/// It outlasts the default toleration, and ends before Cluster Autoscaler removes an unready node.
+const LONGEST_HOLD: Duration = Duration::from_mins(15);
+/// What GKE gives ordinary pods on a spot node.
+const DEFAULT_GRACE_S: u64 = 15;
 
 pub fn step(written: written::Step, targets: &[Target], recovery: &Recovery) -> Result<Step, PlaybookError> {
     use written::Step as Written;
     let select = |nodes| {
         let selection = selection(nodes, targets).under("nodes")?;
-        forbid(selection.covering().is_some(), "covering", "applies only to a `drain`").under("nodes")?;
+        forbid(selection.covering().is_some(), "covering", "applies only to a `drain` or an `isolate`")
+            .under("nodes")?;
         Ok::<_, PlaybookError>(selection)
     };
     Ok(match written {
@@ -43,12 +51,8 @@ pub fn step(written: written::Step, targets: &[Target], recovery: &Recovery) -> 
             forbid(empty, "pod_selector", "is empty; remove it to evict every pod").under("drain")?;
             let grace_period = grace_period.map(|span| span.0);
             let timeout = span_or(timeout, DEFAULT_TIMEOUT_S);
-            let nodes = selection(nodes, targets).under("nodes").under("drain")?;
-            let is_at_once = parallel && nodes.covering().is_some();
-            forbid(is_at_once, "parallel", "cannot stand beside `covering`, which takes one node at a time")
-                .under("drain")?;
             Step::Drain(Drain {
-                nodes,
+                nodes: may_cover(nodes, parallel, targets).under("drain")?,
                 parallel,
                 timeout,
                 blocked_timeout: blocked_timeout.map(|span| span.0),
@@ -59,6 +63,7 @@ pub fn step(written: written::Step, targets: &[Target], recovery: &Recovery) -> 
                     grace_period,
                     pod_selector,
                     timeout: Some(timeout),
+                    is_reclaim: false,
                 },
             })
         }
@@ -72,6 +77,7 @@ pub fn step(written: written::Step, targets: &[Target], recovery: &Recovery) -> 
                 grace_period: grace_period.map(|span| span.0),
                 pod_selector: None,
                 timeout: Some(span_or(timeout, DEFAULT_TIMEOUT_S)),
+                is_reclaim: false,
             },
         }),
         Written::DeleteNode { nodes, parallel } => {
@@ -86,6 +92,33 @@ pub fn step(written: written::Step, targets: &[Target], recovery: &Recovery) -> 
             ready_timeout: span_or(ready_timeout, DEFAULT_TIMEOUT_S),
             hold: hold.map(|span| span.0),
         }),
+        Written::Isolate { nodes, hold, namespace, ready_timeout, parallel } => Step::Isolate(Isolate {
+            nodes: may_cover(nodes, parallel, targets).under("isolate")?,
+            parallel,
+            hold: checked_hold(span_or(hold, DEFAULT_HOLD_S))
+                .map_err(PlaybookError::new)
+                .under("hold")
+                .under("isolate")?,
+            namespace: pods::namespace(namespace).under("isolate")?,
+            ready_timeout: span_or(ready_timeout, DEFAULT_TIMEOUT_S),
+        }),
+        Written::Preempt { nodes, grace, parallel, timeout, force, delete_emptydir_data } => {
+            let grace = span_or(grace, DEFAULT_GRACE_S);
+            let timeout = span_or(timeout, grace.as_secs() + DEFAULT_TIMEOUT_S);
+            Step::Preempt(Preempt {
+                nodes: select(nodes).under("preempt")?,
+                parallel,
+                timeout,
+                options: DrainOptions {
+                    force,
+                    delete_emptydir_data,
+                    grace_period: Some(grace),
+                    pod_selector: None,
+                    timeout: Some(timeout),
+                    is_reclaim: true,
+                },
+            })
+        }
         Written::Scale { workload, replicas, allow_hpa } => {
             Step::Scale(Scale { workload: workload.0, replicas: replicas.0 as u32, allow_hpa })
         }
@@ -99,6 +132,19 @@ pub fn step(written: written::Step, targets: &[Target], recovery: &Recovery) -> 
             Step::Wait(Wait::UntilRecovered { timeout: timeout.map_or(recovery.timeout, |span| span.0) })
         }
     })
+}
+
+/// Refuses a hold that is longer than an isolation may be.
+pub fn checked_hold(hold: Duration) -> Result<Duration, &'static str> {
+    (hold <= LONGEST_HOLD).then_some(hold).ok_or("is at most 15m; for a longer loss, use `kill`")
+}
+
+/// The nodes of a step that can choose them itself.
+fn may_cover(written: written::Nodes, parallel: bool, targets: &[Target]) -> Result<Selection, PlaybookError> {
+    let nodes = selection(written, targets).under("nodes")?;
+    let is_at_once = parallel && nodes.covering().is_some();
+    forbid(is_at_once, "parallel", "cannot stand beside `covering`, which takes one node at a time")?;
+    Ok(nodes)
 }
 
 fn selection(written: written::Nodes, targets: &[Target]) -> Result<Selection, PlaybookError> {

@@ -38,6 +38,8 @@ pub struct Rehearsal<'a> {
     pub namespace: Option<&'a str>,
     pub nodes: Option<&'a str>,
     pub delete_emptydir_data: bool,
+    /// How long each node is isolated; `None` if it is drained.
+    pub hold: Option<Duration>,
     pub max_nodes: u32,
     pub abort_gap: Duration,
     /// The key under `safety` that ties it to one cluster, and its value.
@@ -63,9 +65,8 @@ pub fn rehearsal(
         left_out.iter().map(|it| format!("  # {}\n", one_line(&format!("Not {}: {}", it.service, it.why.describe()))));
     let probes = probes(targets, nodes);
     let (targets, left_out): (_, String) = (target_list(targets, nodes), left_out.collect());
-    let labels =
-        asked.nodes.map(|selector| format!(", labels: {}", serde_json::Value::from(selector))).unwrap_or_default();
-    let scratch = if asked.delete_emptydir_data { "      delete_emptydir_data: true # LOSES that data\n" } else { "" };
+    let (step, lost) = (step(asked), if asked.hold.is_some() { "cut off" } else { "drained" });
+    let consent = if asked.hold.is_some() { "  allow_isolate: true\n" } else { "" };
     let guard =
         asked.guard.as_ref().map(|(key, value)| format!("  {key}: {} # refused on any other cluster\n", quoted(value)));
     let (guard, max_nodes, gap) =
@@ -75,22 +76,33 @@ pub fn rehearsal(
 # Written by `gameday rehearse --print`. The nodes are chosen afresh in each run; the targets are those found then.
 version: 1
 name: {name}
-hypothesis: No service is harmed when the nodes are drained one at a time.
+hypothesis: No service is harmed when the nodes are {lost} one at a time.
 targets:
 {targets}{left_out}{probes}baseline: 10s
 steps:
-  - drain:
-      nodes: {{covering: true{labels}}} # as few as test every target at its worst
-      on_trouble: continue
-      timeout: 5m
-      blocked_timeout: 30s # once only pods are left that a budget will never let go
-{scratch}recovery: {{settle: 5s, timeout: 5m}}
+{step}recovery: {{settle: 5s, timeout: 5m}}
 abort:
-  gap: {gap} # stop, and uncordon at once
+  gap: {gap} # stop, and hand the node back at once
 safety:
-{guard}  max_nodes: {max_nodes} # counting any that are already down or cordoned
+{guard}{consent}  max_nodes: {max_nodes} # counting any that are already down or cordoned
 "
     )
+}
+
+fn step(asked: &Rehearsal<'_>) -> String {
+    let labels =
+        asked.nodes.map(|selector| format!(", labels: {}", serde_json::Value::from(selector))).unwrap_or_default();
+    let nodes = format!("nodes: {{covering: true{labels}}} # as few as test every target at its worst");
+    let (kind, keys) = match asked.hold {
+        Some(hold) => ("isolate", vec![nodes, format!("hold: {} # needs --image", humantime::format_duration(hold))]),
+        None => {
+            let blocked = "blocked_timeout: 30s # once only pods are left that a budget will never let go";
+            let mut keys = vec![nodes, "on_trouble: continue".into(), "timeout: 5m".into(), blocked.into()];
+            keys.extend(asked.delete_emptydir_data.then(|| "delete_emptydir_data: true # LOSES that data".into()));
+            ("drain", keys)
+        }
+    };
+    format!("  - {kind}:\n      {}\n", keys.join("\n      "))
 }
 
 /// `nodes` is as for a rehearsal, and `notify` is a webhook's URL.

@@ -327,6 +327,34 @@ pub enum Step {
         #[serde(default)]
         parallel: bool,
     },
+    /// Cuts nodes off the network for a time, from a pod on each. Needs `safety.allow_isolate`, and gameday's image.
+    Isolate {
+        nodes: Nodes,
+        /// Default 2m, and at most 15m.
+        hold: Option<Span>,
+        /// For its pods, which need the host's network and NET_ADMIN. Default: that of -n or the context.
+        namespace: Option<Line>,
+        /// How long after the hold the Node may take to be Ready. Default 5m.
+        ready_timeout: Option<Span>,
+        #[serde(default)]
+        parallel: bool,
+    },
+    /// A spot reclaim: cordons nodes, and ends their pods whatever their budgets. Needs `safety.allow_preempt`.
+    Preempt {
+        nodes: Nodes,
+        /// The most that a pod gets to stop. Default 15s.
+        grace: Option<Span>,
+        #[serde(default)]
+        parallel: bool,
+        /// Default: `grace` and 5m.
+        timeout: Option<Span>,
+        /// Ends pods that no controller would replace.
+        #[serde(default)]
+        force: bool,
+        /// Ends pods that would lose an emptyDir.
+        #[serde(default)]
+        delete_emptydir_data: bool,
+    },
     /// Sets a workload's replicas, and puts them back afterwards.
     Scale {
         workload: Workload,
@@ -397,7 +425,7 @@ pub struct Criteria {
     pub random: bool,
     /// Repeats a random choice.
     pub seed: Option<Whole<0, { u64::MAX }>>,
-    /// In a drain: as few nodes as test every target at its worst, chosen afresh after each one.
+    /// In a drain or an isolate: as few nodes as test every target at its worst, chosen afresh after each one.
     #[serde(default)]
     pub covering: bool,
 }
@@ -449,6 +477,8 @@ pub struct Safety {
     pub max_nodes: Option<Whole<1, 100_000>>,
     pub window: Option<Window>,
     pub allow_delete: bool,
+    pub allow_isolate: bool,
+    pub allow_preempt: bool,
     pub allow_control_plane: bool,
     /// Allows the node that gameday itself runs on.
     pub allow_own_node: bool,

@@ -27,7 +27,11 @@ pub fn record(redactor: &Redactor, record: &mut Record) {
         }
         Record::Changing { change, .. } => match change {
             Change::Kill { undo, .. } | Change::Exec { undo, .. } => undo.iter_mut().for_each(scrub_written),
-            Change::Cordon { .. } | Change::Scale { .. } | Change::DeleteNode { .. } | Change::LeaseNote { .. } => {}
+            Change::Cordon { .. }
+            | Change::Isolate { .. }
+            | Change::Scale { .. }
+            | Change::DeleteNode { .. }
+            | Change::LeaseNote { .. } => {}
         },
         Record::StepEnded { detail: Some(detail), .. } | Record::Undone { detail: Some(detail), .. } => scrub(detail),
         Record::Stopped(stop) => scrub(&mut stop.detail),

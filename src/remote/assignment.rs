@@ -25,7 +25,7 @@ pub struct Assignment {
     /// Stands in for `safety.context`, since a pod has no context.
     pub cluster_uid: Option<String>,
     pub occasion: Occasion,
-    /// Set if the playbook has `probes`.
+    /// Set if the playbook has `probes`, or an `isolate` step.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub probe_image: Option<Image>,
 }

@@ -140,7 +140,7 @@ impl Launch<'_> {
             operator: options.operator.clone(),
             command: options.command.clone(),
             cluster_uid: None,
-            probe_image: self.playbook.probes.as_ref().map(|_| image.clone()),
+            probe_image: self.playbook.needs_image().then(|| image.clone()),
             occasion: Occasion::Once {
                 rounds: options.rounds,
                 seed: plan.seed,

@@ -97,6 +97,26 @@ fn words(kind: &DoubtKind) -> (String, String) {
             "rehearse again once that is past",
         ),
         DoubtKind::NoEffect(manner) => no_effect(*manner),
+        DoubtKind::PodsStillAnswered { target } => both(
+            &format!(
+                "the pods of {target} went on answering on the isolated node, so its network plugin routes past \
+                 nftables, as Cilium's eBPF host routing does"
+            ),
+            "drill this cluster with `kill`",
+        ),
+        DoubtKind::SilenceUnseen => both(
+            "no request failed before the node was missed and its kernel dropped no packet for a pod, so nothing shows \
+             that its pods were cut off; some network plugins route past nftables",
+            "add a target whose requests go straight to those pods, or use `kill`",
+        ),
+        DoubtKind::HoldEndedGap => both(
+            "its requests were still failing when the hold ended, and after a real death they would have gone on",
+            "lengthen `hold` beyond the objective",
+        ),
+        DoubtKind::HoldEndedRecovery => both(
+            "the hold ended before its pods were due to be replaced, so `max_convergence` was not judged",
+            "lengthen `hold` beyond `max_convergence`, or remove that objective",
+        ),
         DoubtKind::NoEndpointAffected => both(
             "no watched endpoint was affected, so nothing was tested",
             "aim it at a target's pods, as `hosting` does, with no `pod_selector` that spares them",
@@ -248,7 +268,7 @@ fn words(kind: &DoubtKind) -> (String, String) {
         }
         DoubtKind::BystanderNotBack { object } => both(
             &format!("{object} was not seen to come back unaided, so its time down is unknown"),
-            "raise `recovery.timeout` beyond `max_down`",
+            "raise `recovery.timeout`, or an isolation's `hold`, beyond `max_down`",
         ),
         DoubtKind::HopNotBack { object } => both(
             &format!("requests failed through {object}, which was not seen to recover while the fault lasted"),

@@ -19,6 +19,8 @@ pub fn headline(result: &RunResult) -> String {
         (None, None) => return words::sentence(&without_fault(result)),
     };
     clauses.extend(unprovoked);
+    clauses.extend(unreplaced(result));
+    clauses.extend(overruns(result));
     clauses.extend(bystanders(result));
     clauses.extend(untouched(result));
     match &result.stopped {
@@ -143,6 +145,16 @@ fn why(result: &RunResult, target: &TargetResult, gap: &Gap, exposure: Option<St
     }
 }
 
+fn unreplaced(result: &RunResult) -> Option<String> {
+    let is_untested = convergences(result).any(|(_, convergence)| convergence.hold_ended_first);
+    is_untested.then(|| "the hold ended before the pods were due to be replaced".to_owned())
+}
+
+fn overruns(result: &RunResult) -> Option<String> {
+    let pods = result.faults.iter().map(|fault| fault.overran.len()).sum();
+    (pods > 0).then(|| format!("{} needed longer to stop than the reclaim gave", count(pods, "pod")))
+}
+
 /// The lasting harm to workloads that are no targets or, if no request failed, their time down.
 fn bystanders(result: &RunResult) -> Vec<String> {
     let named = |is_chosen: &dyn Fn(&Impact) -> bool| -> Vec<String> {
@@ -229,7 +241,9 @@ fn untouched(result: &RunResult) -> Option<String> {
 
 fn recovery(result: &RunResult) -> Option<String> {
     let affected = convergences(result).filter(|(target, convergence)| {
-        is_tested(result, target) && convergence.reason != Some(Unconverged::NotAffected)
+        is_tested(result, target)
+            && convergence.reason != Some(Unconverged::NotAffected)
+            && !convergence.hold_ended_first
     });
     let times: Vec<f64> = affected.map(|(_, convergence)| convergence.restored_s).collect::<Option<_>>()?;
     let slowest = times.iter().copied().reduce(f64::max)?;
@@ -245,8 +259,7 @@ fn unrecovered(result: &RunResult) -> Option<String> {
         } else if convergence.scaled_in {
             Some(format!("{} was scaled in to {wanted} before it had recovered", target.name))
         } else {
-            convergence
-                .assisted
+            (convergence.assisted && !convergence.hold_ended_first)
                 .then(|| format!("{} got back to {wanted} {}", target.name, words::assistance(convergence)))
         }
     })

@@ -13,7 +13,7 @@ pub fn summary(outlook: &Outlook) -> Vec<String> {
     let mut say = |label: &str, text: String| lines.push(format!("  {label:<18}{text}"));
     let (nodes, minutes) = (&outlook.nodes, outlook.duration.as_secs().div_ceil(60));
     let drains = format!("{}, one at a time: {}", count(nodes.len(), "node"), some_of(nodes, MOST_NAMED));
-    say("Drains", drains + ". It chooses afresh after each");
+    say(if outlook.isolates { "Isolates" } else { "Drains" }, drains + ". It chooses afresh after each");
     say("Takes", format!("about {minutes} min"));
     let (probed, watched) = (count(outlook.probed, "target"), count(outlook.watched, "target"));
     say("Sends", format!("{} requests a second in all, to {probed}; nothing to {watched}", outlook.rate));

@@ -65,7 +65,7 @@ pub fn plan(plan: &Plan) -> String {
         if step.commands.len() == 1 {
             lines.push("  It has no undo.".to_owned());
         }
-        lines.extend(step.warning.map(|warning| format!("  {warning}")));
+        lines.extend(step.notes.iter().map(|note| format!("  {note}")));
         for fault in plan.faults.iter().filter(|fault| fault.step == index).take(most) {
             describe(fault, fault.nodes != step.nodes, if plan.outlook.is_some() { 0 } else { MOST_PODS }, &mut lines);
         }

@@ -162,6 +162,8 @@ fn verb(kind: StepKind) -> &'static str {
         StepKind::Drain => "draining",
         StepKind::DeleteNode => "deleting node",
         StepKind::Kill => "killing",
+        StepKind::Isolate => "isolating",
+        StepKind::Preempt => "preempting",
         StepKind::Scale => "scaling",
         StepKind::Exec => "running",
         StepKind::Evict => "evicting",

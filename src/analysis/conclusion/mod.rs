@@ -219,6 +219,7 @@ fn fault_result(log: &RunLog, id: FaultId, window_end: Time) -> FaultResult {
         bite: None,
         blocked: fault.blocked.is_some(),
         budget_waits: budget_waits(fault, log.now),
+        overran: super::overruns::of(log, id),
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Found, Measured, unless};
+use super::{Found, Measured, silence, unless};
 use crate::analysis::doubts::DoubtKind;
 use crate::analysis::fault_on_target::FaultOnTarget;
 use crate::analysis::log::cluster::NodeLog;
@@ -28,6 +28,8 @@ pub enum Bite {
     HeartbeatsStopped,
     RequestsFailed,
     ReplicasSet,
+    /// Its nodes' kernels dropped packets that were for their pods.
+    PacketsDropped,
 }
 
 /// The evidence that a fault had its effect. Each manner has its own.
@@ -69,6 +71,9 @@ pub fn of(log: &RunLog, id: FaultId) -> Found<Bite> {
         Manner::Cordoned if targets().any(|on| on.target.sends_requests()) => Some(Bite::RequestsFailed),
         Manner::Cordoned => Some(Bite::PodsLeft),
     };
+    unless(silence::doubt(log, id))?;
+    // The kernel's count shows a partition that was too brief for the control plane to notice.
+    let bite = bite.or((fault.dropped_packets > 0).then_some(Bite::PacketsDropped));
     bite.ok_or_else(|| vec![DoubtKind::NoEffect(fault.start.manner())])
 }
 
@@ -165,7 +170,11 @@ fn fell_silent(log: &RunLog, id: FaultId, node: &NodeLog) -> bool {
 
 /// Whether a target's requests failed far more often while the fault was in force than before the first one.
 fn failures_rose(on: FaultOnTarget) -> bool {
-    let (_, to) = held(on.log, on.id);
+    failures_rose_before(on, held(on.log, on.id).1)
+}
+
+/// The same, from the fault's start until `to`.
+pub(super) fn failures_rose_before(on: FaultOnTarget, to: Time) -> bool {
     let during = on.target.traffic.tally(on.fault.at, to);
     let before = on.target.traffic.tally(Time::ZERO, on.log.fault(FaultId(0)).at);
     let failing = |availability: Option<f64>| 1.0 - availability.unwrap_or(1.0);

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use super::Measured;
+use crate::analysis::hold;
 use crate::analysis::impact::harm::{Harm, Reason};
-use crate::model::{Hop, Link, Sampling};
+use crate::model::{Hop, Link, Nature, Sampling};
 
 /// Requests that all succeed while a hop is down for this long do not need that hop.
 const TELLING_OUTAGE: Duration = Duration::from_secs(1);
@@ -38,8 +39,10 @@ fn did_without(Measured { on, .. }: Measured, harm: &Harm<'_>) -> bool {
     let (workload, began) = (harm.workload, on.fault.at);
     let until = on.undone_at().map_or(on.span_end(), |undone| undone.min(on.span_end()));
     let mut new = workload.pods.values().filter(|pod| pod.created >= began && pod.ready.is_some_and(|at| at <= until));
+    let was_not_due =
+        hold::ended_first(on.log, on.id, workload.pods.values(), workload.profile.nature == Nature::Named);
     harm.withdrawals.iter().any(|withdrawal| withdrawal.fault == on.id && withdrawal.reason == Reason::Displaced)
-        && workload.ready_at(until) >= workload.ready_at(began)
+        && (workload.ready_at(until) >= workload.ready_at(began) || was_not_due)
         && !new.any(|pod| pod.state.node.as_ref().is_some_and(|node| on.fault.start.nodes.contains(node)))
         && !on.outside_until(until).any(|change| change.is_about(harm.object()))
         && on.log.workloads.were_in_sight(began, until)

@@ -26,6 +26,10 @@ pub fn of(Measured { on, window, recovery, unconverged, .. }: Measured) -> Found
     if on.log.runner.stopped.is_none() && window.gaps.iter().any(|gap| gap.open) {
         doubts.push(DoubtKind::GapStillOpen);
     }
+    let unjudged_for = recovery.filter(|it| it.hold_ended_first).and(on.undone_at()).map(|undone| undone - on.fault.at);
+    if unjudged_for.zip(on.target.info.objectives.max_convergence).is_some_and(|(held, limit)| held <= limit) {
+        doubts.push(DoubtKind::HoldEndedRecovery);
+    }
     if unconverged == Some(Unconverged::WatchLost) {
         let was_lost = recovery.is_some_and(|recovery| recovery.watch_lost);
         doubts.push(if was_lost { DoubtKind::WatchLost } else { DoubtKind::RecordEndedBeforeRecovery });

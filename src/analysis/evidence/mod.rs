@@ -1,4 +1,4 @@
-//! Gathers the evidence for the four conditions of a pass. Each file but `hops`, `listed` and `sampling` has one of them.
+//! Gathers the evidence for the four conditions of a pass. Each file but `hops`, `listed`, `sampling` and `silence` has one of them.
 
 mod bite;
 mod hops;
@@ -7,6 +7,7 @@ mod listed;
 mod others;
 mod reach;
 pub mod sampling;
+mod silence;
 
 pub use self::bite::Bite;
 pub use self::others::coinciding;

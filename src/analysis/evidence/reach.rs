@@ -12,11 +12,12 @@ use crate::analysis::doubts::DoubtKind;
 use crate::analysis::fault_on_target::FaultOnTarget;
 use crate::analysis::log::endpoints::{ROUTING_LAG, WATCH_LAG};
 use crate::analysis::places;
+use crate::analysis::understated;
 use crate::journal::Route;
 use crate::model::{Confinement, Entrance, Manner, RequestPath, RoutingSetting, Sampling, ServiceLoss, Time, Vantage};
 
 /// What is less likely than this did not happen by chance.
-const NO_CHANCE: f64 = 1e-4;
+pub(super) const NO_CHANCE: f64 = 1e-4;
 /// A shorter time with no endpoint may lie in the watch alone, since slices change one write at a time.
 pub(super) const BLIP: Duration = Duration::from_millis(100);
 
@@ -66,8 +67,9 @@ pub fn of(measured: Measured) -> Found<Reach> {
     if measured.said_unready {
         doubts.push(DoubtKind::SaidUnready);
     }
-    if window.gaps.iter().any(|gap| gap.at_least) {
-        doubts.push(DoubtKind::StillPinned);
+    if let Some(gap) = window.gaps.iter().find(|gap| gap.at_least) {
+        let is_by_hold = on.fault.start.is_partition && !understated::is_pinned(on, gap);
+        doubts.push(if is_by_hold { DoubtKind::HoldEndedGap } else { DoubtKind::StillPinned });
     }
     let vantage = if on.target.places.is_empty() || info.path.confinements.is_empty() {
         Vantage::default()

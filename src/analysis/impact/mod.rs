@@ -100,6 +100,11 @@ fn down_s<'a>(log: &RunLog, outages: impl Iterator<Item = &'a Outage>) -> f64 {
     outages.map(|outage| between(outage.stretch.0, outage.stretch.1.min(log.now))).fold(0.0, |sum, each| sum + each)
 }
 
+/// Whether an outage lasted until a partition healed, so that a death would have made it longer.
+fn is_ended_by_hold(log: &RunLog, fault: FaultId, (from, to): Stretch) -> bool {
+    log.fault(fault).start.is_partition && log.undone_at(fault).is_some_and(|undone| (from..=to).contains(&undone))
+}
+
 fn length_s<'a>(stretches: impl Iterator<Item = &'a (f64, f64)>) -> f64 {
     stretches.fold(0.0, |sum, (from, to)| ((sum + to - from) * 1e6).round() / 1e6)
 }
@@ -217,7 +222,7 @@ fn of_bystander(harm: &Harm<'_>) -> Option<ImpactRow> {
         state,
         down_s: (down_s(log, outages.iter()) * 1e6).round() / 1e6,
         partly_down_s: 0.0,
-        at_least: false,
+        at_least: outages.iter().any(|outage| is_ended_by_hold(log, outage.fault, outage.stretch)),
         nodes: harm.nodes(),
         recovered: (harm.is_gone_for_good() || log.workloads.were_seen_since(log.now)).then_some(is_back),
         is_gone_for_good: harm.is_gone_for_good(),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::harm::{self, Harm};
-use super::{down_s, is_bystander};
+use super::{down_s, is_bystander, is_ended_by_hold};
 use crate::analysis::doubts::DoubtKind;
 use crate::analysis::log::{FaultId, RunLog};
 use crate::model::{Manner, Time};
@@ -56,7 +56,9 @@ fn ruling(harm: &Harm<'_>, fault: FaultId, limit: Duration) -> Option<BystanderR
     // An uncordon gives a stranded pod its node back, which a real loss of that node would not.
     let uncordoned = log.undone_at(fault).filter(|_| log.fault(fault).start.manner() == Manner::Graceful);
     let is_cut_short = outages.iter().map(|outage| outage.stretch).any(|(from, to)| {
-        to > log.now || uncordoned.is_some_and(|at| (from..to).contains(&at) && harm.is_stranded_at(at))
+        to > log.now
+            || is_ended_by_hold(log, fault, (from, to))
+            || uncordoned.is_some_and(|at| (from..to).contains(&at) && harm.is_stranded_at(at))
     });
     let down_s = down_s(log, outages.iter());
     let met =

@@ -132,7 +132,7 @@ impl OutsideLog {
                 let (name, to) = (format!("{namespace}/{name}"), if undo { *from } else { *to });
                 self.awaited.insert(OwnWrite::Scale { resource: resource.clone(), name, to });
             }
-            Change::Kill { node, .. } | Change::DeleteNode { node } => {
+            Change::Kill { node, .. } | Change::Isolate { node, .. } | Change::DeleteNode { node } => {
                 self.downed.insert(node.clone(), undo);
             }
             Change::Exec { .. } => self.command_until = Time::MAX,

@@ -54,6 +54,10 @@ pub struct FaultLog {
     pub waits: Vec<EvictionWait>,
     /// How many evictions the API accepted.
     pub evictions: usize,
+    /// The seconds that each pod got to stop, by its UID, if the fault is a reclaim.
+    pub reclaimed: BTreeMap<String, u64>,
+    /// The packets for pods that its nodes' kernels dropped, if it is a partition.
+    pub dropped_packets: u64,
     /// Pods came back to a drained node while it was being drained.
     pub pods_returned: bool,
     /// When its evictions were given up on.
@@ -105,6 +109,8 @@ impl FaultLog {
             endpoints_before,
             waits: Vec::new(),
             evictions: 0,
+            reclaimed: BTreeMap::new(),
+            dropped_packets: 0,
             pods_returned: false,
             blocked: None,
             sighting: None,
@@ -217,6 +223,19 @@ impl RunnerLog {
                     fault.evictions += 1;
                 }
                 timeline.add(at, Happening::Evicted { pod: pod.clone() });
+            }
+            Record::Reclaimed { pod, uid, grace_s } => {
+                if let Some(fault) = self.faults.last_mut() {
+                    fault.evictions += 1;
+                    fault.reclaimed.insert(uid.clone(), *grace_s);
+                }
+                timeline.add(at, Happening::Reclaimed { pod: pod.clone() });
+            }
+            Record::PacketsDropped { node, packets } => {
+                if let Some(fault) = self.faults.last_mut() {
+                    fault.dropped_packets = fault.dropped_packets.saturating_add(*packets);
+                }
+                timeline.add(at, Happening::PacketsDropped { node: node.clone(), packets: *packets });
             }
             Record::PodsReturned => {
                 if let Some(fault) = self.faults.last_mut() {

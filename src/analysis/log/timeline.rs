@@ -93,6 +93,13 @@ pub enum Happening {
         pod: String,
         budget: String,
     },
+    Reclaimed {
+        pod: String,
+    },
+    PacketsDropped {
+        node: String,
+        packets: u64,
+    },
     Evicted {
         pod: String,
     },

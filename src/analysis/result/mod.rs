@@ -207,6 +207,18 @@ pub struct FaultResult {
     #[serde(default)]
     pub blocked: bool,
     pub budget_waits: Vec<BudgetWait>,
+    /// The pods that a `preempt` gave less time than they needed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub overran: Vec<Overrun>,
+}
+
+/// A pod that had not stopped when its time was up.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Overrun {
+    pub pod: String,
+    pub grace_s: u64,
+    /// A container was killed. Otherwise its preStop hook was cut short.
+    pub killed: bool,
 }
 
 impl FaultResult {
@@ -417,6 +429,9 @@ pub struct Convergence<O = String, B = Breakdown> {
     /// It counts as restored only because its workload was scaled in.
     #[serde(default)]
     pub scaled_in: bool,
+    /// An isolation ended before its pods were due to be replaced, so that was not tested.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub hold_ended_first: bool,
     pub reason: Option<Unconverged>,
     /// Why it did not recover, in the cluster's own words.
     pub obstacles: Vec<O>,

@@ -13,6 +13,7 @@ use crate::changes::notes::{self, Note, NoteKind};
 use crate::changes::scales;
 use crate::command;
 use crate::journal::{CommandRun, CommandState, Record};
+use crate::k8s::client::manifests::{self, Manifest};
 use crate::k8s::client::{ApiError, SHORT_RETRY, WriteTracker, nodes, retry};
 use crate::k8s::objects::Node;
 use crate::model::{Change, ScaledWorkload, StopCause};
@@ -77,6 +78,23 @@ impl Ledger {
             let writes = WriteTracker::default();
             let deleting = retry(SHORT_RETRY, || writes.send(nodes::delete(&context.cluster, &name, &uid)));
             judge(Ok(deleting.await), &writes)
+        })
+        .await
+    }
+
+    /// Makes the Job that is to cut a node off. One that arrives after its undo drops nothing, and expires.
+    pub async fn isolate(
+        &self,
+        node: &str,
+        namespace: &str,
+        job: Box<dyn Manifest>,
+        ready_timeout: Duration,
+    ) -> Result<(), ChangeError> {
+        let context = self.context.clone();
+        self.make(Change::Isolate { node: node.into(), namespace: namespace.into(), ready_timeout }, |_| async move {
+            let writes = WriteTracker::default();
+            let creating = retry(SHORT_RETRY, || writes.send(manifests::create_once(&context.cluster, &*job)));
+            judge(context.switch.unless(creating).await, &writes)
         })
         .await
     }
@@ -155,10 +173,18 @@ impl ChangeContext {
     async fn confirm(&self, id: usize, note: Option<NoteKind>, attempt: &Attempt) {
         let Some(kind) = note else { return };
         match (&kind, attempt) {
-            (_, Attempt::Refused(_)) | (NoteKind::Cordon { .. } | NoteKind::Scale { .. }, Attempt::Doubtful(_)) => {}
+            (_, Attempt::Refused(_))
+            | (NoteKind::Cordon { .. } | NoteKind::Scale { .. } | NoteKind::Isolate { .. }, Attempt::Doubtful(_)) => {}
             // The mark has taken over.
             (NoteKind::Cordon { .. }, Attempt::Made) => self.notes.remove([notes::key(self.run(), id)]).await,
-            (NoteKind::Scale { .. } | NoteKind::Kill { .. } | NoteKind::Exec | NoteKind::Command, _) => {
+            (
+                NoteKind::Scale { .. }
+                | NoteKind::Kill { .. }
+                | NoteKind::Isolate { .. }
+                | NoteKind::Exec
+                | NoteKind::Command,
+                _,
+            ) => {
                 let command_failed = matches!(attempt, Attempt::Doubtful(_));
                 let _ = self.notes.write(&Note { command_failed, ..Note::new(self.run(), id, kind) }).await;
             }

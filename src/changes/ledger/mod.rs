@@ -102,6 +102,12 @@ impl Ledger {
         self.history.lock().clone()
     }
 
+    /// Whether nothing has been changed, beyond pods that stand by to isolate a node.
+    pub fn has_only_prepared(&self) -> bool {
+        let history = self.history.lock();
+        history.len() == self.position() && history.iter().all(|change| matches!(change, Change::Isolate { .. }))
+    }
+
     pub fn holds_cordons(&self) -> bool {
         self.open.lock().iter().any(|open| is_cordon(&open.change))
     }

@@ -124,7 +124,7 @@ impl UndoHost for Recording<'_> {
         let Ledger { context, events, restore_command, .. } = self.ledger;
         let (detail, by_hand) = match outcome {
             Ok(undone) => (undone.remark(), None),
-            Err(why) => (Some(why.to_string()), is_cordon(&owed.change).then(|| restore_command.clone())),
+            Err(why) => (Some(why.to_string()), owed.change.is_undone_by_restore().then(|| restore_command.clone())),
         };
         let id = owed.id.unwrap_or_default();
         context.recorder.record(Record::Undone { id, ok: outcome.is_ok(), detail, by_hand });
@@ -133,7 +133,9 @@ impl UndoHost for Recording<'_> {
         }
         match &owed.change {
             Change::Cordon { node, uid, .. } => events.post(node, uid, "GameDayRestored", "lifted its cordon"),
-            Change::Kill { node, .. } => events.post(node, "", "GameDayRestored", "brought the node back"),
+            Change::Kill { node, .. } | Change::Isolate { node, .. } => {
+                events.post(node, "", "GameDayRestored", "brought the node back")
+            }
             Change::Scale { .. } | Change::Exec { .. } | Change::DeleteNode { .. } | Change::LeaseNote { .. } => {}
         }
     }

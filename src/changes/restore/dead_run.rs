@@ -137,6 +137,9 @@ impl Journaled {
             Change::Cordon { .. } | Change::Scale { .. } => {
                 Work::Undo { change: change.clone(), in_doubt: is_pending && !self.is_applied }
             }
+            // With no note it was never made, or has been seen to. A Job of that name would now be another run's.
+            Change::Isolate { .. } if note.is_none() => return None,
+            Change::Isolate { .. } => Work::Undo { change: change.clone(), in_doubt: false },
             Change::Kill { node, ready_timeout, .. } if undo_succeeded => {
                 Work::AwaitUndoneNode { node: node.clone(), limit: *ready_timeout }
             }

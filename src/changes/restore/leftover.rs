@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::changes::NotUndone;
+use crate::changes::isolation::READY_TIMEOUT;
 use crate::changes::marks::Mark;
 use crate::changes::notes::{self, Note, NoteKind};
 use crate::changes::revival::SIGN_OF_LIFE;
@@ -155,6 +156,9 @@ fn from_note(key: &str, text: &str) -> Leftover {
         NoteKind::Cordon { node, uid } => undo(Change::Cordon { node, uid, before: None }),
         NoteKind::Scale { resource, namespace, name, from, to } => {
             undo(Change::Scale { resource, namespace, name, from, to })
+        }
+        NoteKind::Isolate { node, namespace } => {
+            undo(Change::Isolate { node, namespace, ready_timeout: READY_TIMEOUT })
         }
         NoteKind::Kill { node } if undo_succeeded => {
             (format!("killed {node}"), Work::AwaitUndoneNode { node, limit: SIGN_OF_LIFE }, true)

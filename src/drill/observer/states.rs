@@ -51,7 +51,15 @@ pub fn pod(pod: &Pod, owners: &Owners, targets: Vec<usize>) -> PodState {
         preempted: matches!(disruption, Some("PreemptionByScheduler" | "PreemptionByKubeScheduler")),
         nominated: Some(pod.status.nominated_node_name.clone()).filter(|node| !node.is_empty()),
         gated: unmet_gate(pod).is_some(),
+        killed: pod.is_terminating() && was_killed(pod),
     }
+}
+
+fn was_killed(pod: &Pod) -> bool {
+    const BY_SIGKILL: i32 = 128 + 9;
+    let mut ends = pod.status.container_statuses.iter().filter_map(|status| status.state.terminated.as_ref());
+    // The kubelet gives the same code to a container that it has lost track of.
+    ends.any(|end| end.exit_code == BY_SIGKILL && end.reason == "Error")
 }
 
 /// The `Ready` condition of a pod that only a readiness gate keeps from being ready.

@@ -134,7 +134,7 @@ impl WorkloadTracker {
     }
 
     fn update(&mut self, pod: &Pod) {
-        if pod.metadata.is_probes() {
+        if pod.metadata.is_instrument() {
             return;
         }
         let uid = &pod.metadata.uid;

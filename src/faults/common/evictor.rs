@@ -1,4 +1,4 @@
-//! Evicts pods through the Eviction API, waiting for their budgets.
+//! Evicts pods through the Eviction API, waiting for their budgets. A reclaim deletes them instead.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::future::pending;
@@ -11,10 +11,11 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::stage::{Stage, StepError};
 use crate::journal::Record;
-use crate::k8s::client::eviction::{EvictionAnswer, evict};
+use crate::k8s::client::eviction::{EvictionAnswer, delete, evict};
 use crate::k8s::client::watch::{Seen, Start, Store, watch};
 use crate::k8s::client::{Cluster, Collection};
 use crate::k8s::objects::{Budget, Metadata, Pod, Resource};
+use crate::k8s::sim::eviction::DrainOptions;
 use crate::text;
 
 /// In case the watch on the budgets is down, or a pod has become free to go.
@@ -26,7 +27,7 @@ pub type Watched<T> = Receiver<Option<Store<T>>>;
 /// The evictions of one fault.
 pub struct Evictor<'a> {
     stage: &'a Stage<'a>,
-    grace_period: Option<Duration>,
+    options: &'a DrainOptions,
     known_budgets: Vec<Budget>,
     /// By namespace, each started when a budget there first refuses.
     budgets: Mutex<BTreeMap<String, Watched<Budget>>>,
@@ -40,9 +41,9 @@ pub struct Evictor<'a> {
 }
 
 impl<'a> Evictor<'a> {
-    pub fn new(stage: &'a Stage<'a>, grace_period: Option<Duration>, known_budgets: Vec<Budget>) -> Self {
+    pub fn new(stage: &'a Stage<'a>, options: &'a DrainOptions, known_budgets: Vec<Budget>) -> Self {
         let (budgets, watches, holdups) = (Mutex::default(), Mutex::default(), Mutex::default());
-        Self { stage, grace_period, known_budgets, budgets, watches, holdups, outwaits_refusals: false, hopeless: None }
+        Self { stage, options, known_budgets, budgets, watches, holdups, outwaits_refusals: false, hopeless: None }
     }
 
     /// Does the evicting until a stop. At `limit` it gives up, and says what each pod was waiting for.
@@ -78,7 +79,8 @@ impl<'a> Evictor<'a> {
     /// Evicts a pod, and waits until `present` no longer shows it.
     pub async fn remove(&self, pod: &Pod, mut present: Watched<Pod>) -> Result<(), StepError> {
         let key = pod.key();
-        if !pod.is_terminating() {
+        // A reclaim also hurries a pod that is stopping already.
+        if !pod.is_terminating() || self.options.is_reclaim {
             self.evict(pod).await?;
         }
         self.hold_up(
@@ -101,15 +103,23 @@ impl<'a> Evictor<'a> {
     }
 
     async fn evict(&self, pod: &Pod) -> Result<(), StepError> {
-        let (key, uid) = (pod.key(), pod.metadata.uid.clone());
+        let (key, uid, grace_s) = (pod.key(), pod.metadata.uid.clone(), self.options.grace_s(pod));
         let mut budgets: Option<Watched<Budget>> = None;
         let mut is_retry = false;
         self.hold_up(&key, "got no answer to its eviction".into());
         loop {
             self.stage.lock.check()?;
             let tried_at = budgets.as_ref().and_then(|budgets| budget_of(pod, &budgets.borrow()).map(version));
-            match evict(self.stage.cluster, pod, self.grace_period, is_retry).await {
+            let answer = match self.options.is_reclaim {
+                true => delete(self.stage.cluster, pod, grace_s).await,
+                false => evict(self.stage.cluster, pod, self.options.grace_period, is_retry).await,
+            };
+            match answer {
                 EvictionAnswer::Gone => return Ok(()),
+                EvictionAnswer::Accepted if self.options.is_reclaim => {
+                    self.stage.recorder.record(Record::Reclaimed { pod: key, uid, grace_s });
+                    return Ok(());
+                }
                 EvictionAnswer::Accepted => {
                     self.stage.recorder.record(Record::Evicted { pod: key, uid });
                     return Ok(());

@@ -12,6 +12,7 @@ use crate::k8s::sim::index::Index;
 use crate::k8s::sim::target_service::{TargetService, watched_services};
 use crate::model::{Guard, Refusal, StepKind, Uncovered};
 use crate::playbook::{Playbook, Selection};
+use crate::pods::Image;
 
 /// What faults need to know of a run, besides its playbook and the cluster's objects.
 #[derive(Debug, Clone, Default)]
@@ -25,6 +26,8 @@ pub struct Circumstances {
     pub removed_nodes: BTreeSet<String>,
     /// The Services that the targets' requests need and that are no targets, each as `namespace/name`.
     pub hops: BTreeSet<String>,
+    /// For the pods that steps run.
+    pub image: Option<Image>,
 }
 
 /// One step as it will be run.
@@ -39,8 +42,8 @@ pub struct PlannedStep {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub commands: Vec<String>,
     /// What a person should know before agreeing to it.
-    #[serde(skip)]
-    pub warning: Option<&'static str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
     /// It asks for what the cluster has already.
     #[serde(skip)]
     pub changes_nothing: bool,
@@ -58,7 +61,7 @@ impl PlannedStep {
             parallel: false,
             subject: subject.into(),
             commands: Vec::new(),
-            warning: None,
+            notes: Vec::new(),
             changes_nothing: false,
             uncovered: Vec::new(),
         }

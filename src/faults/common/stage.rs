@@ -9,6 +9,7 @@ use super::node_guards::{self, NodeGuard};
 use super::planning::Circumstances;
 use crate::changes::lock::LeaseLock;
 use crate::changes::{ChangeError, Ledger};
+use crate::isolator::Attacher;
 use crate::journal::{FaultStart, Prediction, Record};
 use crate::k8s::client::snapshot::{self, SnapshotScope};
 use crate::k8s::client::{ApiError, Cluster};
@@ -89,13 +90,16 @@ pub struct Stage<'a> {
     pub recorder: &'a Recorder,
     pub switch: &'a StopSwitch,
     pub supervision: &'a dyn Supervision,
+    pub attacher: &'a dyn Attacher,
 }
 
 impl Stage<'_> {
     /// Reads the cluster again, since it has moved on since the plan.
     pub async fn fresh_snapshot(&self) -> Result<Snapshot, StepError> {
         let services = self.playbook.service_keys(&self.circumstances.namespace);
-        let snapshot = self.switch.unless(snapshot::read(self.cluster, SnapshotScope::Around(&services))).await?;
+        // Boxed, since its state is large, and would be copied at each level of the calls above.
+        let reading = Box::pin(snapshot::read(self.cluster, SnapshotScope::Around(&services)));
+        let snapshot = self.switch.unless(reading).await?;
         snapshot.map_err(|error| StepError::Refused(error.to_string()))
     }
 
@@ -125,7 +129,9 @@ impl Stage<'_> {
         let has_shrunk = snapshot.nodes.len() < self.node_count;
         let taken = self.ledger.history().into_iter().filter_map(|change| match change {
             Change::DeleteNode { node } => Some(node),
-            Change::Kill { node, .. } | Change::Cordon { node, .. } => has_shrunk.then_some(node),
+            Change::Kill { node, .. } | Change::Isolate { node, .. } | Change::Cordon { node, .. } => {
+                has_shrunk.then_some(node)
+            }
             Change::Scale { .. } | Change::Exec { .. } | Change::LeaseNote { .. } => None,
         });
         // A finalizer can hold a deleted Node, Ready and uncordoned, for a long time.

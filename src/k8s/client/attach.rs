@@ -1,6 +1,8 @@
 //! A container's stdin and stdout, through the API server.
 
-use kube::api::{Api, AttachParams, AttachedProcess};
+use std::any::Any;
+
+use kube::api::{Api, AttachParams};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::timeout;
 
@@ -11,11 +13,11 @@ use crate::k8s::objects::Meta;
 
 const BUFFER: usize = 16 << 10;
 
-/// The streams end when `process` is dropped. The container goes on.
+/// The streams end when `carrier` is dropped. The container goes on.
 pub struct Attached {
     pub stdin: Box<dyn AsyncWrite + Send + Unpin>,
     pub stdout: Box<dyn AsyncRead + Send + Unpin>,
-    pub process: AttachedProcess,
+    pub carrier: Box<dyn Any + Send>,
 }
 
 pub async fn attach(cluster: &Cluster, pod: &Meta, container: &str) -> Result<Attached, ApiError> {
@@ -29,7 +31,9 @@ pub async fn attach(cluster: &Cluster, pod: &Meta, container: &str) -> Result<At
         Err(_) => return Err(ApiError::unanswered(&what, "no answer came")),
     };
     match (process.stdin(), process.stdout()) {
-        (Some(stdin), Some(stdout)) => Ok(Attached { stdin: Box::new(stdin), stdout: Box::new(stdout), process }),
+        (Some(stdin), Some(stdout)) => {
+            Ok(Attached { stdin: Box::new(stdin), stdout: Box::new(stdout), carrier: Box::new(process) })
+        }
         _ => Err(ApiError::refusal(&what, "it has no streams")),
     }
 }

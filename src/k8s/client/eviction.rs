@@ -1,4 +1,4 @@
-//! One request to evict one pod, and what its answer means.
+//! One request to evict or delete one pod, and what its answer means.
 
 use std::time::Duration;
 
@@ -50,6 +50,22 @@ pub async fn evict(cluster: &Cluster, pod: &Pod, grace: Option<Duration>, is_ret
     });
     match cluster.call::<Value>(Method::POST, &format!("{path}/eviction"), Some(&eviction)).await {
         Ok(_) => EvictionAnswer::Accepted,
+        Err(error) => classify(error),
+    }
+}
+
+/// Asks once for a pod's deletion, which no budget can refuse.
+pub async fn delete(cluster: &Cluster, pod: &Pod, grace_s: u64) -> EvictionAnswer {
+    let meta = &pod.metadata;
+    let path = Collection::new(Resource::Pods).in_namespace(&meta.namespace).path_of(&meta.name);
+    let options = json!(DeleteOptions {
+        preconditions: Some(Preconditions { uid: Some(meta.uid.clone()), resource_version: None }),
+        grace_period_seconds: grace_s.try_into().ok(),
+        ..DeleteOptions::default()
+    });
+    match cluster.call::<Value>(Method::DELETE, &path, Some(&options)).await {
+        Ok(_) => EvictionAnswer::Accepted,
+        Err(error) if error.is(409) => EvictionAnswer::Gone,
         Err(error) => classify(error),
     }
 }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
+use super::api::path_with;
 use super::{ApiError, Cluster, Collection};
 use crate::k8s::objects::Meta;
 
@@ -89,6 +90,20 @@ pub async fn create(cluster: &Cluster, manifest: &dyn Manifest) -> Result<Option
         Err(error) if error.is(409) => Ok(None),
         Err(error) => Err(error),
     }
+}
+
+/// Creates an object with one try. One that is there already is taken for that of an earlier try.
+pub async fn create_once(cluster: &Cluster, manifest: &dyn Manifest) -> Result<(), ApiError> {
+    match cluster.call::<NamedObject>(Method::POST, &manifest.collection().path(), Some(&manifest.to_json())).await {
+        Err(error) if !error.is(409) => Err(error),
+        _ => Ok(()),
+    }
+}
+
+/// Asks whether an object would be admitted, and stores nothing.
+pub async fn try_out(cluster: &Cluster, manifest: &dyn Manifest) -> Result<(), ApiError> {
+    let path = path_with(&manifest.collection().path(), &[("dryRun", "All")]);
+    write(cluster, Method::POST, &path, &manifest.to_json()).await.map(drop)
 }
 
 /// Creates the objects in order, with the first as the owner of the rest. Returns the last one's UID.

@@ -9,6 +9,7 @@ mod credentials;
 mod error;
 pub mod eviction;
 pub mod identity;
+pub mod isolators;
 pub mod jobs;
 pub mod lease;
 pub mod manifests;

@@ -64,8 +64,8 @@ pub async fn read(cluster: &Cluster, scope: SnapshotScope<'_>) -> Result<Snapsho
         ..reader.finish()
     };
     // Probes take no room, serve nobody and are no fault's victims.
-    snapshot.pods.retain(|pod| !pod.metadata.is_probes());
-    snapshot.workloads.retain(|workload| !workload.metadata.is_probes());
+    snapshot.pods.retain(|pod| !pod.metadata.is_instrument());
+    snapshot.workloads.retain(|workload| !workload.metadata.is_instrument());
     snapshot.resolve_owners();
     Ok(snapshot)
 }

@@ -14,6 +14,8 @@ pub const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 
+const DEFAULT_KUBELET_PORT: u16 = 10250;
+
 const SPOT_LABELS: [(&str, &str); 9] = [
     ("cloud.google.com/gke-spot", "true"),
     ("cloud.google.com/gke-preemptible", "true"),
@@ -63,6 +65,16 @@ mirror! {
         pub addresses: Vec<NodeAddress>,
         pub allocatable: Resources,
         pub node_info: NodeInfo,
+        pub daemon_endpoints: DaemonEndpoints,
+    }
+
+    pub struct DaemonEndpoints {
+        pub kubelet_endpoint: DaemonEndpoint,
+    }
+
+    pub struct DaemonEndpoint {
+        #[serde(rename = "Port")]
+        pub port: i32,
     }
 
     pub struct NodeInfo {
@@ -104,6 +116,11 @@ impl Node {
     pub fn most_pods(&self) -> Option<usize> {
         let allocatable = &self.status.allocatable;
         allocatable.has("pods").then(|| usize::try_from(allocatable.get("pods") / 1000).unwrap_or(0))
+    }
+
+    pub fn kubelet_port(&self) -> u16 {
+        let port = u16::try_from(self.status.daemon_endpoints.kubelet_endpoint.port).ok();
+        port.filter(|port| *port > 0).unwrap_or(DEFAULT_KUBELET_PORT)
     }
 
     pub fn internal_ip(&self) -> Option<&str> {

@@ -19,6 +19,19 @@ pub fn probe_labels(instance: &str) -> Labels {
     labels
 }
 
+/// The name of the Job that isolates a node. It follows from the node's, so a note on the Lease can name no other Job.
+pub fn isolator_name(node: &str) -> String {
+    let digest = ring::digest::digest(&ring::digest::SHA256, node.as_bytes());
+    digest.as_ref()[..5].iter().fold("gameday-isolate-".to_owned(), |name, byte| format!("{name}{byte:02x}"))
+}
+
+/// Those of that Job and its pod.
+pub fn isolator_labels(node: &str) -> Labels {
+    let mut labels = drill_labels(&isolator_name(node));
+    labels.insert(COMPONENT_LABEL.into(), "isolator".into());
+    labels
+}
+
 impl Meta {
     pub fn is_gamedays(&self) -> bool {
         self.label(NAME_LABEL) == Some("gameday")
@@ -27,5 +40,10 @@ impl Meta {
     /// Whether it is a probe of any run's, or makes them.
     pub fn is_probes(&self) -> bool {
         self.is_gamedays() && self.label(COMPONENT_LABEL) == Some("probe")
+    }
+
+    /// Whether it is a probe or an isolator, or makes them. These are no part of the cluster under test.
+    pub fn is_instrument(&self) -> bool {
+        self.is_gamedays() && matches!(self.label(COMPONENT_LABEL), Some("probe" | "isolator"))
     }
 }

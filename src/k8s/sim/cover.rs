@@ -11,7 +11,8 @@ use crate::model::{Bar, Uncovered};
 
 /// The Services that are yet to be tested, from one drain to the next.
 pub struct Cover<'o> {
-    options: &'o DrainOptions,
+    /// `None` where the whole node goes, with every pod.
+    options: Option<&'o DrainOptions>,
     own_node: Option<String>,
     /// By their place among those given.
     open: BTreeMap<usize, Untested>,
@@ -35,7 +36,7 @@ pub struct Choice {
 
 impl<'o> Cover<'o> {
     /// `own_node` is one that may not be drained because gameday runs on it.
-    pub fn new(services: Vec<WatchedService>, options: &'o DrainOptions, own_node: Option<String>) -> Self {
+    pub fn new(services: Vec<WatchedService>, options: Option<&'o DrainOptions>, own_node: Option<String>) -> Self {
         let untested = |service| Untested { service, own_pods: BTreeSet::new(), most: 0 };
         let open = services.into_iter().map(untested).enumerate().collect();
         Self { options, own_node, open, drained: BTreeSet::new() }
@@ -117,13 +118,13 @@ impl<'o> Cover<'o> {
         let mut pods = index.pods_on[id].iter().map(|pod| index.pod(*pod));
         let refused = pods.find(|pod| matches!(self.treatment(index, pod), Treatment::Refuse(_)))?;
         let pod = refused.key();
-        let is_for_data = refused.has_empty_dir() && !self.options.delete_emptydir_data;
+        let is_for_data = refused.has_empty_dir() && self.options.is_some_and(|it| !it.delete_emptydir_data);
         Some(if is_for_data { Bar::EmptyDir { pod } } else { Bar::NoController { pod } })
     }
 
     fn treatment(&self, index: &Index<'_>, pod: &Pod) -> Treatment {
         let exists = |name| index.has_workload("DaemonSet", &pod.metadata.namespace, name);
-        filter(pod, self.options, pod.daemon_set().is_none_or(exists))
+        self.options.map_or(Treatment::Evict, |options| filter(pod, options, pod.daemon_set().is_none_or(exists)))
     }
 }
 

@@ -13,6 +13,17 @@ pub struct DrainOptions {
     pub pod_selector: Option<Selector>,
     /// How long the pods are waited for.
     pub timeout: Option<Duration>,
+    /// The pods are deleted whatever their budgets, and `grace_period` only ever shortens their own.
+    pub is_reclaim: bool,
+}
+
+impl DrainOptions {
+    /// The seconds that a pod gets to stop. They are rounded up, since zero would mean a deletion by force.
+    pub fn grace_s(&self, pod: &Pod) -> u64 {
+        let own = pod.spec.termination_grace_s();
+        let given = self.grace_period.map_or(own, |grace| grace.as_secs_f64().ceil() as u64);
+        if self.is_reclaim { given.min(own).max(1) } else { given }
+    }
 }
 
 /// What a drain does with a pod.
@@ -26,8 +37,8 @@ pub enum Treatment {
 
 /// `daemonset_exists` matters only for a pod that a DaemonSet controls.
 pub fn filter(pod: &Pod, options: &DrainOptions, daemonset_exists: bool) -> Treatment {
-    if pod.metadata.is_probes() {
-        return Treatment::Leave("it is a probe of gameday's");
+    if pod.metadata.is_instrument() {
+        return Treatment::Leave("it is gameday's own");
     }
     if options.pod_selector.as_ref().is_some_and(|selector| !selector.matches(&pod.metadata.labels)) {
         return Treatment::Leave("`pod_selector` does not select it");

@@ -116,7 +116,7 @@ impl RecurringDrill<'_> {
             operator: format!("CronJob {namespace}/{name}"),
             command: format!("kubectl -n {namespace} create job gameday-again --from=cronjob/{name}"),
             cluster_uid: self.cluster_uid.clone(),
-            probe_image: playbook.probes.as_ref().map(|_| self.image.clone()),
+            probe_image: playbook.needs_image().then(|| self.image.clone()),
             occasion: Occasion::Scheduled { cron: calendar.expression().to_owned(), timezone: calendar.zone() },
         }
     }

@@ -160,6 +160,7 @@ fn convergence(typed: Convergence<Obstacle, RecoveryPhases>, kubernetes: &str) -
         assisted: typed.assisted,
         uncordoned: typed.uncordoned,
         scaled_in: typed.scaled_in,
+        hold_ended_first: typed.hold_ended_first,
         reason: typed.reason,
         obstacles: obstacles::sentences(&typed.obstacles),
         placement_before: typed.placement_before,

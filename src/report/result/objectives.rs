@@ -93,6 +93,9 @@ fn observed(ruling: &Ruling) -> String {
         Observation::NotRestored { waited_s } => format!("not restored after {}", text::seconds(waited_s)),
         Observation::Superseded { waited_s } => format!("not yet when the next fault came, after {}", time(waited_s)),
         Observation::UndoneFirst => "the fault was undone first".into(),
+        Observation::HoldEndedFirst { held_s } => {
+            format!("the hold ended after {}, before any replacement was due", time(held_s))
+        }
         Observation::WatchLost => "not seen: the watch was lost".into(),
         Observation::RecordEnded => "not seen: the record ends first".into(),
     }
@@ -128,6 +131,7 @@ fn observed_value(observed: Observation) -> Option<f64> {
         | Observation::NotRestored { .. }
         | Observation::Superseded { .. }
         | Observation::ScaledIn { .. }
+        | Observation::HoldEndedFirst { .. }
         | Observation::UndoneFirst
         | Observation::WatchLost
         | Observation::RecordEnded => None,

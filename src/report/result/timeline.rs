@@ -132,6 +132,10 @@ fn phrase(at: Time, happening: &Happening) -> Phrase {
         }
         Happening::FaultBlocked { detail } => plain(format!("Gave up on the drain, and will go on: {detail}")),
         Happening::EvictionBlocked { pod, budget } => about(pod, format!("Eviction waits for budget {budget}")),
+        Happening::Reclaimed { pod } => about(pod, "Deleted".into()),
+        Happening::PacketsDropped { node, packets } => {
+            plain(format!("The kernel of {node} has dropped {} for its pods", text::count(*packets as usize, "packet")))
+        }
         Happening::Evicted { pod } => about(pod, "Evicted".into()),
         Happening::CommandEnded { command, undo, status } => {
             plain(format!("{} ended ({status}): {}", if *undo { "Undo" } else { "Command" }, text::shell(command)))

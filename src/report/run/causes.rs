@@ -164,7 +164,9 @@ fn in_a_table(findings: &[&Finding]) -> Vec<Block> {
 /// help to a target whose gaps were the work of other workloads, or whose clients stayed with a dead node regardless.
 fn advice(result: &RunResult) -> Vec<Block> {
     let (mut given, mut lines) = (Vec::new(), Vec::new());
-    let was_pinned = |target: &TargetResult| target.sends_requests() && target.gaps.iter().any(|gap| gap.at_least);
+    let was_pinned = |target: &TargetResult| {
+        target.probe.as_ref().is_some_and(|probe| probe.can_be_pinned()) && target.gaps.iter().any(|gap| gap.at_least)
+    };
     for target in result.targets.iter().filter(|target| !result.suffered_from_others(target) && !was_pinned(target)) {
         let breakdowns = target.convergence.iter().filter_map(|convergence| convergence.breakdown.as_ref());
         let slowest = breakdowns.max_by(|a, b| super::recovery::whole(a).total_cmp(&super::recovery::whole(b)));

@@ -166,6 +166,7 @@ fn bite(bite: Bite) -> &'static str {
         Bite::NodesDown => "a node went down",
         Bite::HeartbeatsStopped => "heartbeats stopped",
         Bite::RequestsFailed => "requests failed",
+        Bite::PacketsDropped => "the node dropped packets for its pods",
         Bite::ReplicasSet => "the replicas changed",
     }
 }

@@ -1,7 +1,7 @@
 //! What the cluster did: convergence, placement, where the time went, and the plan's prediction.
 
 use crate::analysis::result::{Breakdown, Convergence, RunResult, TargetResult, Unconverged};
-use crate::model::Expected;
+use crate::model::{Expected, StepKind};
 use crate::report::document::{Block, Table, Text, Tone, row};
 use crate::report::words::{assistance, capitalised, fault_name, placement, sentence, span, unconverged};
 use crate::text::{count, some_of, thousands};
@@ -17,6 +17,7 @@ pub fn section(result: &RunResult) -> Vec<Block> {
     let parts = [
         convergence(result),
         subsection("Why it did not recover, in the cluster's words", obstacles(result)),
+        subsection("Pods that needed longer than they got", overruns(result)),
         detail("Where the time went", time_spent(result)),
         detail("Placement", placements(result)),
         detail("The plan's prediction", predictions(result)),
@@ -79,6 +80,20 @@ fn obstacles(result: &RunResult) -> Vec<Block> {
         ]
     });
     blocks.chain(of_bystanders).collect()
+}
+
+fn overruns(result: &RunResult) -> Vec<Block> {
+    let rows = result.faults.iter().enumerate().flat_map(|(index, fault)| {
+        fault.overran.iter().map(move |overrun| {
+            let end = if overrun.killed { "it was killed" } else { "its preStop hook was cut short" };
+            row![&overrun.pod, fault_name(result, index), span(overrun.grace_s as f64), end]
+        })
+    });
+    let blocks = Table::new(&["Pod", "Fault", "It got", "Then"], rows).folded_after(MOST_ROWS, "pod");
+    if blocks.is_empty() && result.faults.iter().any(|fault| fault.kind == StepKind::Preempt) {
+        return vec![Block::Paragraph("None was seen to be killed, or to have its preStop hook cut short.".into())];
+    }
+    blocks
 }
 
 fn label(result: &RunResult, target: &TargetResult, convergence: &Convergence) -> Block {

@@ -2,6 +2,7 @@
 
 mod client;
 mod commands;
+mod isolators;
 mod journal;
 mod probes;
 mod restore;
@@ -18,6 +19,7 @@ use serde_json::{Value, json};
 
 pub use self::client::{Routing, Way};
 pub use self::commands::Shell;
+pub use self::isolators::Isolators;
 pub use self::probes::{Probes, Stream};
 pub use self::runner::{Ending, Runner};
 pub use self::traffic::Network;
@@ -27,6 +29,7 @@ use crate::drill::{self, Options};
 use crate::k8s::client::Cluster;
 use crate::model::{DoubtId, StopCause};
 use crate::plan::Plan;
+use crate::pods::Image;
 
 pub const LEASE: &str = "kube-system/gameday";
 pub const MARK: &str = "gameday.dev/mark";
@@ -43,6 +46,7 @@ pub struct World {
     pub shell: Shell,
     pub network: Arc<Network>,
     pub probes: Arc<Probes>,
+    pub isolators: Arc<Isolators>,
 }
 
 impl World {
@@ -61,12 +65,18 @@ impl World {
 
     pub fn with(timers: Timers, manifests: Vec<Value>) -> Self {
         let server = ApiServer::start(timers, manifests);
-        Self { shell: Shell::new(server.clone()), server, network: Arc::default(), probes: Arc::default() }
+        Self {
+            shell: Shell::new(server.clone()),
+            server,
+            network: Arc::default(),
+            probes: Arc::default(),
+            isolators: Arc::default(),
+        }
     }
 
     /// Starts a drill that drains n1. `changes` is YAML whose top-level keys replace those of its playbook.
     pub fn start(&self, changes: &str) -> Runner {
-        Runner::start(self, changes, Options::default())
+        Runner::start(self, changes, options())
     }
 
     /// As `start`, to the drill's end.
@@ -81,7 +91,7 @@ impl World {
 
     pub async fn plan(&self, changes: &str) -> Plan {
         let playbook = runner::playbook_with(changes);
-        drill::prepare(None, playbook, self.cluster("plan"), Options::default(), &self.shell).await.unwrap().plan
+        drill::prepare(None, playbook, self.cluster("plan"), options(), &self.shell).await.unwrap().plan
     }
 
     /// Has the runner's requests take this way.
@@ -181,6 +191,13 @@ impl World {
         let annotations = lease["metadata"]["annotations"].as_object().into_iter().flatten();
         let notes = annotations.filter(|(key, _)| key.starts_with(NOTE_PREFIX));
         notes.map(|(key, note)| (key.clone(), note.as_str().unwrap().to_owned())).collect()
+    }
+}
+
+fn options() -> Options {
+    Options {
+        image: Some(Image { name: "scripted.invalid/gameday:1".into(), pull_secret: None }),
+        ..Options::default()
     }
 }
 

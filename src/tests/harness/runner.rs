@@ -82,6 +82,7 @@ impl Runner {
             source: Arc::new(source),
             fleet,
             commands: Arc::new(self.shell),
+            attacher: Arc::new(self.world),
             sinks: Vec::new(),
         };
         let drill = Drill::start(prepared, ports).unwrap();
@@ -103,6 +104,7 @@ impl Runner {
     pub fn kill(&self) {
         self.world.server.disconnect(&self.client);
         self.world.probes.lose_runner();
+        self.world.isolators.cut_streams();
         self.shell.die();
         self.journal.fail();
         self.abort.get().unwrap().abort();

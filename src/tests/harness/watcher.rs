@@ -38,6 +38,7 @@ impl Watcher {
         assert_eq!(prepared.plan.refusals, []);
         let journal = Arc::new(MemoryJournal::default());
         let ports = Ports {
+            attacher: Arc::new(world.clone()),
             journal: journal.clone(),
             source,
             fleet: probes::launch(world, &prepared).await.unwrap(),

@@ -26,7 +26,7 @@ pub struct Drill {
     slow: Option<&'static str>,
 }
 
-const DRILLS: [Drill; 13] = [
+const DRILLS: [Drill; 16] = [
     Drill::of("steps: [cordon: {nodes: [n1]}, wait: 200ms, uncordon: {}, cordon: {nodes: [n1]}]"),
     Drill::of("steps: [drain: {nodes: [n1]}, wait: {until: recovered}]"),
     Drill::of("steps: [drain: {nodes: [n1, n2], parallel: true, timeout: 10s}], safety: {max_nodes: 2}"),
@@ -34,17 +34,23 @@ const DRILLS: [Drill; 13] = [
     Drill::of("steps: [delete_node: {nodes: [n1]}], safety: {allow_delete: true}"),
     Drill::of("steps: [kill: {nodes: [n1], command: [stop, '{node}'], undo: [start, '{node}'], ready_timeout: 5s}]"),
     Drill::of("steps: [kill: {nodes: [n1], command: [stop, n1], undo: [start, n1], ready_timeout: 5s, hold: 500ms}]"),
+    Drill::of("steps: [isolate: {nodes: [n1], hold: 2500ms, ready_timeout: 5s}], safety: {allow_isolate: true}"),
+    Drill::of("steps: [preempt: {nodes: [n1], grace: 1s, timeout: 10s}], safety: {allow_preempt: true}"),
     Drill::of(
         "steps: [scale: {workload: deployment/checkout, replicas: 5}, scale: {workload: deployment/checkout, replicas: 2}]",
     ),
     Drill::of("steps: [exec: {command: [set, pool], undo: [unset, pool]}, exec: {command: [is-unset, alarm]}]"),
-    // The rest are stopped in mid-step: while a budget holds a drain up, a write is on its way, or a command runs.
+    // The rest are stopped in mid-step: while a budget holds a drain up, a write is on its way, a node is cut off, or a command runs.
     Drill { budget: 3, ..Drill::of("steps: [drain: {nodes: [n1]}], abort: {max_duration: 1s}") },
     Drill { slow: Some("nodes"), ..Drill::of("steps: [cordon: {nodes: [n1]}], abort: {max_duration: 1s}") },
     Drill {
         slow: Some("deployments/scale"),
         ..Drill::of("steps: [scale: {workload: deployment/checkout, replicas: 0}], abort: {max_duration: 1s}")
     },
+    Drill::of(
+        "steps: [isolate: {nodes: [n1, n2], parallel: true, ready_timeout: 5s}], abort: {max_duration: 1500ms},
+         safety: {max_nodes: 2, allow_isolate: true}",
+    ),
     Drill::of(
         "steps: [cordon: {nodes: [n2]}, kill: {nodes: [n1], command: [after, 1, stop, n1], undo: [start, n1], ready_timeout: 5s}],
          abort: {max_duration: 1s}, safety: {max_nodes: 2}",
@@ -84,6 +90,12 @@ pub struct Case {
     /// How many calls like it come before it.
     skip: usize,
     pub mishap: Mishap,
+}
+
+impl Case {
+    pub fn is_of_creating_a_job(&self) -> bool {
+        self.call.starts_with("create ") && self.call.ends_with("/jobs")
+    }
 }
 
 #[derive(Debug, Clone, Copy)]

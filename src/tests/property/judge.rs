@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::cases::{Journal, Mishap};
+use crate::k8s::objects::isolator_name;
 use crate::tests::harness::World;
 
 /// The two ways in which a case may end.
@@ -29,6 +30,7 @@ pub struct Claim {
 enum Thing {
     /// A Node's spec or annotations.
     Node(String),
+    /// Its power, its network, or the objects that cut that off.
     Machine(String),
     Replicas,
     /// Whatever an `exec` does.
@@ -43,7 +45,7 @@ impl Thing {
         let words: Vec<_> = words.split(' ').collect();
         match words.strip_prefix(&["run"]).map_or(&words[..], |after_run| &after_run[1..]) {
             ["cordoned", node] => Self::Node((*node).to_owned()),
-            ["killed", node] => Self::Machine((*node).to_owned()),
+            ["killed" | "isolated", node] => Self::Machine((*node).to_owned()),
             ["scaled", "deployment", "default/checkout", ..] => Self::Replicas,
             ["ran" | "started", "a", "command", ..] => Self::Command,
             ["left", "the", "note", key, ..] => Self::Note((*key).to_owned()),
@@ -57,7 +59,7 @@ impl Thing {
         let node = || note["node"].as_str().unwrap().to_owned();
         match note["kind"].as_str().unwrap() {
             "cordon" => Self::Node(node()),
-            "kill" => Self::Machine(node()),
+            "kill" | "isolate" => Self::Machine(node()),
             "scale" => Self::Replicas,
             "exec" | "command" => Self::Command,
             kind => panic!("a note of kind {kind}"),
@@ -115,6 +117,7 @@ impl Evidence<'_> {
                 changed.insert(Thing::Node(name));
             }
         }
+        changed.extend(world.nodes_with_isolators().into_iter().map(Thing::Machine));
         if world.replicas() != 3 {
             changed.insert(Thing::Replicas);
         }
@@ -137,7 +140,10 @@ impl Evidence<'_> {
         };
         match thing {
             Thing::Node(node) => went_unanswered(&format!("/nodes/{node}")),
-            Thing::Machine(node) => is_in_doubt || went_unanswered(&format!("/{node}")),
+            Thing::Machine(node) => {
+                let ends = [format!("/{node}"), format!("/{}", isolator_name(node)), "/pods".to_owned()];
+                is_in_doubt || ends.iter().any(|end| went_unanswered(end))
+            }
             Thing::Replicas => went_unanswered("/scale"),
             Thing::Command => is_in_doubt,
             Thing::Note(key) => self.world.notes().contains_key(key) || went_unanswered("/leases/gameday"),

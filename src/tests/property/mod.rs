@@ -11,6 +11,7 @@ mod judge;
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use apiserver::{Call, Fate};
 use parking_lot::Mutex;
@@ -77,7 +78,7 @@ async fn play(case: &Case) -> Outcome {
 
     let claim = claim(&world, &runner, case).await;
     assert!(script.lock().has_struck(), "the call was never made");
-    settle(&world).await;
+    settle(&world, case).await;
     let unanswered = script.lock().unanswered();
     let evidence = Evidence { world: &world, nodes_before: &nodes_before, unanswered, mishap: case.mishap };
     let outcome = evidence.judge(&claim);
@@ -85,7 +86,7 @@ async fn play(case: &Case) -> Outcome {
     // Exit 6 is no dead end: with the API server back, `restore RUN` finishes the job.
     if outcome == Outcome::Named {
         let restored = world.try_restore(Some(&runner), true).await.unwrap();
-        settle(&world).await;
+        settle(&world, case).await;
         let claim = Claim { is_exit_6: !restored.is_complete, left: restored.left, ..claim };
         assert_eq!(evidence.judge(&claim), Outcome::AsItWas, "after a further restore: {claim:?}");
     }
@@ -119,8 +120,13 @@ async fn claim(world: &World, runner: &Runner, case: &Case) -> Claim {
 }
 
 /// Waits until nothing is on its way any more, and the controllers have caught up.
-async fn settle(world: &World) {
+async fn settle(world: &World, case: &Case) {
     world.server.late_writes().await;
     world.shell.idle().await;
+    // A Job whose creation arrives late cuts nothing off, and the cluster removes it at its deadline.
+    if world.notes().is_empty() && !world.nodes_with_isolators().is_empty() {
+        assert!(world.isolators.are_idle() && case.is_of_creating_a_job(), "an isolator was left");
+        sleep(Duration::from_mins(11)).await;
+    }
     sleep(seconds(1)).await;
 }

@@ -16,6 +16,8 @@ fn idle_step(kind: StepKind) -> (&'static str, DoubtId) {
         StepKind::Drain => ("drain: {nodes: [n1]}", DoubtId::NotTouched),
         StepKind::DeleteNode => ("delete_node: {nodes: [n1]}", DoubtId::NotTouched),
         StepKind::Kill => ("kill: {nodes: [n2], command: [set, x], undo: [unset, x], hold: 3s}", DoubtId::NoEffect),
+        StepKind::Isolate => ("isolate: {nodes: [n2], hold: 1s}", DoubtId::NoEffect),
+        StepKind::Preempt => ("preempt: {nodes: [n1]}", DoubtId::NotTouched),
         StepKind::Scale => ("scale: {workload: deployment/checkout, replicas: 3}", DoubtId::NoEffect),
         StepKind::Exec => ("exec: {command: [set, x], undo: [unset, x]}", DoubtId::NoEffect),
         StepKind::Cordon => ("cordon: {nodes: [n2]}", DoubtId::NoFault),
@@ -29,12 +31,14 @@ fn idle_step(kind: StepKind) -> (&'static str, DoubtId) {
 
 #[tokio::test(start_paused = true)]
 async fn a_step_that_does_nothing_never_passes() {
-    use StepKind::{Cordon, DeleteNode, Drain, Exec, Kill, Scale, Uncordon, Wait};
-    for kind in [Drain, DeleteNode, Kill, Scale, Exec, Cordon, Uncordon, Wait] {
+    use StepKind::{Cordon, DeleteNode, Drain, Exec, Isolate, Kill, Preempt, Scale, Uncordon, Wait};
+    for kind in [Drain, DeleteNode, Kill, Isolate, Preempt, Scale, Exec, Cordon, Uncordon, Wait] {
         for target in ["service: checkout", "name: checkout, url: 'http://127.0.0.9/'"] {
             let (step, doubt) = idle_step(kind);
             let world = world_of(manifests::stacked("checkout", 3, "n2"));
-            let playbook = format!("targets: [{{{target}, rate: 5}}], steps: [{step}], safety: {{allow_delete: true}}");
+            world.isolators.drop_nothing();
+            let safety = "safety: {allow_delete: true, allow_isolate: true, allow_preempt: true}";
+            let playbook = format!("targets: [{{{target}, rate: 5}}], steps: [{step}], {safety}");
             let result = world.drill(&playbook).await;
             assert_eq!(result.verdict, Verdict::Inconclusive, "{playbook}");
             assert!(doubts(&result).contains(&doubt), "{playbook}: {:?}", result.doubts);
@@ -60,10 +64,14 @@ async fn a_scale_tests_a_url_only_if_it_takes_pods_that_the_url_could_lead_to() 
 
 #[tokio::test(start_paused = true)]
 async fn evictions_that_are_accepted_and_take_no_pod_never_pass() {
-    for step in ["evict: {pods: {of: checkout}, timeout: 3s}", "drain: {nodes: [n1], timeout: 3s}"] {
+    for step in [
+        "evict: {pods: {of: checkout}, timeout: 3s}",
+        "drain: {nodes: [n1], timeout: 3s}",
+        "preempt: {nodes: [n1], timeout: 3s}",
+    ] {
         let world = World::new();
-        world.spoil(is_eviction, Fate::Answer(201, "{}"));
-        let result = world.drill(&format!("steps: [{step}]")).await;
+        world.spoil(|call| is_eviction(call) || call.is("delete", "pods"), Fate::Answer(201, "{}"));
+        let result = world.drill(&format!("steps: [{step}], safety: {{allow_preempt: true}}")).await;
         assert_eq!(world.server.backends("default/checkout").len(), 3);
         assert_ne!(result.verdict, Verdict::Pass, "{step}");
     }

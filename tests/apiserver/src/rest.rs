@@ -78,6 +78,9 @@ fn create(store: &mut Store, call: &Call) -> Result<Reply, Reply> {
     }
     let mut value = json!({});
     merge(&mut value, &call.body);
+    if call.parameter("dryRun") == "All" {
+        return Ok(Reply { code: 201, body: value.to_string() });
+    }
     Ok(Reply { code: 201, body: write(store, &key, value, call.manager()).json.clone() })
 }
 

@@ -27,8 +27,11 @@ pub fn of(index: &Index<'_>, simulation: &Simulation, loss: Loss<'_>) -> Vec<Str
 
 fn slow_hook(pod: &Pod, options: &DrainOptions) -> Option<String> {
     let (hook, timeout_s) = (pod.spec.pre_stop()?, options.timeout?.as_secs_f64());
-    let grace_s = options.grace_period.map_or(pod.spec.termination_grace_s() as f64, |grace| grace.as_secs_f64());
+    let grace_s = options.grace_s(pod) as f64;
     let (sleep_s, limit) = (hook.sleep_s().map(|sleep_s| sleep_s as f64), seconds(timeout_s));
+    if let Some(sleep_s) = sleep_s.filter(|sleep_s| options.is_reclaim && *sleep_s > grace_s) {
+        return Some(format!("its preStop sleep of {} will be cut short at {}", seconds(sleep_s), seconds(grace_s)));
+    }
     let hold = match sleep_s {
         _ if sleep_s.unwrap_or(grace_s).min(grace_s) < timeout_s => return None,
         Some(sleep_s) => format!("its preStop sleep of {} outlasts", seconds(sleep_s)),

@@ -30,6 +30,8 @@ pub enum Loss<'a> {
     Evict(&'a [String], &'a DrainOptions),
     Delete,
     Kill,
+    /// The nodes are cut off for this long.
+    Isolate(Duration),
 }
 
 impl Loss<'_> {
@@ -37,8 +39,12 @@ impl Loss<'_> {
         match self {
             Self::Drain(_) | Self::Evict(..) => Manner::Graceful,
             Self::Delete => Manner::Collected,
-            Self::Kill => Manner::Abrupt,
+            Self::Kill | Self::Isolate(_) => Manner::Abrupt,
         }
+    }
+
+    fn is_reclaim(self) -> bool {
+        matches!(self, Self::Drain(options) if options.is_reclaim)
     }
 }
 
@@ -46,7 +52,7 @@ impl Loss<'_> {
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Forecast {
     pub pods: Vec<PodFate>,
-    /// Those that will slow or block a drain.
+    /// Those that will slow or block a drain, or that a reclaim will break.
     pub budgets: Vec<BudgetEffect>,
     /// In the order in which they were given.
     pub services: Vec<ServiceImpact>,
@@ -93,6 +99,8 @@ pub enum Fate {
     Stranded,
     /// Nothing replaces it.
     Lost,
+    /// It is cut off, and serves again afterwards.
+    Returns,
     Ending,
     Blocked,
     Refused,
@@ -105,6 +113,7 @@ impl Fate {
             Self::Moves => "moves",
             Self::Stranded => "stranded",
             Self::Lost => "lost",
+            Self::Returns => "returns",
             Self::Ending => "ending",
             Self::Blocked => "blocked",
             Self::Refused => "refused",
@@ -113,11 +122,12 @@ impl Fate {
     }
 }
 
-/// How one budget will hold evictions up.
+/// How one budget will hold evictions up, or be broken.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct BudgetEffect {
     pub budget: String,
     pub blocks: bool,
+    pub broken: bool,
     pub text: String,
 }
 
@@ -163,7 +173,7 @@ pub fn forecast(index: &Index<'_>, nodes: &[String], loss: Loss<'_>, services: &
         duration: duration::of(index, &summarizer.simulation),
         scratch_pods: paths()
             .filter(is_displaced)
-            .filter(|(pod, _)| pod.has_empty_dir())
+            .filter(|(pod, path)| pod.has_empty_dir() && path.fate != Fate::Returns)
             .map(|(pod, _)| pod.key())
             .collect(),
         pods,
@@ -193,18 +203,24 @@ impl Summarizer<'_> {
         let on_nodes: Vec<_> = self.simulation.paths.keys().copied().collect();
         let effect = |id: BudgetId| {
             let budget = &self.index.snapshot.budgets[id];
-            let paths = self.paths(&self.index.guarded_by(budget));
+            let guarded = self.index.guarded_by(budget);
+            let paths = self.paths(&guarded);
             let blocked = paths.iter().filter(|path| path.fate == Fate::Blocked).count();
             let waves = paths.iter().filter_map(|path| path.leaves_in_wave).collect::<BTreeSet<_>>().len();
             let act = if matches!(self.loss, Loss::Evict(..)) { "evictions" } else { "drain" };
+            let allowed = Standing::of(budget, self.index).allowed();
+            let healthy = guarded.iter().copied().filter(|pod| self.index.pod(*pod).is_healthy());
+            let taken = self.paths(&healthy.collect::<Vec<_>>()).len();
+            let broken = self.loss.is_reclaim() && taken > allowed;
             let effect = match (blocked, waves) {
+                _ if broken => format!("is broken: it allows {allowed} of its pods to go, and {taken} will"),
                 (0, 0 | 1) => return None,
                 (0, _) => format!("slows the {act}: its {} go in {waves} turns", count(paths.len(), "pod")),
                 _ => format!("blocks the {act}: {} cannot be evicted", count(blocked, "pod")),
             };
             let name = budget.metadata.key();
             let text = format!("budget {name} ({}) {effect}", terms(budget));
-            Some(BudgetEffect { budget: name, blocks: blocked > 0, text })
+            Some(BudgetEffect { budget: name, blocks: blocked > 0, broken, text })
         };
         self.index.budgets_over(&on_nodes).into_iter().filter_map(effect).collect()
     }
@@ -229,8 +245,11 @@ impl Summarizer<'_> {
         let mut clauses = vec![format!("removes {} of {} of {service}", paths.len(), count(ready, "ready endpoint"))];
         match (paths.first(), self.loss) {
             (None, _) => {}
+            (Some(_), _) if self.loss.is_reclaim() => clauses.push("all at once, whatever their budget".into()),
             (Some(_), Loss::Drain(_) | Loss::Evict(..)) => clauses.push(self.protection(&pods)),
-            (Some(path), Loss::Delete | Loss::Kill) => clauses.extend(stranded.is_none().then(|| path.detail.clone())),
+            (Some(path), Loss::Delete | Loss::Kill | Loss::Isolate(_)) => {
+                clauses.extend(stranded.is_none().then(|| path.detail.clone()))
+            }
         }
         clauses.extend(stranded.map(|path| format!("one is not replaced, as {}", path.detail)));
         clauses.extend(blocked.map(|path| format!("one is not evicted, as {}", path.detail)));
@@ -296,7 +315,7 @@ impl Summarizer<'_> {
                 Loss::Drain(_) if !node.is_ready() => {
                     caveats.push(format!("{} is not Ready, so its evicted pods may never finish", node.name()));
                 }
-                Loss::Drain(_) | Loss::Evict(..) | Loss::Delete | Loss::Kill => {}
+                Loss::Drain(_) | Loss::Evict(..) | Loss::Delete | Loss::Kill | Loss::Isolate(_) => {}
             }
         }
         caveats

@@ -33,7 +33,7 @@ impl Simulation {
         let absence = match loss {
             Loss::Drain(_) | Loss::Evict(..) => Absence::Cordoned,
             Loss::Delete => Absence::Removed,
-            Loss::Kill => Absence::Dead,
+            Loss::Kill | Loss::Isolate(_) => Absence::Dead,
         };
         simulator.scheduler.lose(nodes, absence);
         let pods: Vec<_> = nodes.iter().flat_map(|node| &index.pods_on[*node]).copied().collect();
@@ -43,7 +43,7 @@ impl Simulation {
                 let chosen = (0..index.snapshot.pods.len()).filter(|pod| uids.contains(&index.pod(*pod).metadata.uid));
                 simulator.drain(chosen.collect(), options);
             }
-            Loss::Delete | Loss::Kill => {
+            Loss::Delete | Loss::Kill | Loss::Isolate(_) => {
                 let homeless: Vec<_> = pods.into_iter().filter(|pod| simulator.leave(*pod, 0)).collect();
                 simulator.replace(&homeless, 0);
             }
@@ -93,7 +93,8 @@ impl Simulator<'_, '_> {
         }
         let mut homeless = Vec::new();
         for wave in 0.. {
-            let (going, held): (Vec<_>, _) = waiting.iter().partition(|pod| admit(**pod, &mut standings, index));
+            let (going, held): (Vec<_>, _) =
+                waiting.iter().partition(|pod| options.is_reclaim || admit(**pod, &mut standings, index));
             waiting = held;
             if going.is_empty() {
                 break;
@@ -131,6 +132,7 @@ impl Simulator<'_, '_> {
         let pod = self.index.pod(id);
         let (fate, detail) = match why_not_replaced(pod, self.loss) {
             _ if pod.is_terminating() => (Fate::Ending, "it is already terminating"),
+            _ if outlasts(pod, self.loss) => (Fate::Returns, "it is not replaced, and serves again after the hold"),
             Some(reason) => (Fate::Lost, reason),
             None if self.fails_its_job(id) => (Fate::Lost, "its Job allows no further try, and fails for good"),
             None => (Fate::Moves, ""),
@@ -159,11 +161,12 @@ impl Simulator<'_, '_> {
                 (None, _) if nature(pod) == Nature::Batch => {
                     (Fate::Moves, "its work is cut short, and it may not be replaced".into())
                 }
-                (None, Loss::Kill) => {
+                (None, Loss::Kill | Loss::Isolate(_)) => {
                     let wait = seconds(pod.unreachable_toleration_s().unwrap_or(0) as f64);
                     (Fate::Moves, format!("replaced {wait} after the node is tainted"))
                 }
                 (None, Loss::Delete) => (Fate::Moves, "replaced when its pod is collected, in about a minute".into()),
+                (None, _) if self.loss.is_reclaim() => (Fate::Moves, "deleted and replaced".into()),
                 (None, Loss::Drain(_) | Loss::Evict(..)) if wave > 0 => {
                     (Fate::Moves, "evicted when its budget allows, and replaced".into())
                 }
@@ -190,6 +193,12 @@ fn admit(id: PodId, standings: &mut BTreeMap<BudgetId, Standing>, index: &Index<
     is_allowed
 }
 
+/// Whether a pod is still on its node when an isolation ends.
+fn outlasts(pod: &Pod, loss: Loss<'_>) -> bool {
+    let Loss::Isolate(hold) = loss else { return false };
+    pod.belongs_to_node() || pod.unreachable_toleration_s().is_none_or(|seconds| seconds as f64 >= hold.as_secs_f64())
+}
+
 fn why_not_replaced(pod: &Pod, loss: Loss<'_>) -> Option<&'static str> {
     if pod.belongs_to_node() && !matches!(loss, Loss::Evict(..)) {
         return Some("it belongs to its node");
@@ -197,7 +206,7 @@ fn why_not_replaced(pod: &Pod, loss: Loss<'_>) -> Option<&'static str> {
     let Some(controller) = pod.metadata.controller() else { return Some("it has no controller to replace it") };
     match loss {
         Loss::Kill if pod.unreachable_toleration_s().is_none() => Some("it tolerates an unreachable node for ever"),
-        Loss::Kill if controller.kind == "StatefulSet" => {
+        Loss::Kill | Loss::Isolate(_) if controller.kind == "StatefulSet" => {
             Some("a StatefulSet replaces no pod until its dead node is back, deleted or marked out of service")
         }
         _ => None,

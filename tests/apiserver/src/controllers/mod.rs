@@ -2,6 +2,7 @@
 
 mod budgets;
 mod deployments;
+mod jobs;
 mod nodes;
 mod pods;
 mod scheduler;
@@ -66,6 +67,8 @@ pub struct Controllers {
     machines: BTreeMap<String, nodes::Machine>,
     /// By the pod's UID.
     processes: BTreeMap<String, pods::Process>,
+    /// When each Job that is run here is to be deleted, by its UID.
+    jobs: BTreeMap<String, Instant>,
     /// By Service.
     routes: BTreeMap<Key, Vec<services::Route>>,
     /// When the next timer runs out, heartbeats apart.
@@ -80,6 +83,7 @@ impl Controllers {
             timers: Timers { container_start: zero, start_up: zero, routing: zero, ..timers },
             machines: BTreeMap::new(),
             processes: BTreeMap::new(),
+            jobs: BTreeMap::new(),
             routes: BTreeMap::new(),
             alarm: None,
         };
@@ -103,6 +107,7 @@ impl Controllers {
             self.alarm = None;
             self.reconcile_nodes(store);
             deployments::reconcile(store, self.timers.toleration);
+            self.reconcile_jobs(store);
             scheduler::reconcile(store);
             self.reconcile_pods(store);
             if store.version() == version {

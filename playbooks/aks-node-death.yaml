@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=playbook.schema.json
-# Powers off an AKS node's scale set instance. Not run against AKS: try it on a test cluster first.
+# Powers off an AKS node's scale set instance, with no shutdown. Not run against AKS: try it on a test cluster first.
 # The provider ID is azure:///subscriptions/S/resourceGroups/G/providers/.../virtualMachines/N.
 version: 1
 name: aks-node-death

@@ -1,5 +1,6 @@
 # yaml-language-server: $schema=playbook.schema.json
-# Stops an EKS node's instance. Not run against EKS: try it on a test cluster first.
+# Powers off an EKS node's instance, with no shutdown. Not run against EKS: try it on a test cluster first.
+# node-death.yaml needs no cloud command.
 # Its Auto Scaling group replaces a stopped instance, and the undo then fails with exit code 6, unless the
 # group's ReplaceUnhealthy process is suspended. Set AWS_REGION.
 version: 1
@@ -11,7 +12,7 @@ targets:
 steps:
   - kill:
       nodes: {hosting: checkout}
-      command: [aws, ec2, stop-instances, --force, --instance-ids, "{instance}"]
+      command: [aws, ec2, stop-instances, --force, --skip-os-shutdown, --instance-ids, "{instance}"]
       undo: # an instance cannot be started while it is still stopping
         - sh
         - -c

@@ -1,9 +1,11 @@
 # yaml-language-server: $schema=playbook.schema.json
 # Stops a GKE node's VM. Not run against GKE: try it on a test cluster first.
+# This is NOT a hard stop: the VM shuts down cleanly, so the kubelet may withdraw its pods first, and the drill then
+# flatters the service. For a death, use node-death.yaml. A VM with Local SSD also needs --discard-local-ssd.
 # The instance group may recreate the VM before the undo does.
 version: 1
 name: gke-node-death
-hypothesis: When a node dies, checkout fails for under a minute and is whole again within 8.
+hypothesis: When a node shuts down, checkout fails for under a minute and is whole again within 8.
 targets:
   - service: checkout
     url: https://shop.example.com/cart

@@ -1,5 +1,6 @@
 # yaml-language-server: $schema=playbook.schema.json
 # Kills a node's kubelet and containers over ssh, leaving the machine up for the undo.
+# This is NOT a hard stop: the machine refuses connections at once, where a dead one lets them time out.
 # Not run against real machines. It assumes systemd, containerd and sudo without a password.
 version: 1
 name: ssh-node-death

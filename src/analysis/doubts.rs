@@ -105,6 +105,8 @@ pub enum DoubtKind {
     StillPinned,
     /// Its requests were still failing when a partition healed.
     HoldEndedGap,
+    /// A partition was too brief for any request to time out.
+    HoldWithinTimeout,
     /// `max_convergence` was not judged, since a partition healed before any replacement was due.
     HoldEndedRecovery,
     /// No miss was seen, but the requests bypassed kube-proxy.
@@ -195,6 +197,7 @@ impl DoubtKind {
             Self::DeathUnseen | Self::OnlyStoppingPods { .. } | Self::NoReadinessProbe { .. } => DoubtId::EndpointsOnly,
             Self::StillPinned
             | Self::HoldEndedGap
+            | Self::HoldWithinTimeout
             | Self::HoldEndedRecovery
             | Self::GapStillOpen
             | Self::NotSettled

@@ -1,4 +1,4 @@
-//! What the pods of runners and of probes have in common. Nothing here talks to a cluster.
+//! What the pods of runners, probes and isolators have in common. Nothing here talks to a cluster.
 
 pub mod files;
 pub mod startup;

@@ -113,6 +113,10 @@ fn words(kind: &DoubtKind) -> (String, String) {
             "its requests were still failing when the hold ended, and after a real death they would have gone on",
             "lengthen `hold` beyond the objective",
         ),
+        DoubtKind::HoldWithinTimeout => both(
+            "the hold was hardly longer than its `timeout`, so requests to the isolated node were only delayed",
+            "lengthen `hold`",
+        ),
         DoubtKind::HoldEndedRecovery => both(
             "the hold ended before its pods were due to be replaced, so `max_convergence` was not judged",
             "lengthen `hold` beyond `max_convergence`, or remove that objective",

@@ -95,7 +95,7 @@ async fn a_node_that_is_missed_while_its_pods_answer_proves_nothing() {
         let world = spread();
         *world.network.front_answers.lock() = Some(Outcome::Ok);
         world.isolators.dropped.store(dropped, Ordering::SeqCst);
-        let target = format!("{{service: checkout, rate: 50, timeout: 200ms, {target}}}");
+        let target = format!("{{service: checkout, rate: 50, {target}}}");
         world.drill(&format!("steps: [isolate: {{nodes: [n1], hold: 10s}}], {ALLOWED}, targets: [{target}]")).await
     };
     let behind_a_proxy = "url: 'http://127.0.0.9/'";
@@ -104,6 +104,8 @@ async fn a_node_that_is_missed_while_its_pods_answer_proves_nothing() {
         assert_eq!((result.verdict, doubts(&result)), (Verdict::Inconclusive, vec![DoubtId::NoEffect]));
         assert_says(&result.doubts[0], why);
     }
+    let delayed = drill(&format!("{behind_a_proxy}, timeout: 30s"), 7).await;
+    assert_says(&delayed.doubts[0], "were only delayed");
     // A proxy that retries hides pods that were really cut off.
     let hidden = drill(behind_a_proxy, 7).await;
     assert_eq!((hidden.verdict, hidden.faults[0].bite), (Verdict::Pass, Some(Bite::NodesDown)), "{:?}", hidden.doubts);

@@ -16,7 +16,7 @@ pub fn kill(down: &str, up: &str, more: &str) -> String {
     )
 }
 
-fn is_ready(lab: &Lab, node: &str) -> bool {
+pub fn is_ready(lab: &Lab, node: &str) -> bool {
     let node = lab.get(&["node", node]);
     list(&node["status"]["conditions"]).iter().any(|it| it["type"] == "Ready" && it["status"] == "True")
 }

@@ -132,7 +132,7 @@ pub fn worst(gaps: &Value) -> &Value {
 }
 
 /// The results of the runs that `fetch` brings, oldest first.
-fn fetch(lab: &Lab, args: &[&str]) -> Vec<Value> {
+pub fn fetch(lab: &Lab, args: &[&str]) -> Vec<Value> {
     let listing = lab.gameday(&[&["fetch"], args].concat()).expect(0).stdout;
     let folders = listing.lines().filter_map(|line| line.split_once(": ")).filter(|(it, _)| it.starts_with("reports/"));
     folders.map(|(folder, _)| lab.result(folder)).collect()

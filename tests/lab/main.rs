@@ -14,6 +14,7 @@ mod evidence;
 mod hollow;
 mod in_cluster;
 mod install;
+mod isolate;
 mod load;
 mod observer;
 mod playbooks;

@@ -71,6 +71,10 @@ pub fn of(measured: Measured) -> Found<Reach> {
         let is_by_hold = on.fault.start.is_partition && !understated::is_pinned(on, gap);
         doubts.push(if is_by_hold { DoubtKind::HoldEndedGap } else { DoubtKind::StillPinned });
     }
+    let held = on.undone_at().filter(|_| on.fault.start.is_partition).map(|undone| undone - on.fault.at);
+    if window.gaps.is_empty() && held.is_some_and(|held| held < on.target.timeout() * 2) {
+        doubts.push(DoubtKind::HoldWithinTimeout);
+    }
     let vantage = if on.target.places.is_empty() || info.path.confinements.is_empty() {
         Vantage::default()
     } else {

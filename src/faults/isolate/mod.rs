@@ -2,6 +2,7 @@
 
 mod briefing;
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use futures_util::future::{join_all, try_join_all};
@@ -11,10 +12,11 @@ use tokio::time::{Instant, sleep_until};
 use super::common::planning::Aftermath;
 use super::covering::Taker;
 use super::{Circumstances, Covering, Fault, Injection, PlannedStep, Planning, Stage, StepError};
+use crate::changes::ChangeError;
 use crate::isolator::manifests::IsolatorObjects;
 use crate::isolator::{Link, TERM, Terms};
 use crate::journal::{FaultStart, Record};
-use crate::k8s::objects::{Node, Snapshot};
+use crate::k8s::objects::{Node, Pod, Snapshot};
 use crate::k8s::permissions::{Needs, Subject};
 use crate::k8s::sim::forecast::{Forecast, Loss};
 use crate::model::{Guard, Manner, Parameter, Refusal, StepKind};
@@ -108,38 +110,35 @@ impl Isolate {
         }
         // After an error or a stop the links are dropped, which heals the nodes.
         held??;
-        let releasing = join_all(links.into_iter().map(async |mut link| {
-            link.release().await.map_err(|error| ended_early(&link.node, "at some time in its last 10 s", &error))
-        }));
+        let releasing = join_all(links.into_iter().map(release));
         let (undone, released) = tokio::join!(biased; stage.undo(|id, _| id >= position), releasing);
         released.into_iter().collect::<Result<(), _>>().and(undone)
     }
 
     /// Starts a pod on each node, and has it set its rules up. If any cannot, no node is touched.
     async fn start_isolators(&self, nodes: &[Node], stage: &Stage<'_>) -> Result<Vec<Link>, StepError> {
-        let (cluster, namespace) = (stage.cluster, self.namespace(stage.circumstances));
-        let refusal = |node: &Node, why: String| StepError::Refused(format!("cannot isolate {}: {why}", node.name()));
-        let start = async |node: &Node| {
-            let objects = self.objects(node.name(), stage.circumstances);
-            let job = Box::new(objects.ok_or_else(|| refusal(node, "pass --image".into()))?.job(self.limit()));
-            match stage.ledger.isolate(node.name(), namespace, job, self.ready_timeout).await.map_err(StepError::from) {
-                Err(StepError::Failed(why)) => return Err(refusal(node, why)),
-                made => made?,
-            }
-            let pod = stage.switch.unless(Link::await_pod(cluster, namespace, node.name())).await?;
-            pod.map_err(|error| refusal(node, format!("{error:#}")))
-        };
-        let pods = try_join_all(nodes.iter().map(start)).await?;
-
+        let pods = try_join_all(nodes.iter().map(|node| self.start_pod(node.name(), stage))).await?;
         // Only now, since a proxy may close a stream that stands idle.
-        let open = async |(node, pod)| {
-            let opening = async {
-                let attached = stage.attacher.attach(cluster, pod).await?;
-                Link::open(attached, Node::name(node), self.terms(node)).await
-            };
-            stage.switch.unless(opening).await?.map_err(|error| refusal(node, format!("{error:#}")))
+        try_join_all(nodes.iter().zip(&pods).map(|(node, pod)| self.open_link(node, pod, stage))).await
+    }
+
+    async fn start_pod(&self, node: &str, stage: &Stage<'_>) -> Result<Pod, StepError> {
+        let objects = self.objects(node, stage.circumstances).ok_or_else(|| refusal(node, "pass --image"))?;
+        let job = Box::new(objects.job(self.limit()));
+        match stage.ledger.isolate(node, objects.namespace, job, self.ready_timeout).await {
+            Err(ChangeError::Failed(why)) => return Err(refusal(node, why)),
+            made => made?,
+        }
+        let pod = stage.switch.unless(Link::await_pod(stage.cluster, objects.namespace, node)).await?;
+        pod.map_err(|error| refusal(node, error))
+    }
+
+    async fn open_link(&self, node: &Node, pod: &Pod, stage: &Stage<'_>) -> Result<Link, StepError> {
+        let opening = async {
+            let attached = stage.attacher.attach(stage.cluster, pod).await?;
+            Link::open(attached, node.name(), self.terms(node)).await
         };
-        try_join_all(nodes.iter().zip(&pods).map(open)).await
+        stage.switch.unless(opening).await?.map_err(|error| refusal(node.name(), error))
     }
 
     /// Cuts the nodes off, and renews that until the hold is over.
@@ -202,6 +201,14 @@ async fn renew(
     let renewals =
         links.iter_mut().map(|link| async move { link.renew().await.map_err(|error| failure(link, &error)) });
     try_join_all(renewals).await.map(drop)
+}
+
+async fn release(mut link: Link) -> Result<(), StepError> {
+    link.release().await.map_err(|error| ended_early(&link.node, "in the hold's last seconds", &error))
+}
+
+fn refusal(node: &str, why: impl Display) -> StepError {
+    StepError::Refused(format!("cannot isolate {node}: {why:#}"))
 }
 
 fn ended_early(node: &str, when: &str, error: &anyhow::Error) -> StepError {

@@ -6,7 +6,7 @@ use apiserver::{Fate, Timers, manifests};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::harness::{Ending, Runner, World, assert_says, doubts, seconds, stop_cause};
+use super::harness::{Ending, LEASE, Runner, World, assert_says, doubts, seconds, stop_cause};
 use crate::analysis::evidence::Bite;
 use crate::analysis::result::{GapKind, RunResult};
 use crate::journal::requests::Outcome;
@@ -99,7 +99,12 @@ async fn a_node_that_is_missed_while_its_pods_answer_proves_nothing() {
         world.drill(&format!("steps: [isolate: {{nodes: [n1], hold: 10s}}], {ALLOWED}, targets: [{target}]")).await
     };
     let behind_a_proxy = "url: 'http://127.0.0.9/'";
-    for (target, dropped, why) in [("", 7, "went on answering"), (behind_a_proxy, 0, "dropped no packet")] {
+    let cases = [
+        ("timeout: 200ms", 7, "went on answering"),
+        ("timeout: 4s", 7, "went on answering"),
+        (behind_a_proxy, 0, "dropped no packet"),
+    ];
+    for (target, dropped, why) in cases {
         let result = drill(target, dropped).await;
         assert_eq!((result.verdict, doubts(&result)), (Verdict::Inconclusive, vec![DoubtId::NoEffect]));
         assert_says(&result.doubts[0], why);
@@ -157,6 +162,18 @@ async fn a_dead_runners_node_heals_itself_and_restore_clears_the_rest_from_the_c
     assert!(world.server.has_power("n1") && world.nodes_with_isolators().len() == 1);
     assert!(world.restore(None).await.is_complete);
     assert_as_it_was(&world);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_edited_note_cannot_aim_restore_at_another_object() {
+    let world = spread();
+    cut_off_for_a_while(&world).await.kill();
+    let (key, note) = world.notes().pop_first().unwrap();
+    let edited = note.replace(r#""default""#, r#""default/deployments/checkout?""#);
+    world.server.patch("leases", LEASE, json!({"metadata": {"annotations": {key: edited}}}));
+    let restored = world.restore(None).await;
+    assert!(!restored.is_complete && world.server.get("deployments", "default/checkout").is_some());
+    assert!(restored.left[0].ends_with("isolated n1"), "{:?}", restored.left);
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,6 +1,8 @@
 //! Whether a partition silenced its nodes' pods. Some network plugins route past the firewall that cuts the kubelet off,
 //! and then the node is missed although its pods go on answering.
 
+use std::time::Duration;
+
 use super::bite::failures_rose_before;
 use super::reach::NO_CHANCE;
 use super::sampling::chance_of_missing;
@@ -40,8 +42,10 @@ fn still_answered(on: FaultOnTarget) -> bool {
         && info.path.confinements.is_empty()
         && info.probe.route != Route::ApiProxy
         && info.probe.sampling == Some(Sampling::EachRequest);
-    // A request that is sent near the end can be answered after it.
-    let tally = on.target.traffic.tally(applied, (listed_until(on) - on.target.timeout()).max(applied));
+    let (traffic, end) = (&on.target.traffic, listed_until(on));
+    // A slow request can have been answered after the end. The timeout is no measure of that: it may span the whole time.
+    let slowest = traffic.latency(applied, end).and_then(|ms| Duration::try_from_secs_f64(ms.max / 1000.0).ok());
+    let tally = traffic.tally(applied, (end - slowest.unwrap_or(on.target.timeout())).max(applied));
     let share = before.hit.len() as f64 / before.ready.max(1) as f64;
     is_direct && tally.failed == 0 && chance_of_missing(share, tally.ok) < NO_CHANCE
 }

@@ -72,3 +72,8 @@ impl Collection {
         [("labelSelector", &self.labels), ("fieldSelector", &self.fields)]
     }
 }
+
+/// Whether this text, as a part of a path, can name one object or namespace and nothing else.
+pub(super) fn is_plain_name(text: &str) -> bool {
+    !text.contains("..") && text.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
+}

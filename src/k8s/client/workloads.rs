@@ -6,6 +6,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 
+use super::collection::is_plain_name;
 use super::{ApiError, Cluster, Collection, path_with};
 use crate::k8s::objects::{Resource, Workload};
 use crate::model::ScaledWorkload;
@@ -35,10 +36,8 @@ pub struct SeenScale {
 pub async fn read_scale(cluster: &Cluster, workload: &ScaledWorkload) -> Result<SeenScale, ApiError> {
     let ScaledWorkload { resource, namespace, name } = workload;
     // These may come from the Lease, which must not be able to aim a write at anything else.
-    let is_name =
-        |text: &str| !text.contains("..") && text.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c));
     let known = [Resource::Deployments, Resource::StatefulSets].into_iter().find(|known| known.plural() == resource);
-    let (Some(known), true) = (known, is_name(namespace) && is_name(name)) else {
+    let (Some(known), true) = (known, is_plain_name(namespace) && is_plain_name(name)) else {
         return Err(ApiError::refusal(
             "scale",
             format!("{resource} {namespace}/{name} is no Deployment or StatefulSet"),

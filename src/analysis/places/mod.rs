@@ -77,7 +77,9 @@ pub(super) fn locate(log: &RunLog, target: &TargetLog, gap: &mut Gap) {
         let tally = traffic.tally(from, to);
         match traffic.first_failure_from(from).filter(|_| tally.failed > 0) {
             Some(failed_at) => gap.nodes.push(place.probe_at(failed_at).place.node.clone()),
-            None => gap.spared_nodes.extend((tally.ok > 0).then(|| place.probe_at(to).place.node.clone())),
+            // One that was away for most of the gap, as on the node that was lost, was not spared it.
+            None if tally.ok > tally.unmeasured => gap.spared_nodes.push(place.probe_at(to).place.node.clone()),
+            None => {}
         }
     }
 }

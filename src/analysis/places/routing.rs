@@ -70,14 +70,17 @@ pub(in crate::analysis) fn of(on: FaultOnTarget) -> Vec<NodeRouting> {
 
     let is_unconfined = on.target.info.path.confinements.is_empty();
     let (ended, patience) = (pods_end(on, withdrawn), patience(on));
-    let traces = on.target.places.iter().enumerate().map(|(index, traffic)| Trace {
-        index,
-        traffic,
-        // A withdrawal can come so soon that a node's last request to the pod was before the fault.
-        last_answer: traffic.last_answer(is_withdrawn, on.fault.at - patience, until),
-        last_failure: end_of_failures(traffic, (on.fault.at, until), ended.unwrap_or(withdrawn), patience)
-            .filter(|_| is_unconfined),
-    });
+    // A probe that missed the withdrawal would seem to have followed it at once, and make every other look late.
+    let saw_it = |traffic: &Traffic| traffic.tally(withdrawn, withdrawn + patience).sent() > 0;
+    let traces =
+        on.target.places.iter().enumerate().filter(|(_, traffic)| saw_it(traffic)).map(|(index, traffic)| Trace {
+            index,
+            traffic,
+            // A withdrawal can come so soon that a node's last request to the pod was before the fault.
+            last_answer: traffic.last_answer(is_withdrawn, on.fault.at - patience, until),
+            last_failure: end_of_failures(traffic, (on.fault.at, until), ended.unwrap_or(withdrawn), patience)
+                .filter(|_| is_unconfined),
+        });
     let traces: Vec<_> = traces.collect();
     let inquiry = Lateness::new(on, &traces, withdrawn, until);
     traces.iter().filter_map(|trace| inquiry.routing(trace)).collect()

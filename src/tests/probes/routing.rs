@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use apiserver::Timers;
-use apiserver::manifests::{cluster, node_in, one_on_each_node, patched, service};
+use apiserver::manifests::{cluster, node_in, one_on_each_node, patched, service, stacked};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
@@ -77,6 +77,42 @@ async fn a_death_that_every_node_follows_alike_names_no_node() {
     assert_eq!((result.verdict, named_late(&result)), (Verdict::Fail, vec![]));
     assert_eq!(result.targets[0].gaps[0].cause.as_ref().unwrap().rule, "dead-node");
     assert!(["n2", "n3"].iter().all(|node| probe(&result, node).routing[0].converged == Promptness::InTime));
+}
+
+fn stacked_on_n1() -> World {
+    let nodes = ["n1", "n2", "n3"].map(|name| node_in(name, "a"));
+    let checkout = [service("checkout"), stacked("checkout", 2, "n1")];
+    let timers = Timers { toleration: seconds(30), routing: seconds(4), ..Timers::default() };
+    World::with(timers, [&nodes[..], &checkout].concat())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_that_comes_back_with_its_old_rules_makes_no_other_look_late() {
+    for hold in ["20s", "40s"] {
+        let world = stacked_on_n1();
+        world.route_from("n1", Routing::Frozen);
+        let isolate = format!("steps: [isolate: {{nodes: [n1], hold: {hold}}}], safety: {{allow_isolate: true}}");
+        let result = start(&world, &isolate).result().await;
+        let gap = &result.targets[0].gaps[0];
+        assert!(named_late(&result).iter().all(|node| *node == "Node n1"), "{hold}: {:?}", named_late(&result));
+        assert_eq!(
+            (gap.cause.as_ref().unwrap().object.as_str(), gap.spared_nodes.len()),
+            ("Deployment default/checkout", 0)
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_probe_that_missed_a_withdrawal_makes_no_node_look_late() {
+    let timers = Timers { termination: Duration::ZERO, routing: seconds(6), ..Timers::default() };
+    let world = World::with(timers, cluster());
+    let runner = start(&world, "steps: [wait: 5s, drain: {nodes: [n1]}, wait: 30s]");
+    sleep(seconds(4)).await;
+    world.probes.set("n3", Stream::Dead);
+    runner.fault_has_lasted(seconds(7)).await;
+    world.probes.set("n3", Stream::Sound);
+    let result = runner.result().await;
+    assert_eq!((hurt(&result), named_late(&result)), (vec!["n1", "n2"], vec![]));
 }
 
 #[tokio::test(start_paused = true)]

@@ -77,6 +77,7 @@ async fn an_objective_that_the_hold_was_too_short_to_judge_is_not_met() {
     assert_eq!((stacked.verdict, doubts(&stacked)), (Verdict::Inconclusive, vec![DoubtId::NotSettled]));
     assert_says(&stacked.doubts[0], "still failing when the hold ended");
     assert_says(&report::headline(&stacked), "unavailable for at least");
+    assert_says(&format!("{:?}", stacked.impact), "3 of 3 pods on n1, which was cut off");
 
     let unjudged = spread().drill(&playbook(10, "max_gap: 5s, max_convergence: 20s")).await;
     assert_eq!((unjudged.verdict, doubts(&unjudged)), (Verdict::Inconclusive, vec![DoubtId::NotSettled]));

@@ -101,6 +101,7 @@ impl<'a> Party<'a> {
             ready: self.ready,
             nodes: nodes_of(dead.iter().copied().copied()),
             pinned: false,
+            is_cut_off: fault.start.is_partition,
         };
         (fault.start.manner() == Manner::Abrupt && self.taken > 0)
             .then(|| self.suspect(Some(dead[0]), failure, (fault.at, withdrawn)))

@@ -41,6 +41,8 @@ pub enum Failure {
         nodes: Vec<String>,
         /// The clients kept their connections to its pods after those were withdrawn.
         pinned: bool,
+        /// The node ran on, with no network.
+        is_cut_off: bool,
     },
     /// Requests went on reaching a pod for `reach` after it was told to stop, and failed for the last `failing` of that.
     StoppedEarly {

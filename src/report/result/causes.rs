@@ -104,12 +104,14 @@ pub fn clause(suspect: &Suspect, end: Time) -> String {
         Failure::Preempted { by, node } => {
             format!("{object} had no ready pod for {length}, after the replacement of {by} preempted it on {node}")
         }
-        Failure::DeadNode { taken, ready, nodes, pinned: true } => format!(
-            "clients kept their connections to a dead node of {object}, as {}",
-            words::replicas_on(*taken, *ready, nodes)
-        ),
-        Failure::DeadNode { taken, ready, nodes, .. } => {
-            format!("{object} was sent requests on a dead node, as {}", words::replicas_on(*taken, *ready, nodes))
+        Failure::DeadNode { taken, ready, nodes, pinned, is_cut_off } => {
+            let node = if *is_cut_off { "an isolated node" } else { "a dead node" };
+            let placement = words::replicas_on(*taken, *ready, nodes);
+            if *pinned {
+                format!("clients kept their connections to {node} of {object}, as {placement}")
+            } else {
+                format!("{object} was sent requests on {node}, as {placement}")
+            }
         }
         Failure::StoppedEarly { pod, .. } => {
             format!("pod {pod} of {object} stopped serving while requests still came to it")
@@ -145,10 +147,11 @@ pub fn brief(failure: &Failure) -> String {
         Failure::NoReadyPod { taken: 0, .. } => "no ready pod".into(),
         Failure::NoReadyPod { taken, ready, nodes } => share_on(*taken, *ready, nodes),
         Failure::Preempted { by, node } => format!("preempted on {node} by {}", words::short_name(by)),
-        Failure::DeadNode { taken, ready, nodes, pinned } => {
+        Failure::DeadNode { taken, ready, nodes, pinned, is_cut_off } => {
             format!(
-                "{}, which died{}",
+                "{}{}{}",
                 share_on(*taken, *ready, nodes),
+                fate(*is_cut_off),
                 if *pinned { " and kept its clients" } else { "" }
             )
         }
@@ -162,6 +165,11 @@ pub fn brief(failure: &Failure) -> String {
         Failure::RoutedLate { .. } => "went on routing to withdrawn pods".into(),
         Failure::NotListening { .. } => "no readiness probe".into(),
     }
+}
+
+/// What became of a node that was lost abruptly, to follow its name.
+pub fn fate(is_cut_off: bool) -> &'static str {
+    if is_cut_off { ", which was cut off" } else { ", which died" }
 }
 
 /// `2 of 2 pods on n1`.

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use super::causes::{brief, share_on};
+use super::causes::{brief, fate, share_on};
 use super::fixes::KEEPALIVE;
 use super::{doubts, obstacles};
 use crate::analysis::causes::{Failure, Suspect, are_rivals};
@@ -12,7 +12,7 @@ use crate::analysis::impact::ImpactRow;
 use crate::analysis::impact::harm::Reason;
 use crate::analysis::impact::implicated::Charge;
 use crate::analysis::result::{Fix, Impact, ImpactState, Lane, MeasuredBy};
-use crate::model::{LeftOut, Manner, Mode, Nature};
+use crate::model::{LeftOut, Manner, Mode, Nature, StepKind};
 use crate::report::words::short_name;
 use crate::text::{count, some_of};
 
@@ -210,7 +210,7 @@ fn placements(conclusion: &Conclusion, row: &ImpactRow) -> Option<String> {
         let fault = &conclusion.faults[fault.0];
         let is_taken = |node: &&String| fault.nodes.is_empty() || fault.nodes.contains(node);
         let nodes: Vec<_> = row.nodes.iter().filter(is_taken).cloned().collect();
-        let fate = if fault.manner() == Manner::Abrupt { ", which died" } else { "" };
+        let fate = if fault.manner() == Manner::Abrupt { fate(fault.kind == StepKind::Isolate) } else { "" };
         let placement = share_on(loss.taken, loss.ready, &nodes) + fate;
         if !placements.contains(&placement) {
             placements.push(placement);

@@ -32,6 +32,7 @@ async fn it_takes_at_once_what_a_drain_takes_in_turn() {
     assert_eq!((result.verdict, result.targets[0].convergence[0].ready_min), (Verdict::Fail, 0));
     assert!(result.interference.is_empty() && world.server.calls(is_eviction).is_empty());
     assert_eq!(world.nodes(), before);
+    assert_says(&result.fixes[0].advice, "A reclaim ignores it");
 }
 
 #[tokio::test(start_paused = true)]

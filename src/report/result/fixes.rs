@@ -8,7 +8,7 @@ use crate::analysis::impact::harm::Reason;
 use crate::analysis::impact::implicated::{Charge, Implicated};
 use crate::analysis::result::Fix;
 use crate::audit::remedy::{Evidence, Remedy};
-use crate::model::{Connections, Nature, Role, WorkloadProfile};
+use crate::model::{Connections, Nature, Role, StepKind, WorkloadProfile};
 use crate::report::words::sentence;
 
 /// Requests that fail for less than this as a pod stops were in flight, and no longer sleep would save them.
@@ -82,6 +82,8 @@ const RESPREAD: Advice = Advice {
     text: "It has the replicas and the rules that it needs, but those act only as a pod is placed. Restart it while \
         every node is schedulable.",
 };
+const RECLAIM: &str =
+    "A budget helps only in a drain. A reclaim ignores it, and only replicas on other nodes go on serving.";
 
 pub fn all(conclusion: &Conclusion) -> Vec<Fix> {
     conclusion.implicated.iter().filter_map(|implicated| fix(conclusion, implicated)).collect()
@@ -99,7 +101,9 @@ fn fix(conclusion: &Conclusion, Implicated { profile, charges }: &Implicated) ->
     }
     let summaries: Vec<_> =
         remedy.iter().map(Remedy::summary).chain(advice.iter().map(|it| it.summary.into())).collect();
-    let texts = remedy.iter().map(Remedy::advice).chain(advice.iter().map(|it| it.text.into()));
+    let is_about_reclaim = remedy.is_some() && charges.iter().any(|charge| was_reclaimed(conclusion, charge));
+    let notes = is_about_reclaim.then_some(RECLAIM).into_iter().chain(advice.iter().map(|it| it.text));
+    let texts = remedy.iter().map(Remedy::advice).chain(notes.map(String::from));
     let sentences: Vec<_> = std::iter::once(sentence(&ground(conclusion, charges.first()?))).chain(texts).collect();
     (!summaries.is_empty()).then(|| Fix {
         object: profile.object.clone(),
@@ -130,6 +134,18 @@ fn evidence(conclusion: &Conclusion, profile: &WorkloadProfile, charges: &[Charg
         _ => false,
     });
     Evidence { reach_s: reaches.max().map(|reach| reach.as_secs_f64()), died_with_node }
+}
+
+/// Whether it had no pod left because of a `preempt`.
+fn was_reclaimed(conclusion: &Conclusion, charge: &Charge) -> bool {
+    let mut reclaims = conclusion.faults.iter().filter(|fault| fault.kind == StepKind::Preempt);
+    match charge {
+        Charge::Caused { failure: Failure::NoReadyPod { nodes, .. }, .. } => {
+            reclaims.any(|fault| nodes.iter().any(|node| fault.nodes.contains(node)))
+        }
+        Charge::WentDown { reason: Reason::Displaced, .. } => reclaims.count() == conclusion.faults.len(),
+        _ => false,
+    }
 }
 
 /// Whether a remedy would have spared the run this.

@@ -118,6 +118,20 @@ async fn a_node_that_is_missed_while_its_pods_answer_proves_nothing() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn pods_that_answer_again_before_they_are_ready_are_still_the_cause() {
+    let timers = Timers { toleration: seconds(60), boot: seconds(8), ..Timers::default() };
+    let world = World::with(timers, manifests::cluster_with(manifests::stacked("checkout", 2, "n1")));
+    let runner = world.start(&playbook(20, "max_gap: 5s"));
+    runner.fault_has_lasted(seconds(20)).await;
+    // A flow that is pinned to its pod, as a resolver's is, needs no endpoint.
+    *world.network.front_answers.lock() = Some(Outcome::Ok);
+    let result = runner.result().await;
+    let cause = result.targets[0].gaps[0].cause.as_ref().unwrap();
+    assert_eq!(cause.object, "Deployment default/checkout");
+    assert_says(&cause.evidence[0], "had a ready pod again");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_stop_heals_the_node_at_once() {
     let world = spread();
     let runner = cut_off_for_a_while(&world).await;

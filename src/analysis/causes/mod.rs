@@ -201,7 +201,7 @@ impl<'a> Inquiry<'a> {
             suspect.link.is_none()
                 && suspect.is_total()
                 && (suspect.from - LEAD..=suspect.served_until + RETURN_LAG).contains(&case.start)
-                && (is_open || (suspect.to - LEAD..=suspect.to + RETURN_LAG).contains(&case.end))
+                && (is_open || (self.first_return(suspect) - LEAD..=suspect.to + RETURN_LAG).contains(&case.end))
                 && self.fits_errors(case, suspect)
         };
         let is_telling =
@@ -232,7 +232,16 @@ impl<'a> Inquiry<'a> {
         let is_open = matches!(suspect.failure, Failure::DeadNode { .. }) && suspect.to == Time::MAX;
         let end = suspect.to.min(traffic.horizon());
         let slots = Duration::try_from_secs_f64(2.0 / self.on.target.info.pace.rate).unwrap_or_default();
-        !suspect.is_total() || is_open || traffic.last_failure_in(end - ROUTING_LAG - slots, end + RETURN_LAG).is_some()
+        let from = self.first_return(suspect).min(end) - ROUTING_LAG - slots;
+        !suspect.is_total() || is_open || traffic.last_failure_in(from, end + RETURN_LAG).is_some()
+    }
+
+    /// The soonest that a workload can have served again. Pods that were only cut off do so before they are Ready.
+    fn first_return(&self, suspect: &Suspect) -> Time {
+        match (&suspect.failure, self.on.undone_at()) {
+            (Failure::DeadNode { .. }, Some(undone)) => suspect.to.min(undone),
+            _ => suspect.to,
+        }
     }
 
     /// Whether as many requests failed as these could have failed. A few dead pods among many do not make a total gap.

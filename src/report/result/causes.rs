@@ -188,6 +188,7 @@ fn timing(gap: &Gap, suspect: &Suspect, end: Time) -> String {
     let (first, last) = match &suspect.failure {
         Failure::NoReadyPod { .. } | Failure::Preempted { .. } => ("lost its last ready pod", Some("had one again")),
         Failure::DeadNode { pinned: true, .. } => ("lost a node", None),
+        Failure::DeadNode { taken, ready, .. } if taken >= ready => ("lost a node", Some("had a ready pod again")),
         Failure::DeadNode { .. } => ("lost a node", Some("could be routed round it")),
         Failure::StoppedEarly { .. } | Failure::SaidUnready { .. } => ("had a pod signalled to stop", None),
         Failure::StaleAddresses => ("had only new pods ready from", None),

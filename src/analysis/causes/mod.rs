@@ -2,6 +2,7 @@
 //! their path. These are inferences, and where the evidence names no cause none is given.
 
 pub mod connections;
+mod nodes;
 mod parties;
 mod suspect;
 
@@ -55,6 +56,9 @@ impl<'a> Inquiry<'a> {
     /// What made a gap, each once and the one that accounts for most of it first. Empty if none is known.
     pub fn suspects(&self, gap: &Gap) -> Vec<Suspect> {
         let (start, end) = (Time::from_seconds(gap.start_s), Time::from_seconds(gap.start_s + gap.duration_s));
+        if let Some(rejoined) = nodes::rejoined(self.on, gap, (start, end)) {
+            return rejoined;
+        }
         // No workload is to blame for what failed only from nodes with no network.
         if !gap.spared_nodes.is_empty() && gap.nodes.iter().all(|node| self.on.log.was_cut_off(node, (start, end))) {
             return Vec::new();
@@ -70,17 +74,7 @@ impl<'a> Inquiry<'a> {
             let (duration_s, sent) = ((due - ROUTING_LAG - start).as_secs_f64(), shared.sent());
             suspects = self.workloads(&Gap { duration_s, sent, failed: shared.failed, open: false, ..gap.clone() });
         }
-        suspects.extend(late.into_iter().map(|node| Suspect {
-            object: format!("Node {}", node.node),
-            service: self.on.target.info.service.clone().unwrap_or_default(),
-            link: Some(Link::Own),
-            failure: Failure::RoutedLate { for_good: node.promptness == Promptness::Never },
-            from: node.withdrawn,
-            served_until: node.withdrawn,
-            to: node.last_request,
-            by_fault: true,
-            was_moved: false,
-        }));
+        suspects.extend(late.into_iter().map(|routing| nodes::late(self.on, routing)));
         suspects
     }
 

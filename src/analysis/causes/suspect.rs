@@ -69,6 +69,8 @@ pub enum Failure {
         /// It had not stopped when it was last seen.
         for_good: bool,
     },
+    /// It is a node, whose own clients alone failed just after its isolation had ended.
+    Rejoined,
     /// A new pod with no readiness probe counted as ready at once.
     NotListening {
         pod: String,
@@ -76,6 +78,10 @@ pub enum Failure {
 }
 
 impl Suspect {
+    pub fn is_node(&self) -> bool {
+        matches!(self.failure, Failure::RoutedLate { .. } | Failure::Rejoined)
+    }
+
     /// Whether no request that needs the workload could succeed meanwhile.
     pub fn is_total(&self) -> bool {
         match self.failure {
@@ -86,6 +92,7 @@ impl Suspect {
             | Failure::RoutedUnready { .. }
             | Failure::NoLocalPod { .. }
             | Failure::RoutedLate { .. }
+            | Failure::Rejoined
             | Failure::NotListening { .. } => false,
         }
     }

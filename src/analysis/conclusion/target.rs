@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::analysis::breakdown::RecoveryPhases;
 use crate::analysis::causes::connections::{self, StaleRouting};
-use crate::analysis::causes::{Failure, Inquiry, Suspect, may_be_on_purpose};
+use crate::analysis::causes::{Inquiry, Suspect, may_be_on_purpose};
 use crate::analysis::convergence::{self, EndpointRecovery};
 use crate::analysis::evidence::{self, Measured};
 use crate::analysis::fault_on_target::FaultOnTarget;
@@ -150,7 +150,7 @@ impl Drawn {
         if let (Some(recovery), Some(convergence)) = (&recovery, &convergence) {
             rulings.extend(objectives::on_endpoints(on, recovery, convergence));
             let mut own_gaps = window.gaps.clone();
-            let is_own = |it: &Suspect| it.link == Some(Link::Own) && !matches!(it.failure, Failure::RoutedLate { .. });
+            let is_own = |it: &Suspect| it.link == Some(Link::Own) && !it.is_node();
             own_gaps.retain(|gap| suspects_of(gap).iter().all(is_own));
             drawn.stale_routing.extend(connections::of(on, recovery, &own_gaps));
             drawn.stale_routing.extend(connections::without_goaway(on));

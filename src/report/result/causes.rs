@@ -43,13 +43,13 @@ pub fn rule(suspect: &Suspect) -> &'static str {
         Failure::RoutedUnready { .. } => "publish-not-ready",
         Failure::NoLocalPod { .. } => "no-local-pod",
         Failure::RoutedLate { .. } => LATE_ROUTING,
+        Failure::Rejoined => "node-rejoined",
         Failure::NotListening { .. } => "no-readiness-probe",
     }
 }
 
 fn message(suspects: &[Suspect], end: Time) -> String {
-    let is_workload = |suspect: &Suspect| !matches!(suspect.failure, Failure::RoutedLate { .. });
-    let (workloads, nodes) = suspects.split_at(suspects.partition_point(is_workload));
+    let (workloads, nodes) = suspects.split_at(suspects.partition_point(|suspect| !suspect.is_node()));
     let of_nodes = some_of(nodes.iter().map(|node| clause(node, end)), MOST_TOLD);
     match (workloads, nodes) {
         (_, []) => of_workloads(workloads, end),
@@ -135,6 +135,7 @@ pub fn clause(suspect: &Suspect, end: Time) -> String {
             let least = if *for_good { "at least " } else { "" };
             format!("{object} went on sending requests to withdrawn pods for {least}{length}, unlike other nodes")
         }
+        Failure::Rejoined => format!("{object} came back from its isolation, and had yet to catch up with the cluster"),
         Failure::NotListening { pod } => {
             format!("{object} has no readiness probe, so pod {pod} got requests before it could serve them")
         }
@@ -163,6 +164,7 @@ pub fn brief(failure: &Failure) -> String {
             format!("internalTrafficPolicy: Local, with no pod on {}", words::nodes(nodes))
         }
         Failure::RoutedLate { .. } => "went on routing to withdrawn pods".into(),
+        Failure::Rejoined => "catching up after its isolation".into(),
         Failure::NotListening { .. } => "no readiness probe".into(),
     }
 }
@@ -195,6 +197,7 @@ fn timing(gap: &Gap, suspect: &Suspect, end: Time) -> String {
         Failure::RoutedUnready { .. } => ("had a new pod placed", Some("had it Ready")),
         Failure::NoLocalPod { .. } => ("lost its last ready pod there", Some("had one again")),
         Failure::RoutedLate { .. } => ("should have dropped the withdrawn endpoints", None),
+        Failure::Rejoined => ("had its network back", None),
         Failure::NotListening { .. } => ("had a new pod counted as ready", None),
     };
     let ending = last.filter(|_| suspect.to <= end && !gap.open).map(|last| format!(", and {last} {ended} it ended"));
@@ -208,6 +211,9 @@ fn place(Suspect { object, service, link, failure, .. }: &Suspect) -> String {
             format!(
                 "{object} chooses the pod of {service} for each of its probe's requests, and other probes' succeeded."
             )
+        }
+        _ if matches!(failure, Failure::Rejoined) => {
+            format!("Requests failed from {object}, while other nodes' succeeded.")
         }
         None | Some(Link::Unknown) => format!("Nothing that gameday can read puts {object} on the path."),
         Some(link) => format!("{object} is on the path: {}.", words::link(link, service)),

@@ -120,6 +120,7 @@ fn of_suspect(conclusion: &Conclusion, suspect: &Suspect, failed: u64) -> Option
         | Failure::DeadNode { .. }
         | Failure::SaidUnready { .. }
         | Failure::RoutedLate { .. }
+        | Failure::Rejoined
         | Failure::NotListening { .. } => return None,
     };
     Some(finding(causes::rule(suspect), Severity::High, suspect.object.clone(), message, fix))

@@ -161,6 +161,7 @@ fn is_answered(charge: &Charge, remedy: &Remedy<'_>) -> bool {
             | Failure::SaidUnready { .. }
             | Failure::NoLocalPod { .. }
             | Failure::RoutedLate { .. }
+            | Failure::Rejoined
             | Failure::StaleAddresses => false,
         },
         Charge::StoppedWithOthers { .. } => remedy.sets_pre_stop(),

@@ -103,6 +103,20 @@ async fn a_node_that_comes_back_with_its_old_rules_makes_no_other_look_late() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn what_fails_only_from_a_node_as_it_rejoins_is_laid_to_no_proxy() {
+    let world = World::new();
+    let runner = start(&world, "steps: [isolate: {nodes: [n1], hold: 20s}, wait: 20s], safety: {allow_isolate: true}");
+    runner.fault_has_lasted(seconds(25)).await;
+    world.network.failing_nodes.lock().insert("n1");
+    sleep(seconds(2)).await;
+    world.network.failing_nodes.lock().clear();
+    let result = runner.result().await;
+    let causes = result.targets[0].gaps.iter().map(|gap| gap.cause.as_ref().map(|cause| cause.rule.as_str()));
+    assert_eq!(Vec::from_iter(causes), [Some("dead-node"), Some("node-rejoined")]);
+    assert!(!result.findings.iter().any(|it| it.rule == "failures-after-withdrawal"), "{:?}", result.findings);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_probe_that_missed_a_withdrawal_makes_no_node_look_late() {
     let timers = Timers { termination: Duration::ZERO, routing: seconds(6), ..Timers::default() };
     let world = World::with(timers, cluster());

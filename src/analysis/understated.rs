@@ -1,11 +1,14 @@
 //! The gaps that are known to be shorter than what users would have had.
 
+use super::evidence::NO_CHANCE;
+use super::evidence::sampling::chance_of_missing;
 use super::fault_on_target::FaultOnTarget;
 use super::log::endpoints::{ROUTING_LAG, WATCH_LAG};
+use super::log::first_from;
 use super::result::Gap;
 use super::window::edges;
 use crate::journal::requests::Class;
-use crate::model::Manner;
+use crate::model::{Manner, Time};
 
 /// Whether a node's death makes a gap one of those.
 pub fn is_gap(on: FaultOnTarget, gap: &Gap) -> bool {
@@ -26,7 +29,19 @@ fn is_ended_by_hold(on: FaultOnTarget, gap: &Gap) -> bool {
     let (start, end) = edges(gap);
     let reach = end + on.target.info.pace.gap_merge + on.target.timeout();
     let undone = on.undone_at().filter(|undone| on.fault.start.is_partition && *undone <= on.span_end());
-    end >= on.fault.at && undone.is_some_and(|undone| (start..=reach).contains(&undone))
+    end >= on.fault.at
+        && undone.is_some_and(|undone| start <= undone && (undone <= reach || may_be_a_lull(on, end, undone)))
+}
+
+/// Whether the successes between the last gap's end and the healing can be luck, as the pods were still routed to.
+fn may_be_a_lull(on: FaultOnTarget, end: Time, undone: Time) -> bool {
+    let traffic = &on.target.traffic;
+    let mut nodes = on.fault.start.nodes.iter().filter_map(|name| on.log.cluster.nodes.get(name));
+    let were_missed =
+        nodes.all(|it| first_from(&it.not_ready, on.fault.at).is_some_and(|at| at + ROUTING_LAG < undone));
+    let since = traffic.tally(end, (undone - on.target.timeout()).max(end));
+    let share = 1.0 - traffic.tally(on.fault.at, undone).availability().unwrap_or(1.0);
+    !were_missed && since.failed == 0 && chance_of_missing(share, since.ok) >= NO_CHANCE
 }
 
 /// Whether a gap's clients were still with the dead node when that was brought back.

@@ -126,9 +126,6 @@ impl Args {
         match self.fault {
             Fault::Drain if self.hold.is_some() => Err(Failure::usage("--hold needs --fault isolate")),
             Fault::Drain => Ok(None),
-            Fault::Isolate if self.delete_emptydir_data => {
-                Err(Failure::usage("--delete-emptydir-data applies only to --fault drain"))
-            }
             Fault::Isolate => Ok(Some(self.hold.unwrap_or(DEFAULT_HOLD))),
         }
     }

@@ -7,6 +7,7 @@ use super::{Circumstances, PlannedStep, Planning, Stage, StepError};
 use crate::journal::Record;
 use crate::k8s::sim::WatchedService;
 use crate::k8s::sim::cover::{Choice, Cover};
+use crate::k8s::sim::forecast::Loss;
 use crate::k8s::sim::index::{Index, NodeId};
 use crate::k8s::sim::target_service::{TargetService, watched, watched_services};
 use crate::model::{StepKind, Uncovered};
@@ -40,9 +41,9 @@ impl<'a> Covering<'a> {
         services: &[Option<TargetService>],
         circumstances: &Circumstances,
     ) -> Option<Self> {
-        let (nodes, options) = match taker {
-            Taker::Drain(drain) => (&drain.nodes, Some(&drain.options)),
-            Taker::Isolate(isolate) => (&isolate.nodes, None),
+        let (nodes, loss) = match taker {
+            Taker::Drain(drain) => (&drain.nodes, Loss::Drain(&drain.options)),
+            Taker::Isolate(isolate) => (&isolate.nodes, isolate.loss()),
         };
         let (criteria, safety) = (nodes.covering()?, &playbook.safety);
         let mut all = watched_services(services);
@@ -51,7 +52,7 @@ impl<'a> Covering<'a> {
         }
         let own_node = circumstances.own_node.clone().filter(|_| !safety.allow_own_node);
         let targets = watched(services).map(|(target, _)| target).collect();
-        let cover = Cover::new(all, options, own_node);
+        let cover = Cover::new(all, loss, own_node);
         Some(Self { taker, criteria, safety, cover, targets, uncovered: Vec::new() })
     }
 

@@ -22,6 +22,7 @@ impl Fault for Preempt {
     fn add_needs(&self, needs: &mut Needs, _: &Playbook, _: &str) {
         needs.require(&["patch"], Subject::core("nodes"));
         needs.require(&["watch", "delete"], Subject::core("pods"));
+        needs.require(&["patch"], Subject::core("pods/status"));
         needs.require(&["list"], Subject::new("apps", "daemonsets"));
         needs.require(&["list"], Subject::new("policy", "poddisruptionbudgets"));
     }

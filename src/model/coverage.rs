@@ -57,7 +57,7 @@ impl Uncovered {
             Self::PodsStay => "a drain leaves its pods where they are".into(),
             Self::Moved => "an earlier fault moved its pods before their turn".into(),
             Self::Barred { node, bar: Bar::EmptyDir { pod } } => format!(
-                "a drain of {node} would lose the emptyDir data of {pod}; --delete-emptydir-data \
+                "taking {node} would lose the emptyDir data of {pod}; --delete-emptydir-data \
                  (`delete_emptydir_data: true`) allows that"
             ),
             Self::Barred { node, bar: Bar::NoController { pod } } => {

@@ -85,6 +85,8 @@ pub struct Isolate {
     pub nodes: Selection,
     pub parallel: bool,
     pub hold: Duration,
+    /// Only `force` and `delete_emptydir_data`, for the pods whose toleration the hold outlasts.
+    pub options: DrainOptions,
     /// That of its pods; `None` is the default one.
     pub namespace: Option<String>,
     /// How long after the hold the Node may take to be Ready.

@@ -92,16 +92,19 @@ pub fn step(written: written::Step, targets: &[Target], recovery: &Recovery) -> 
             ready_timeout: span_or(ready_timeout, DEFAULT_TIMEOUT_S),
             hold: hold.map(|span| span.0),
         }),
-        Written::Isolate { nodes, hold, namespace, ready_timeout, parallel } => Step::Isolate(Isolate {
-            nodes: may_cover(nodes, parallel, targets).under("isolate")?,
-            parallel,
-            hold: checked_hold(span_or(hold, DEFAULT_HOLD_S))
-                .map_err(PlaybookError::new)
-                .under("hold")
-                .under("isolate")?,
-            namespace: pods::namespace(namespace).under("isolate")?,
-            ready_timeout: span_or(ready_timeout, DEFAULT_TIMEOUT_S),
-        }),
+        Written::Isolate { nodes, hold, namespace, ready_timeout, parallel, force, delete_emptydir_data } => {
+            Step::Isolate(Isolate {
+                options: DrainOptions { force, delete_emptydir_data, ..DrainOptions::default() },
+                nodes: may_cover(nodes, parallel, targets).under("isolate")?,
+                parallel,
+                hold: checked_hold(span_or(hold, DEFAULT_HOLD_S))
+                    .map_err(PlaybookError::new)
+                    .under("hold")
+                    .under("isolate")?,
+                namespace: pods::namespace(namespace).under("isolate")?,
+                ready_timeout: span_or(ready_timeout, DEFAULT_TIMEOUT_S),
+            })
+        }
         Written::Preempt { nodes, grace, parallel, timeout, force, delete_emptydir_data } => {
             let grace = span_or(grace, DEFAULT_GRACE_S);
             let timeout = span_or(timeout, grace.as_secs() + DEFAULT_TIMEOUT_S);

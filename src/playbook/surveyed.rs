@@ -93,15 +93,14 @@ fn step(asked: &Rehearsal<'_>) -> String {
     let labels =
         asked.nodes.map(|selector| format!(", labels: {}", serde_json::Value::from(selector))).unwrap_or_default();
     let nodes = format!("nodes: {{covering: true{labels}}} # as few as test every target at its worst");
-    let (kind, keys) = match asked.hold {
+    let (kind, mut keys) = match asked.hold {
         Some(hold) => ("isolate", vec![nodes, format!("hold: {} # needs --image", humantime::format_duration(hold))]),
         None => {
             let blocked = "blocked_timeout: 30s # once only pods are left that a budget will never let go";
-            let mut keys = vec![nodes, "on_trouble: continue".into(), "timeout: 5m".into(), blocked.into()];
-            keys.extend(asked.delete_emptydir_data.then(|| "delete_emptydir_data: true # LOSES that data".into()));
-            ("drain", keys)
+            ("drain", vec![nodes, "on_trouble: continue".into(), "timeout: 5m".into(), blocked.into()])
         }
     };
+    keys.extend(asked.delete_emptydir_data.then(|| "delete_emptydir_data: true # LOSES that data".into()));
     format!("  - {kind}:\n      {}\n", keys.join("\n      "))
 }
 

@@ -338,6 +338,12 @@ pub enum Step {
         ready_timeout: Option<Span>,
         #[serde(default)]
         parallel: bool,
+        /// Lets the hold outlast the toleration of pods that no controller would replace.
+        #[serde(default)]
+        force: bool,
+        /// Lets the hold outlast the toleration of pods that would lose an emptyDir.
+        #[serde(default)]
+        delete_emptydir_data: bool,
     },
     /// A spot reclaim: cordons nodes, and ends their pods whatever their budgets. Needs `safety.allow_preempt`.
     Preempt {

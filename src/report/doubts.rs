@@ -110,11 +110,11 @@ fn words(kind: &DoubtKind) -> (String, String) {
             "add a target whose requests go straight to those pods, or use `kill`",
         ),
         DoubtKind::HoldEndedGap => both(
-            "its requests were still failing when the hold ended, and after a real death they would have gone on",
-            "lengthen `hold` beyond the objective",
+            "nothing shows that its requests had stopped failing when the hold ended, and a real death goes on",
+            "hold until the gap closes by itself, which can take until the node is missed or its pods are replaced",
         ),
         DoubtKind::HoldWithinTimeout => both(
-            "the hold was hardly longer than its `timeout`, so requests to the isolated node were only delayed",
+            "the hold was under twice its `timeout`, so requests to the isolated node were only delayed",
             "lengthen `hold`",
         ),
         DoubtKind::HoldEndedRecovery => both(

@@ -6,7 +6,7 @@ use apiserver::{Fate, Timers, manifests};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::harness::{Ending, LEASE, Runner, World, assert_says, doubts, seconds, stop_cause};
+use super::harness::{Ending, LEASE, Runner, Way, World, assert_says, doubts, in_paused_time, seconds, stop_cause};
 use crate::analysis::evidence::Bite;
 use crate::analysis::result::{GapKind, RunResult};
 use crate::journal::requests::Outcome;
@@ -75,7 +75,7 @@ async fn a_hold_that_outlasts_the_toleration_tests_the_replacement() {
 async fn an_objective_that_the_hold_was_too_short_to_judge_is_not_met() {
     let stacked = world_of(vec![manifests::stacked("checkout", 3, "n1")]).drill(&playbook(10, "max_gap: 20s")).await;
     assert_eq!((stacked.verdict, doubts(&stacked)), (Verdict::Inconclusive, vec![DoubtId::NotSettled]));
-    assert_says(&stacked.doubts[0], "still failing when the hold ended");
+    assert_says(&stacked.doubts[0], "had stopped failing when the hold ended");
     assert_says(&report::headline(&stacked), "unavailable for at least");
     assert_says(&format!("{:?}", stacked.impact), "3 of 3 pods on n1, which was cut off");
 
@@ -88,6 +88,36 @@ async fn an_objective_that_the_hold_was_too_short_to_judge_is_not_met() {
     let bystander = world.drill(&playbook(10, "max_gap: 5s, bystanders: {max_down: 20s}")).await;
     assert_eq!((bystander.verdict, doubts(&bystander)), (Verdict::Inconclusive, vec![DoubtId::NotSettled]));
     assert!(bystander.impact.iter().any(|row| row.object.ends_with("search") && row.at_least));
+}
+
+#[test]
+fn a_short_hold_never_passes_for_the_luck_of_a_few_requests() {
+    // Each starts its round of the pods elsewhere, so the one request that fails comes early, late or never.
+    for first_turn in 0..10 {
+        let result = in_paused_time(async {
+            let timers = Timers { node_grace: seconds(50), ..Timers::default() };
+            let mut all = Vec::from_iter((1..=10).map(|number| manifests::node(&format!("n{number}"))));
+            all.extend([manifests::service("checkout"), manifests::one_on_each_node("checkout", 10)]);
+            let world = World::with(timers, all);
+            world.isolators.dropped.store(7, Ordering::SeqCst);
+            world.route(Way { first_turn, ..Way::default() });
+            let target = "targets: [{service: checkout, rate: 1, timeout: 200ms}], objectives: {max_gap: 15s}";
+            world.drill(&format!("steps: [isolate: {{nodes: [n1], hold: 8s}}], {ALLOWED}, {target}")).await
+        });
+        assert_eq!(result.verdict, Verdict::Inconclusive, "{first_turn}: {}", report::terminal(&result));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hold_that_would_have_an_emptydir_lost_needs_a_drains_consent() {
+    let scratch = json!({"spec": {"template": {"spec": {"volumes": [{"emptyDir": {}}],
+        "tolerations": [{"key": "node.kubernetes.io/unreachable", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 30}]}}}});
+    let world = world_of(vec![manifests::patched(manifests::stacked("checkout", 2, "n1"), scratch)]);
+    let refusals = async |keys: &str| world.plan(&format!("steps: [isolate: {{{keys}}}], {ALLOWED}")).await.refusals;
+    assert_says(&refusals("nodes: [n1], hold: 40s").await[0].message, "outlasts its toleration, and its emptyDir");
+    assert_says(&refusals("nodes: {covering: true}, hold: 40s").await[0].message, "taking n1 would lose");
+    assert!(refusals("nodes: [n1], hold: 20s").await.is_empty());
+    assert!(refusals("nodes: [n1], hold: 40s, delete_emptydir_data: true").await.is_empty());
 }
 
 #[tokio::test(start_paused = true)]
@@ -241,7 +271,7 @@ async fn the_plan_says_what_the_hold_will_show_and_what_it_risks() {
     world.server.patch("nodes", "n1", json!({"spec": {"providerID": "azure:///machine"}}));
     let brief = report::plan(&world.plan(&playbook(20, "")).await);
     for words in
-        ["may end first", "no replacement, which is no miss", "this hold stays under", "their data: default/db-"]
+        ["may end first", "no replacement, which is no miss unless", "this hold stays under", "their data: default/db-"]
     {
         assert_says(&brief, words);
     }

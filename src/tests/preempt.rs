@@ -2,8 +2,9 @@
 
 use apiserver::{Timers, manifests};
 use serde_json::{Value, json};
+use tokio::time::sleep;
 
-use super::harness::{World, assert_says, is_eviction};
+use super::harness::{World, assert_says, is_eviction, seconds};
 use crate::model::{Guard, Verdict};
 use crate::report;
 
@@ -57,4 +58,19 @@ async fn it_needs_consent_and_loses_no_data_unasked() {
         async |world: World, playbook| Vec::from_iter(world.plan(playbook).await.refusals.iter().map(|it| it.guard));
     assert_eq!(guards(stacked(2, json!({})), "steps: [preempt: {nodes: [n1]}]").await, [Guard::Preempt]);
     assert_eq!(guards(stacked(2, json!({"volumes": [{"emptyDir": {}}]})), PREEMPT).await, [Guard::Drain]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_that_was_stopping_already_is_left_to_it() {
+    let timers = Timers { termination: seconds(40), ..Timers::default() };
+    let world = World::with(timers, manifests::cluster_with(manifests::stacked("checkout", 3, "n1")));
+    let old = format!("default/{}", world.server.list("pods")[0]["metadata"]["name"].as_str().unwrap());
+    world.server.patch("pods", &old, json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}));
+    sleep(seconds(5)).await;
+    let plan = world.plan(PREEMPT).await;
+    let fate = plan.faults[0].forecast.pods.iter().find(|it| it.pod == old).unwrap();
+    assert_says(&fate.detail, "stopping already");
+    world.drill(PREEMPT).await;
+    let taken = plan.faults[0].forecast.displaced;
+    assert!(taken > 0 && world.server.calls(|call| call.is("delete", "pods")).len() == taken);
 }

@@ -252,6 +252,14 @@ fn a_reclaim_takes_all_of_a_budgeted_stacked_service_at_once_and_a_drain_does_no
     let others = [other("hooked", "lifecycle: {preStop: {sleep: {seconds: 20}}}"), other("prompt", "")];
     lab.deploy(&format!("{slow_to_stop}---\n# others\n{}", others.join("\n---\n")));
     lab.kubectl(&["wait", "deployments", "--all", "--for=condition=Available", "--timeout=60s"]);
+    // This Job forgives a disruption, and no other loss of its pod.
+    lab.apply(
+        "{apiVersion: batch/v1, kind: Job, metadata: {name: patient}, spec: {backoffLimit: 0,
+          podFailurePolicy: {rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]},
+          template: {spec: {restartPolicy: Never, nodeSelector: {kubernetes.io/hostname: n1},
+            containers: [{name: app, image: 'lab.invalid/app:1', env: [{name: DRAIN_MS, value: '5000'}]}]}}}}",
+    );
+    lab.kubectl(&["wait", "job/patient", "--for=jsonpath={.status.ready}=1", "--timeout=60s"]);
     let preempt = playbook("steps: [preempt: {nodes: [n1], grace: 2s}], safety: {allow_preempt: true}");
     lab.start_drill(&preempt, "preempted").finish().expect(1).says("is broken").says("will be cut short");
     let result = lab.result("preempted");
@@ -259,6 +267,9 @@ fn a_reclaim_takes_all_of_a_budgeted_stacked_service_at_once_and_a_drain_does_no
     let overran = list(&result["faults"][0]["overran"]).iter();
     let overran: Vec<_> =
         overran.map(|it| (it["pod"].as_str().unwrap().split('-').next().unwrap(), it["killed"] == true)).collect();
-    assert_eq!(overran, [[("default/checkout", true); 3].as_slice(), &[("default/hooked", false)]].concat());
+    let others = [("default/hooked", false), ("default/patient", true)];
+    assert_eq!(overran, [[("default/checkout", true); 3].as_slice(), &others].concat());
+    lab.kubectl(&["wait", "job/patient", "--for=jsonpath={.status.ready}=1", "--timeout=60s"]);
+    lab.kubectl(&["delete", "job/patient", "--cascade=foreground"]);
     assert!(lab.read("preempted/report.md").contains("its preStop hook was cut short") && !lab.cordoned("n1"));
 }

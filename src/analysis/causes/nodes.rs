@@ -10,7 +10,7 @@ use crate::analysis::result::{Gap, Promptness};
 use crate::model::Link;
 
 /// How long a node that was cut off can take to hear what changed meanwhile, since its watches back off.
-const CATCHING_UP: Duration = Duration::from_secs(60);
+const CATCHING_UP: Duration = Duration::from_mins(2);
 
 pub fn late(on: FaultOnTarget, routing: &NodeRouting) -> Suspect {
     let failure = Failure::RoutedLate { for_good: routing.promptness == Promptness::Never };

@@ -11,7 +11,7 @@ mod silence;
 
 pub use self::bite::Bite;
 pub use self::others::coinciding;
-pub use self::reach::{Reach, confining};
+pub use self::reach::{NO_CHANCE, Reach, confining};
 use super::convergence::EndpointRecovery;
 use super::doubts::{Damage, DoubtKind, DoubtSubject};
 use super::fault_on_target::FaultOnTarget;

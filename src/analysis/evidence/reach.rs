@@ -17,7 +17,7 @@ use crate::journal::Route;
 use crate::model::{Confinement, Entrance, Manner, RequestPath, RoutingSetting, Sampling, ServiceLoss, Time, Vantage};
 
 /// What is less likely than this did not happen by chance.
-pub(super) const NO_CHANCE: f64 = 1e-4;
+pub const NO_CHANCE: f64 = 1e-4;
 /// A shorter time with no endpoint may lie in the watch alone, since slices change one write at a time.
 pub(super) const BLIP: Duration = Duration::from_millis(100);
 
@@ -243,7 +243,9 @@ fn unsampled_death(measured: Measured, Death { since, until, share }: Death) -> 
     // So many successes in a row show that something hid the dead pods, or that they were not yet dead.
     let calm = chance_of_missing(share, traffic.longest_success_run(since, until)) * (tally.failed + 1) as f64;
     let unseen_failures = seconds * on.target.info.pace.rate * share - tally.failed as f64;
-    (calm >= NO_CHANCE && would_miss(measured, seconds, unseen_failures))
+    // A death would have outlasted the hold, so its length bounds nothing. With a gap, that is doubted already.
+    let is_unbounded = on.fault.start.is_partition && on.undone_at() == Some(until) && tally.failed == 0;
+    (calm >= NO_CHANCE && (is_unbounded || would_miss(measured, seconds, unseen_failures)))
         .then_some(DoubtKind::HarmUnsampled { seconds })
 }
 

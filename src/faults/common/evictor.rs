@@ -79,16 +79,15 @@ impl<'a> Evictor<'a> {
     /// Evicts a pod, and waits until `present` no longer shows it.
     pub async fn remove(&self, pod: &Pod, mut present: Watched<Pod>) -> Result<(), StepError> {
         let key = pod.key();
-        // A reclaim also hurries a pod that is stopping already.
-        if !pod.is_terminating() || self.options.is_reclaim {
+        let mut grace_s = pod.spec.termination_grace_s();
+        if !pod.is_terminating() {
             self.evict(pod).await?;
+            grace_s = self.options.grace_s(pod);
         }
         self.hold_up(
             &key,
             match pod.metadata.finalizers.as_slice() {
-                [] => {
-                    format!("had not finished terminating, with a grace period of {} s", pod.spec.termination_grace_s())
-                }
+                [] => format!("had not finished terminating, with a grace period of {grace_s} s"),
                 finalizers => format!("had not finished terminating, with finalizers {}", text::some_of(finalizers, 3)),
             },
         );

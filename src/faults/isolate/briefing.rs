@@ -38,7 +38,7 @@ fn replacement(hold: Duration, pods: &[&Pod]) -> Option<String> {
     let needed = span(latest.saturating_add(DETECTION));
     Some(if hold <= soonest {
         format!(
-            "It will show no replacement, which is no miss: the pods tolerate a silent node for {}. That takes a hold \
+            "It will show no replacement, which is no miss unless `max_convergence` is shorter: the pods tolerate a silent node for {}. That takes a hold \
              of {needed} and their start-up.",
             span(soonest)
         )

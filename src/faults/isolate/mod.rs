@@ -51,7 +51,7 @@ impl Fault for Isolate {
                 Some(covering) => covering.plan(planning),
                 None => planning.choose(self.kind(), &self.nodes, self.parallel),
             };
-        planning.take_nodes(&step, Aftermath::Back, Some(Loss::Isolate(self.hold)), &guard);
+        planning.take_nodes(&step, Aftermath::Back, Some(self.loss()), &guard);
         let notes = briefing::of(self.hold, self.namespace(planning.circumstances), &step.nodes, planning.snapshot);
         PlannedStep { notes, ..step }
     }
@@ -98,7 +98,7 @@ impl Isolate {
         // Pulling an image can take minutes, in which the cluster moves on.
         let snapshot = stage.fresh_snapshot().await?;
         stage.check_nodes(&snapshot, names, &guard)?;
-        let start = stage.forecast_start(self.kind(), &snapshot, names, Loss::Isolate(self.hold))?;
+        let start = stage.forecast_start(self.kind(), &snapshot, names, self.loss())?;
         drop(snapshot);
         names.iter().for_each(|name| stage.supervision.follow_heartbeat(name));
         stage.begin_fault(self.with_options(FaultStart { worst_for, ..start })).await?;
@@ -163,6 +163,10 @@ impl Isolate {
                 return Ok(());
             }
         }
+    }
+
+    pub(super) fn loss(&self) -> Loss<'_> {
+        Loss::Isolate(self.hold, &self.options)
     }
 
     fn namespace<'a>(&'a self, circumstances: &'a Circumstances) -> &'a str {

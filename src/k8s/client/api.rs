@@ -142,6 +142,11 @@ impl Cluster {
         read_json(response, &what).await
     }
 
+    /// Patches an object, merging its lists by their keys.
+    pub(super) async fn merge_by_keys(&self, path: &str, patch: &Value) -> Result<(), ApiError> {
+        self.open_as(Method::PATCH, path, "application/strategic-merge-patch+json", Some(patch)).await.map(drop)
+    }
+
     async fn open_as(
         &self,
         method: Method,

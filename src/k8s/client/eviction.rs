@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use http::Method;
 use k8s_openapi::api::policy::v1::Eviction;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, ObjectMeta, Preconditions};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, ObjectMeta, Preconditions, Time};
+use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{ApiError, Cluster, Collection};
@@ -58,6 +59,11 @@ pub async fn evict(cluster: &Cluster, pod: &Pod, grace: Option<Duration>, is_ret
 pub async fn delete(cluster: &Cluster, pod: &Pod, grace_s: u64) -> EvictionAnswer {
     let meta = &pod.metadata;
     let path = Collection::new(Resource::Pods).in_namespace(&meta.namespace).path_of(&meta.name);
+    match mark_as_disrupted(cluster, pod, &path).await {
+        // These say that another pod has its name, which the deletion finds out too.
+        Err(error) if !error.is(409) && !error.is(422) => return classify(error),
+        _ => {}
+    }
     let options = json!(DeleteOptions {
         preconditions: Some(Preconditions { uid: Some(meta.uid.clone()), resource_version: None }),
         grace_period_seconds: grace_s.try_into().ok(),
@@ -68,6 +74,22 @@ pub async fn delete(cluster: &Cluster, pod: &Pod, grace_s: u64) -> EvictionAnswe
         Err(error) if error.is(409) => EvictionAnswer::Gone,
         Err(error) => classify(error),
     }
+}
+
+/// Does as a kubelet does when its machine shuts down. A Job may forgive the loss of such a pod, and of no other.
+/// If the pod stays after all, Kubernetes withdraws the condition after 2 min.
+async fn mark_as_disrupted(cluster: &Cluster, pod: &Pod, path: &str) -> Result<(), ApiError> {
+    if pod.is_finished() {
+        return Ok(());
+    }
+    let condition = json!({
+        "type": "DisruptionTarget",
+        "status": "True",
+        "reason": "ReclaimByGameDay",
+        "lastTransitionTime": Time(Timestamp::now()),
+    });
+    let patch = json!({"metadata": {"uid": pod.metadata.uid}, "status": {"conditions": [condition]}});
+    cluster.merge_by_keys(&format!("{path}/status"), &patch).await
 }
 
 /// Rounded up, since zero would mean no grace at all.

@@ -4,15 +4,15 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::WatchedService;
-use super::eviction::{DrainOptions, Treatment, filter};
+use super::eviction::{Treatment, filter, filter_isolated};
+use super::forecast::Loss;
 use super::index::{Index, NodeId, PodId};
 use crate::k8s::objects::Pod;
 use crate::model::{Bar, Uncovered};
 
 /// The Services that are yet to be tested, from one drain to the next.
 pub struct Cover<'o> {
-    /// `None` where the whole node goes, with every pod.
-    options: Option<&'o DrainOptions>,
+    loss: Loss<'o>,
     own_node: Option<String>,
     /// By their place among those given.
     open: BTreeMap<usize, Untested>,
@@ -36,10 +36,10 @@ pub struct Choice {
 
 impl<'o> Cover<'o> {
     /// `own_node` is one that may not be drained because gameday runs on it.
-    pub fn new(services: Vec<WatchedService>, options: Option<&'o DrainOptions>, own_node: Option<String>) -> Self {
+    pub fn new(services: Vec<WatchedService>, loss: Loss<'o>, own_node: Option<String>) -> Self {
         let untested = |service| Untested { service, own_pods: BTreeSet::new(), most: 0 };
         let open = services.into_iter().map(untested).enumerate().collect();
-        Self { options, own_node, open, drained: BTreeSet::new() }
+        Self { loss, own_node, open, drained: BTreeSet::new() }
     }
 
     /// Chooses among the nodes of `pool`. `moved` are the Services of which the run has taken pods so far.
@@ -118,13 +118,18 @@ impl<'o> Cover<'o> {
         let mut pods = index.pods_on[id].iter().map(|pod| index.pod(*pod));
         let refused = pods.find(|pod| matches!(self.treatment(index, pod), Treatment::Refuse(_)))?;
         let pod = refused.key();
-        let is_for_data = refused.has_empty_dir() && self.options.is_some_and(|it| !it.delete_emptydir_data);
+        let keeps_data = matches!(self.loss, Loss::Drain(it) | Loss::Isolate(_, it) if !it.delete_emptydir_data);
+        let is_for_data = refused.has_empty_dir() && keeps_data;
         Some(if is_for_data { Bar::EmptyDir { pod } } else { Bar::NoController { pod } })
     }
 
     fn treatment(&self, index: &Index<'_>, pod: &Pod) -> Treatment {
         let exists = |name| index.has_workload("DaemonSet", &pod.metadata.namespace, name);
-        self.options.map_or(Treatment::Evict, |options| filter(pod, options, pod.daemon_set().is_none_or(exists)))
+        match self.loss {
+            Loss::Drain(options) | Loss::Evict(_, options) => filter(pod, options, pod.daemon_set().is_none_or(exists)),
+            Loss::Isolate(hold, options) => filter_isolated(pod, hold, options),
+            Loss::Delete | Loss::Kill => Treatment::Evict,
+        }
     }
 }
 

@@ -40,6 +40,9 @@ pub fn filter(pod: &Pod, options: &DrainOptions, daemonset_exists: bool) -> Trea
     if pod.metadata.is_instrument() {
         return Treatment::Leave("it is gameday's own");
     }
+    if options.is_reclaim && pod.is_terminating() {
+        return Treatment::Leave("it is stopping already, which a kubelet does not hurry");
+    }
     if options.pod_selector.as_ref().is_some_and(|selector| !selector.matches(&pod.metadata.labels)) {
         return Treatment::Leave("`pod_selector` does not select it");
     }
@@ -67,6 +70,19 @@ pub fn filter_chosen(pod: &Pod, options: &DrainOptions) -> Treatment {
         return Treatment::Refuse("it has no controller, so nothing would replace it; `force: true` evicts it");
     }
     Treatment::Evict
+}
+
+/// Whether a pod is still on its node when an isolation of this length ends.
+pub fn outlasts(pod: &Pod, hold: Duration) -> bool {
+    pod.belongs_to_node() || pod.unreachable_toleration_s().is_none_or(|seconds| seconds as f64 >= hold.as_secs_f64())
+}
+
+/// An isolation takes every pod, and needs a drain's consent for those that it has Kubernetes evict.
+pub fn filter_isolated(pod: &Pod, hold: Duration, options: &DrainOptions) -> Treatment {
+    if outlasts(pod, hold) || pod.is_terminating() || pod.metadata.is_instrument() {
+        return Treatment::Evict;
+    }
+    filter_chosen(pod, options)
 }
 
 /// Whether only `delete_emptydir_data` stands between a pod and its eviction.

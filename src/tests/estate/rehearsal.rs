@@ -114,7 +114,7 @@ async fn a_service_whose_worst_node_may_not_be_drained_is_not_passed_on_a_lesser
     tokio::time::sleep(seconds(5)).await;
     let result = rehearse(&world).await;
     assert!(result.verdict == Verdict::Inconclusive && !drained(&result).contains(&"n1") && !result.faults.is_empty());
-    assert_says(why_not_tested(&result, "a"), "a drain of n1 would lose the emptyDir data of default/scratch");
+    assert_says(why_not_tested(&result, "a"), "taking n1 would lose the emptyDir data of default/scratch");
 }
 
 #[tokio::test(start_paused = true)]

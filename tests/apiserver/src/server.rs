@@ -188,6 +188,7 @@ impl ApiServer {
             _ if verb == "watch" => return None,
             "" => Ok(state.serve_outside_api(call)),
             "selfsubjectaccessreviews" => Ok(state.review(call)),
+            "pods/status" => subresources::add_conditions(&mut state.store, call),
             "pods/eviction" => subresources::evict(&mut state.store, call),
             "deployments/scale" | "statefulsets/scale" => subresources::scale(&mut state.store, call),
             _ if call.subresource.is_empty() => rest::serve(&mut state.store, call),

@@ -81,3 +81,12 @@ pub fn evict(store: &mut Store, call: &Call) -> Result<Reply, Reply> {
     terminate(store, &pod.key);
     Ok(Reply { code: 201, body: json!({"kind": "Status", "status": "Success"}).to_string() })
 }
+
+/// A patch of a pod's status, of which only new conditions are taken.
+pub fn add_conditions(store: &mut Store, call: &Call) -> Result<Reply, Reply> {
+    let pod = find(store, &call.key)?;
+    check_preconditions(&pod, &call.body["metadata"])?;
+    let conditions = [items(&pod.value["status"]["conditions"]), items(&call.body["status"]["conditions"])].concat();
+    store.edit(&call.key, |pod| pod["status"]["conditions"] = json!(conditions));
+    Ok(Reply::ok(&find(store, &call.key)?.json))
+}

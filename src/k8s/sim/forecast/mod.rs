@@ -30,8 +30,8 @@ pub enum Loss<'a> {
     Evict(&'a [String], &'a DrainOptions),
     Delete,
     Kill,
-    /// The nodes are cut off for this long.
-    Isolate(Duration),
+    /// The nodes are cut off for this long. The options hold the consent for any evictions.
+    Isolate(Duration, &'a DrainOptions),
 }
 
 impl Loss<'_> {
@@ -39,7 +39,7 @@ impl Loss<'_> {
         match self {
             Self::Drain(_) | Self::Evict(..) => Manner::Graceful,
             Self::Delete => Manner::Collected,
-            Self::Kill | Self::Isolate(_) => Manner::Abrupt,
+            Self::Kill | Self::Isolate(..) => Manner::Abrupt,
         }
     }
 
@@ -247,7 +247,7 @@ impl Summarizer<'_> {
             (None, _) => {}
             (Some(_), _) if self.loss.is_reclaim() => clauses.push("all at once, whatever their budget".into()),
             (Some(_), Loss::Drain(_) | Loss::Evict(..)) => clauses.push(self.protection(&pods)),
-            (Some(path), Loss::Delete | Loss::Kill | Loss::Isolate(_)) => {
+            (Some(path), Loss::Delete | Loss::Kill | Loss::Isolate(..)) => {
                 clauses.extend(stranded.is_none().then(|| path.detail.clone()))
             }
         }
@@ -315,7 +315,7 @@ impl Summarizer<'_> {
                 Loss::Drain(_) if !node.is_ready() => {
                     caveats.push(format!("{} is not Ready, so its evicted pods may never finish", node.name()));
                 }
-                Loss::Drain(_) | Loss::Evict(..) | Loss::Delete | Loss::Kill | Loss::Isolate(_) => {}
+                Loss::Drain(_) | Loss::Evict(..) | Loss::Delete | Loss::Kill | Loss::Isolate(..) => {}
             }
         }
         caveats

@@ -6,7 +6,7 @@ use super::{Fate, Loss};
 use crate::k8s::objects::{Pod, Resource};
 use crate::k8s::sim::budget::{Standing, terms};
 use crate::k8s::sim::catalog::nature;
-use crate::k8s::sim::eviction::{DrainOptions, Treatment, filter, filter_chosen};
+use crate::k8s::sim::eviction::{DrainOptions, Treatment, filter, filter_chosen, filter_isolated, outlasts};
 use crate::k8s::sim::index::{BudgetId, Index, NodeId, PodId};
 use crate::k8s::sim::scheduler::{Absence, Scheduler, tolerates_cordon};
 use crate::model::Nature;
@@ -33,7 +33,7 @@ impl Simulation {
         let absence = match loss {
             Loss::Drain(_) | Loss::Evict(..) => Absence::Cordoned,
             Loss::Delete => Absence::Removed,
-            Loss::Kill | Loss::Isolate(_) => Absence::Dead,
+            Loss::Kill | Loss::Isolate(..) => Absence::Dead,
         };
         simulator.scheduler.lose(nodes, absence);
         let pods: Vec<_> = nodes.iter().flat_map(|node| &index.pods_on[*node]).copied().collect();
@@ -43,8 +43,9 @@ impl Simulation {
                 let chosen = (0..index.snapshot.pods.len()).filter(|pod| uids.contains(&index.pod(*pod).metadata.uid));
                 simulator.drain(chosen.collect(), options);
             }
-            Loss::Delete | Loss::Kill | Loss::Isolate(_) => {
-                let homeless: Vec<_> = pods.into_iter().filter(|pod| simulator.leave(*pod, 0)).collect();
+            Loss::Delete | Loss::Kill | Loss::Isolate(..) => {
+                let homeless: Vec<_> =
+                    pods.into_iter().filter(|pod| simulator.may_go(*pod) && simulator.leave(*pod, 0)).collect();
                 simulator.replace(&homeless, 0);
             }
         }
@@ -119,6 +120,14 @@ impl Simulator<'_, '_> {
         }
     }
 
+    /// False for a pod that an isolation would have evicted without consent.
+    fn may_go(&mut self, pod: PodId) -> bool {
+        let Loss::Isolate(hold, options) = self.loss else { return true };
+        let Treatment::Refuse(why) = filter_isolated(self.index.pod(pod), hold, options) else { return true };
+        self.stay(pod, Fate::Refused, format!("the hold outlasts its toleration, and {why}"));
+        false
+    }
+
     fn daemonset_exists(&self, pod: PodId) -> bool {
         self.index.owner_of[pod].is_some() || !self.index.snapshot.has(Resource::DaemonSets)
     }
@@ -132,7 +141,9 @@ impl Simulator<'_, '_> {
         let pod = self.index.pod(id);
         let (fate, detail) = match why_not_replaced(pod, self.loss) {
             _ if pod.is_terminating() => (Fate::Ending, "it is already terminating"),
-            _ if outlasts(pod, self.loss) => (Fate::Returns, "it is not replaced, and serves again after the hold"),
+            _ if matches!(self.loss, Loss::Isolate(hold, _) if outlasts(pod, hold)) => {
+                (Fate::Returns, "it is not replaced, and serves again after the hold")
+            }
             Some(reason) => (Fate::Lost, reason),
             None if self.fails_its_job(id) => (Fate::Lost, "its Job allows no further try, and fails for good"),
             None => (Fate::Moves, ""),
@@ -161,7 +172,7 @@ impl Simulator<'_, '_> {
                 (None, _) if nature(pod) == Nature::Batch => {
                     (Fate::Moves, "its work is cut short, and it may not be replaced".into())
                 }
-                (None, Loss::Kill | Loss::Isolate(_)) => {
+                (None, Loss::Kill | Loss::Isolate(..)) => {
                     let wait = seconds(pod.unreachable_toleration_s().unwrap_or(0) as f64);
                     (Fate::Moves, format!("replaced {wait} after the node is tainted"))
                 }
@@ -193,12 +204,6 @@ fn admit(id: PodId, standings: &mut BTreeMap<BudgetId, Standing>, index: &Index<
     is_allowed
 }
 
-/// Whether a pod is still on its node when an isolation ends.
-fn outlasts(pod: &Pod, loss: Loss<'_>) -> bool {
-    let Loss::Isolate(hold) = loss else { return false };
-    pod.belongs_to_node() || pod.unreachable_toleration_s().is_none_or(|seconds| seconds as f64 >= hold.as_secs_f64())
-}
-
 fn why_not_replaced(pod: &Pod, loss: Loss<'_>) -> Option<&'static str> {
     if pod.belongs_to_node() && !matches!(loss, Loss::Evict(..)) {
         return Some("it belongs to its node");
@@ -206,7 +211,7 @@ fn why_not_replaced(pod: &Pod, loss: Loss<'_>) -> Option<&'static str> {
     let Some(controller) = pod.metadata.controller() else { return Some("it has no controller to replace it") };
     match loss {
         Loss::Kill if pod.unreachable_toleration_s().is_none() => Some("it tolerates an unreachable node for ever"),
-        Loss::Kill | Loss::Isolate(_) if controller.kind == "StatefulSet" => {
+        Loss::Kill | Loss::Isolate(..) if controller.kind == "StatefulSet" => {
             Some("a StatefulSet replaces no pod until its dead node is back, deleted or marked out of service")
         }
         _ => None,

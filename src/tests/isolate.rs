@@ -101,7 +101,8 @@ fn a_short_hold_never_passes_for_the_luck_of_a_few_requests() {
             let world = World::with(timers, all);
             world.isolators.dropped.store(7, Ordering::SeqCst);
             world.route(Way { first_turn, ..Way::default() });
-            let target = "targets: [{service: checkout, rate: 1, timeout: 200ms}], objectives: {max_gap: 15s}";
+            let target =
+                "targets: [{service: checkout, rate: 1, timeout: 200ms, gap_merge: 1s}], objectives: {max_gap: 15s}";
             world.drill(&format!("steps: [isolate: {{nodes: [n1], hold: 8s}}], {ALLOWED}, {target}")).await
         });
         assert_eq!(result.verdict, Verdict::Inconclusive, "{first_turn}: {}", report::terminal(&result));

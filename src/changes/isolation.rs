@@ -39,7 +39,13 @@ impl Isolation<'_> {
         let mut why = "the API server did not answer".to_owned();
         let gone = async {
             loop {
-                why = match isolators::pods(self.cluster, self.namespace, self.node).await.as_deref() {
+                // One request that stalls must not use up the whole wait.
+                let Ok(pods) =
+                    timeout((limit / 3).max(POLL), isolators::pods(self.cluster, self.namespace, self.node)).await
+                else {
+                    continue;
+                };
+                why = match pods.as_deref() {
                     Ok([]) => return,
                     Ok([pod, ..]) => format!("pod {} was still there", pod.key()),
                     Err(error) => format!("cannot tell whether its pod is gone: {error}"),

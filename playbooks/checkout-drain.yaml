@@ -24,3 +24,4 @@ abort:
   gap: 60s
 safety:
   max_nodes: 1
+  allow_fix: true # lets `gameday prove` try a fix

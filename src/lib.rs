@@ -23,6 +23,7 @@ mod plan;
 mod playbook;
 mod pods;
 mod probe;
+mod proof;
 mod recorder;
 mod remote;
 mod report;

@@ -14,3 +14,4 @@ baseline: 3s
 steps:
   - drain: {nodes: [n1], delete_emptydir_data: true, timeout: 30s}
 recovery: {settle: 3s}
+safety: {allow_fix: true} # lets `gameday prove` try a fix

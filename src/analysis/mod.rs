@@ -24,6 +24,7 @@ pub mod objectives;
 pub mod obstacles;
 mod overruns;
 pub mod places;
+pub mod proof;
 pub mod refuted;
 pub mod replay;
 pub mod result;

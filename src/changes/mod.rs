@@ -7,6 +7,7 @@
 
 pub mod abort;
 mod events;
+pub mod fix;
 mod isolation;
 mod ledger;
 pub mod lock;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::k8s::client::lease::{self, Lease, NOTE_PREFIX};
 use crate::k8s::client::{ApiError, Cluster, SHORT_RETRY, retry};
-use crate::model::Change;
+use crate::model::{Change, FixedObject};
 use crate::text;
 
 /// One change, written down before it is made. This is a stored format, and never holds a command.
@@ -58,6 +58,9 @@ pub enum NoteKind {
         node: String,
         namespace: String,
     },
+    Fix {
+        object: FixedObject,
+    },
     Exec,
     /// A command with no undo. It stands only while that runs.
     Command,
@@ -73,6 +76,7 @@ impl NoteKind {
             }
             Change::Kill { node, .. } => Some(Self::Kill { node }),
             Change::Isolate { node, namespace, .. } => Some(Self::Isolate { node, namespace }),
+            Change::Fix { object } => Some(Self::Fix { object }),
             Change::Exec { .. } => Some(Self::Exec),
             Change::DeleteNode { .. } | Change::LeaseNote { .. } => None,
         }

@@ -6,15 +6,16 @@ use std::time::Duration;
 
 use futures_util::future::{BoxFuture, join_all};
 
+use super::fix::ObjectFix;
 use super::isolation::Isolation;
 use super::marks::NodeCordon;
 use super::notes::NoteWriter;
 use super::revival::{Revival, SIGN_OF_LIFE, await_revival};
 use super::scales::ScaleSeries;
-use crate::command;
 use crate::journal::CommandRun;
 use crate::k8s::client::{ApiError, Cluster, retry};
 use crate::model::{Change, ScaledWorkload};
+use crate::{command, text};
 
 /// How long an undo goes on being retried while the API server is away.
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -47,6 +48,11 @@ pub enum Undone {
     WorkloadGone,
     /// To this count.
     ScaledSince(u32),
+    /// These fields of a fix, which keep their new values.
+    EditedSince(Vec<String>),
+    /// This client has written an object that a fix created.
+    AdoptedBy(String),
+    FixMarkGone,
     AlreadyBack,
     /// Only its note was left.
     NothingLeft,
@@ -68,6 +74,11 @@ impl Undone {
             Self::CordonIsAnothers => "it is cordoned, but no longer by this run; left alone".to_owned(),
             Self::WorkloadGone => "it no longer exists".to_owned(),
             Self::ScaledSince(count) => format!("something else has scaled it to {count} since; left so"),
+            Self::EditedSince(fields) => {
+                format!("something else has changed {} since, which is left so", text::some_of(fields, 5))
+            }
+            Self::AdoptedBy(other) => format!("the fix created it, but {other} has written it since, so it stays"),
+            Self::FixMarkGone => "it no longer has the mark with its old values, and is left as it is".to_owned(),
             Self::NothingLeft => "nothing of it still stood".to_owned(),
             Self::AlreadyBack => "it is back already".to_owned(),
             Self::AliveAnyway(complaint) => format!("{complaint}; but the node is alive and Ready"),
@@ -202,6 +213,9 @@ impl Undoer<'_> {
                 Isolation { cluster: self.cluster, node, namespace }.undo(self.patience, *ready_timeout).await
             }
             Change::Exec { undo, timeout } => self.run(owed, undo, *timeout).await.map(|()| Undone::Reversed),
+            Change::Fix { object } => {
+                ObjectFix { cluster: self.cluster, object, run: &owed.run }.undo(owed.in_doubt, self.patience).await
+            }
             // Removing the note is all there is to it.
             Change::LeaseNote { .. } => Ok(Undone::Reversed),
             Change::DeleteNode { node } => Err(NotUndone(format!("deleting Node {node} cannot be undone"))),

@@ -26,7 +26,7 @@ pub fn run(args: Args) -> Result<Exit, Failure> {
     let (before, after) = (runs::open(&args.before)?, runs::open(&args.after)?);
     let comparison = &compare(&before, &after, &args.changed);
     let json = report::comparison_json(&before, &after, comparison);
-    args.output.deliver("comparison.md", report::comparison(&before, &after, comparison), &json)?;
+    args.output.deliver(runs::COMPARISON_PAGE, report::comparison(&before, &after, comparison), &json)?;
     Ok(match comparison.verdict {
         ComparisonVerdict::Better | ComparisonVerdict::NoRealDifference => Exit::Pass,
         ComparisonVerdict::Worse => Exit::Fail,

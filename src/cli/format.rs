@@ -1,4 +1,4 @@
-//! How `compare` and `history` hand over what they found.
+//! How `compare`, `history` and `prove` hand over what they found.
 
 use std::path::PathBuf;
 
@@ -12,15 +12,22 @@ use crate::terminal::exit::Failure;
 /// The flags that say how and where the output goes.
 #[derive(clap::Args)]
 pub struct Output {
+    #[command(flatten)]
+    printing: Printing,
+    /// Also write the Markdown and its charts into this folder
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+}
+
+/// The flags that say what is printed.
+#[derive(clap::Args)]
+pub struct Printing {
     /// What to print
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
     /// The same as --format json
     #[arg(long, conflicts_with = "format")]
     json: bool,
-    /// Also write the Markdown and its charts into this folder
-    #[arg(long, value_name = "DIR")]
-    out: Option<PathBuf>,
 }
 
 /// The forms in which a comparison or a history is printed.
@@ -43,9 +50,15 @@ impl Output {
             runs::write_document(folder, file, &document).map_err(Failure::usage)?;
             say(&format!("Wrote {}", folder.join(file).display()));
         }
+        self.printing.print(document, figures, self.out.is_some())
+    }
+}
+
+impl Printing {
+    pub fn print(&self, document: Document, figures: &impl Serialize, has_chart_files: bool) -> Result<(), Failure> {
         match if self.json { Format::Json } else { self.format } {
             Format::Text => print(&document.terminal()),
-            Format::Markdown if self.out.is_some() => print(&document.markdown()),
+            Format::Markdown if has_chart_files => print(&document.markdown()),
             Format::Markdown => print(&document.without_charts().markdown()),
             Format::Html => print(&document.html()),
             Format::Json => print_json(figures),

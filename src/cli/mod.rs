@@ -14,6 +14,7 @@ mod init;
 mod isolator;
 mod plan;
 mod probe;
+mod prove;
 mod rehearse;
 mod report;
 mod restore;
@@ -80,6 +81,8 @@ enum Command {
     Watch(watch::Args),
     /// Run a drill: disrupt nodes under load, put them back, and write a report
     Run(run::Args),
+    /// Drill, apply a fix, drill again, compare, and revert
+    Prove(prove::Args),
     /// Show what a drill would do, and change nothing
     Plan(plan::Args),
     /// Check playbooks, with no cluster
@@ -94,7 +97,7 @@ enum Command {
     Restore(restore::Args),
     /// Rebuild a saved run's report from its journal
     Report(report::Args),
-    /// Set two saved runs side by side, to prove a fix
+    /// Set two saved runs side by side
     Compare(compare::Args),
     /// Show the trend over a folder of saved runs
     History(history::Args),
@@ -160,6 +163,7 @@ async fn dispatch(Cli { command, cluster, .. }: Cli) -> Result<Exit, Failure> {
         Command::Rehearse(args) => rehearse::run(args, &access).await,
         Command::Watch(args) => watch::run(args, &access).await,
         Command::Run(args) => run::run(args, &access).await,
+        Command::Prove(args) => prove::run(args, &access).await,
         Command::Plan(args) => plan::run(args, &access).await,
         Command::Validate(args) => validate::run(args),
         Command::Init(args) => init::run(args, &access).await,

@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::image_flags::{self, ImageFlags};
 use crate::drill::Options;
@@ -18,17 +18,24 @@ pub struct Args {
     /// The run's folder, which must be new or empty [default: reports/<UTC time>-<name>]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    #[command(flatten)]
+    drawing: Drawing,
+    /// Run the drill itself as a Job of --image, which then starts probes only if the playbook has `probes`
+    #[arg(long)]
+    in_cluster: bool,
+    #[command(flatten)]
+    image: ImageFlags,
+}
+
+/// The flags that say how often the steps run, and on which nodes.
+#[derive(clap::Args)]
+pub struct Drawing {
     /// Run the steps this many times, with nodes chosen afresh; it passes only if every round does
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=1000))]
     repeat: u32,
     /// The seed for `random: true`, to draw the nodes of an earlier run or plan again
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
-    /// Run the drill itself as a Job of --image, which then starts probes only if the playbook has `probes`
-    #[arg(long)]
-    in_cluster: bool,
-    #[command(flatten)]
-    image: ImageFlags,
 }
 
 pub async fn run(args: Args, access: &Access) -> Result<Exit, Failure> {
@@ -39,15 +46,7 @@ pub async fn run(args: Args, access: &Access) -> Result<Exit, Failure> {
     runs::check(out)?;
     playbook.check_variables().map_err(Failure::usage)?;
     let cluster = access.connect().await?;
-    let flags = access.flags(&cluster);
-    let options = Options {
-        rounds: args.repeat,
-        seed: args.seed,
-        command: args.repeated(&flags, image.as_ref()),
-        access: flags,
-        image,
-        ..Options::default()
-    };
+    let options = args.drawing.options(&args.playbook, access.flags(&cluster), image, args.in_cluster);
     if let Some(image) = &runner {
         return remote::run(playbook, cluster, options, image, args.yes, out).await;
     }
@@ -56,16 +55,23 @@ pub async fn run(args: Args, access: &Access) -> Result<Exit, Failure> {
     local::run(local::start_probes(prepared).await?, local::Outputs { folder: out, ..local::Outputs::default() }).await
 }
 
-impl Args {
-    /// The command that repeats this run: it asks first, and writes a new folder.
-    fn repeated(&self, access: &[String], image: Option<&Image>) -> String {
-        let mut words = vec!["gameday".to_owned(), "run".to_owned(), self.playbook.to_string_lossy().into_owned()];
-        words.extend_from_slice(access);
-        words.extend(self.in_cluster.then(|| "--in-cluster".into()));
-        words.extend(image_flags::repeated(image));
+impl Drawing {
+    /// A drill's options. The command that repeats it asks first, and writes a new folder.
+    pub fn options(&self, playbook: &Path, access: Vec<String>, image: Option<Image>, in_cluster: bool) -> Options {
+        let mut words = vec!["gameday".to_owned(), "run".to_owned(), playbook.to_string_lossy().into_owned()];
+        words.extend_from_slice(&access);
+        words.extend(in_cluster.then(|| "--in-cluster".into()));
+        words.extend(image_flags::repeated(image.as_ref()));
         let repeat = (self.repeat > 1).then(|| ["--repeat".into(), self.repeat.to_string()]);
         let seed = self.seed.map(|seed| ["--seed".into(), seed.to_string()]);
         words.extend(repeat.into_iter().chain(seed).flatten());
-        text::shell(&words)
+        Options {
+            rounds: self.repeat,
+            seed: self.seed,
+            command: text::shell(&words),
+            access,
+            image,
+            ..Options::default()
+        }
     }
 }

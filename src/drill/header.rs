@@ -40,14 +40,13 @@ pub fn header(
         subject: redactor.scrub_written(&step.subject),
     });
     let turns = plan.steps.iter().map(|step| step.turns().len()).sum::<usize>().saturating_mul(options.rounds as usize);
-    let fresh_id = || format!("{}-{:04x}", started_at.format("%Y%m%d-%H%M%S"), fastrand::u16(..));
     Header {
         format: FORMAT,
         playbook: playbook.name.clone(),
         hypothesis: playbook.hypothesis.as_ref().map(|text| redactor.scrub_written(text)),
         started_at,
         setting: Setting {
-            run: options.id.clone().unwrap_or_else(fresh_id),
+            run: options.id.clone().unwrap_or_else(|| run_id(started_at)),
             operator: options.operator.clone(),
             context: facts.cluster.context.clone().or(options.checked_context.clone()).unwrap_or_default(),
             server: facts.cluster.server.clone(),
@@ -69,4 +68,15 @@ pub fn header(
         max_bystander_down: playbook.max_bystander_down,
         left_out: options.left_out.clone(),
     }
+}
+
+/// A new id for a run that starts at this time.
+pub fn run_id(started_at: DateTime<Utc>) -> String {
+    format!("{}-{:04x}", started_at.format("%Y%m%d-%H%M%S"), fastrand::u16(..))
+}
+
+/// Who holds the Lease, in words.
+pub fn holder(header: &Header) -> String {
+    let since = header.started_at.format("%Y-%m-%d %H:%M:%S UTC");
+    format!("{}, run by {} since {since}", header.playbook, header.setting.operator)
 }

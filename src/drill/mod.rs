@@ -24,6 +24,7 @@ mod targets;
 mod watch;
 mod workload_settings;
 
+pub use header::{holder, run_id};
 pub use measurement::StartError;
 pub use ports::Ports;
 pub use preflight::{PrepareError, Prepared, prepare};
@@ -58,6 +59,8 @@ pub struct Options {
     pub image: Option<Image>,
     /// Where they are, if they have been started already.
     pub places: Option<Vec<Place>>,
+    /// Set if the run `id` holds the Lease already, and goes on holding it: the number of changes that it has made.
+    pub earlier_changes: Option<usize>,
 }
 
 impl Default for Options {
@@ -74,6 +77,7 @@ impl Default for Options {
             left_out: Vec::new(),
             image: None,
             places: None,
+            earlier_changes: None,
         }
     }
 }
@@ -89,6 +93,11 @@ pub fn operator() -> String {
 }
 
 impl Options {
+    /// The run whose Lease and changes the drill takes over, if there is one.
+    fn enclosing_run(&self) -> Option<&str> {
+        self.earlier_changes.and(self.id.as_deref())
+    }
+
     /// The command that undoes what the run leaves, given its folder if it has one.
     pub fn restore_command(&self, folder: Option<&str>) -> String {
         let words = ["gameday", "restore"].into_iter().chain(folder).chain(["--wait", "--yes"]);

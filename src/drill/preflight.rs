@@ -89,6 +89,10 @@ pub async fn prepare(
         Some(probes) => snapshot::quotas(&cluster, probes.namespace.as_ref().unwrap_or(&cluster.namespace)).await?,
         None => Vec::new(),
     };
+    let own_run = options.enclosing_run();
+    let others_lease = lease.as_ref().filter(|lease| lease.remaining.is_some() && own_run != Some(&lease.run));
+    let mut leftovers = restore::leftovers(&snapshot.nodes, lease.as_ref());
+    leftovers.retain(|leftover| !own_run.is_some_and(|run| leftover.is_of_run(run)));
     let mut facts = Facts {
         cluster: identity,
         circumstances: Circumstances {
@@ -101,8 +105,8 @@ pub async fn prepare(
         now: Utc::now(),
         context_checked: options.checked_context.is_some(),
         denied,
-        lease_holder: lease.as_ref().filter(|lease| lease.remaining.is_some()).map(|lease| lease.holder.clone()),
-        leftovers: restore::leftovers(&snapshot.nodes, lease.as_ref()).iter().map(ToString::to_string).collect(),
+        lease_holder: others_lease.map(|lease| lease.holder.clone()),
+        leftovers: leftovers.iter().map(ToString::to_string).collect(),
         local,
         quotas,
         places: options.places.clone(),

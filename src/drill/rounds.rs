@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::task::JoinSet;
 
 use super::observer::Observer;
-use super::{progress, steps, supervisor};
+use super::{header, progress, steps, supervisor};
 use crate::analysis::impact::awaited;
 use crate::analysis::log::RunLog;
 use crate::changes::Ledger;
@@ -60,7 +60,7 @@ impl Rounds<'_> {
         recorder.record(Record::Findings { findings: plan.findings.clone(), not_checked: plan.not_checked.clone() });
         switch.unless(self.baseline()).await?.map_err(|why| self.refuse(why))?;
         // Not cancelled half way, which could leave the Lease held.
-        self.lock.take(&self.holder()).await.map_err(|why| self.refuse(why))?;
+        self.lock.take(&header::holder(&recorder.header)).await.map_err(|why| self.refuse(why))?;
 
         let (abort, max_nodes) = (self.playbook.abort.clone(), self.playbook.safety.max_nodes);
         let limits = supervisor::enforce_limits(abort, max_nodes, recorder.clone(), switch.clone());
@@ -99,13 +99,6 @@ impl Rounds<'_> {
     pub fn refuse(&self, why: String) -> Stopped {
         let untouched = self.ledger.has_only_prepared() && !self.recorder.ask(|analysis| analysis.has_faults());
         self.switch.stop(if untouched { StopCause::Refused } else { StopCause::Step }, why)
-    }
-
-    /// Who holds the Lease, in words.
-    fn holder(&self) -> String {
-        let header = &self.recorder.header;
-        let since = header.started_at.format("%Y-%m-%d %H:%M:%S UTC");
-        format!("{}, run by {} since {since}", header.playbook, header.setting.operator)
     }
 
     fn stage<'a>(&'a self, plan: &'a Plan) -> Stage<'a> {

@@ -12,7 +12,7 @@ use crate::changes::Ledger;
 use crate::changes::lock::LeaseLock;
 use crate::command::Commands;
 use crate::isolator::Attacher;
-use crate::model::Time;
+use crate::model::{Stop, Time};
 use crate::recorder::{Recorder, StopSwitch};
 
 /// A drill whose load has started, and which has changed nothing yet.
@@ -33,6 +33,13 @@ pub struct DrillHandle {
     pub ledger: Arc<Ledger>,
 }
 
+impl DrillHandle {
+    /// Why it has been stopped, if it has.
+    pub fn stop(&self) -> Option<Stop> {
+        self.recorder.ask(|analysis| analysis.log().runner.stopped.clone())
+    }
+}
+
 impl Drill {
     /// Begins the journal and the load.
     pub fn start(mut prepared: Prepared, ports: Ports) -> Result<Self, StartError> {
@@ -43,12 +50,27 @@ impl Drill {
         let lock = LeaseLock::new(cluster.clone(), recorder.header.setting.run.clone(), switch.clone());
         let restore = prepared.options.restore_command(None);
         let ledger = Ledger::new(cluster, recorder.clone(), switch.clone(), lock.clone(), commands.clone(), restore);
+        let ledger = ledger.starting_at(prepared.options.earlier_changes.unwrap_or_default());
         let handle = DrillHandle { recorder, switch, ledger: Arc::new(ledger) };
         Ok(Self { prepared, measurement, handle, lock, commands, attacher })
     }
 
     pub fn handle(&self) -> DrillHandle {
         self.handle.clone()
+    }
+
+    /// As `run`, and a stop of the enclosing run, if there is one, stops this too.
+    pub async fn run_within(self, enclosing: Option<&DrillHandle>) -> RunResult {
+        let switch = self.handle.switch.clone();
+        let mut running = Box::pin(self.run());
+        let Some(enclosing) = enclosing else { return running.await };
+        if let Ok(result) = enclosing.switch.unless(&mut running).await {
+            return result;
+        }
+        if let Some(stop) = enclosing.stop() {
+            switch.stop(stop.cause, stop.detail);
+        }
+        running.await
     }
 
     /// Runs the drill to its end. The result says whether the cluster is as it was.
@@ -82,7 +104,8 @@ impl Drill {
         measurement.end_load();
         keeper.abort();
         let _ = keeper.await;
-        let (released, (), ()) = tokio::join!(lock.release(), ledger.events.finish(), measurement.stop());
+        let release = async { if options.enclosing_run().is_some() { Ok(()) } else { lock.release().await } };
+        let (released, (), ()) = tokio::join!(release, ledger.events.finish(), measurement.stop());
         if let Err(error) = released {
             recorder.note(format!("The Lease was left to lapse ({error})"));
         }

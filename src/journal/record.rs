@@ -249,6 +249,26 @@ pub struct Header {
     pub left_out: Vec<LeftOut>,
 }
 
+impl Header {
+    /// That of a run which sends no request and has no step.
+    pub fn without_load(playbook: &str, started_at: DateTime<Utc>, setting: Setting, recovery: Recovery) -> Self {
+        Self {
+            format: FORMAT,
+            playbook: playbook.to_owned(),
+            hypothesis: None,
+            started_at,
+            setting,
+            recovery,
+            targets: Vec::new(),
+            control: None,
+            probes: Vec::new(),
+            steps: Vec::new(),
+            max_bystander_down: None,
+            left_out: Vec::new(),
+        }
+    }
+}
+
 /// A step, before it has begun.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct StepInfo {

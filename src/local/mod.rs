@@ -3,11 +3,14 @@
 mod confirm;
 mod notify;
 mod probes;
+mod prove;
 pub mod restore;
 mod run;
+mod signals;
 mod watch;
 
 pub use confirm::{confirm, prepare, prepare_from, refusal};
 pub use probes::{Ready, start_probes, start_probes_or};
+pub use prove::{prove, show_fix};
 pub use run::{Outputs, run};
 pub use watch::watch;

@@ -70,7 +70,7 @@ pub async fn carry_out(restore: &Restore<'_>, found: Vec<Leftover>) -> Result<Ex
 }
 
 fn journal_of(run: &Path) -> PathBuf {
-    if run.is_dir() { run.join(runs::JOURNAL) } else { run.to_owned() }
+    if run.is_dir() { runs::last_journal(run) } else { run.to_owned() }
 }
 
 /// Keeps a second restore of the same run out, for as long as the returned file is open.

@@ -5,24 +5,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::Utc;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use super::Ready;
 use super::notify::Notifier;
+use super::signals::Interrupts;
 use crate::analysis::result::RunResult;
 use crate::command::Processes;
 use crate::drill::{Drill, DrillHandle, Ports, Prepared, StartError};
 use crate::fleet::Fleet;
 use crate::isolator::ThroughApiServer;
 use crate::journal::JournalFile;
-use crate::model::StopCause;
 use crate::probe::Batching;
 use crate::probe::source::ThisProcess;
 use crate::recorder::{Recorder, Sink};
 use crate::terminal::display::Display;
 use crate::terminal::exit::{Exit, Failure};
 use crate::terminal::output::{print, say};
-use crate::terminal::signals::{CTRL_C, Signals};
 use crate::{report, runs, text};
 
 const REDRAW: Duration = Duration::from_millis(100);
@@ -34,12 +33,23 @@ pub struct Outputs<'a> {
     pub folder: Option<&'a Path>,
     /// Copies the journal to stdout, in place of the summary.
     pub echo_journal: bool,
+    /// Prints the summary on stderr.
+    pub keeps_stdout_free: bool,
     pub sinks: Vec<Arc<dyn Sink>>,
+    /// The run whose stop is this one's too.
+    pub enclosing: Option<&'a DrillHandle>,
 }
 
 /// Runs a plan that `confirm` has accepted.
-pub async fn run(Ready { prepared, fleet }: Ready, outputs: Outputs<'_>) -> Result<Exit, Failure> {
-    let signals = Signals::listen().map_err(Failure::refused)?;
+pub async fn run(ready: Ready, outputs: Outputs<'_>) -> Result<Exit, Failure> {
+    drill(ready, outputs, &Interrupts::listen()?).await.map(|(_, exit)| exit)
+}
+
+pub(super) async fn drill(
+    Ready { prepared, fleet }: Ready,
+    outputs: Outputs<'_>,
+    interrupts: &Interrupts,
+) -> Result<(RunResult, Exit), Failure> {
     let (folder, journal) = open_folder(&prepared, &outputs)?;
     let finish_by_hand = prepared.options.restore_command(Some(&folder.to_string_lossy()));
     let notifier = Arc::new(Notifier::new(&prepared.playbook.notify));
@@ -51,19 +61,20 @@ pub async fn run(Ready { prepared, fleet }: Ready, outputs: Outputs<'_>) -> Resu
     let recorder = handle.recorder.clone();
     let display = Display::new();
     let showing = tokio::spawn(keep_showing(display.clone(), recorder.clone()));
-    let listening = tokio::spawn(obey(signals, handle, display.clone(), finish_by_hand));
-    let result = drill.run().await;
+    interrupts.set_display(Some(display.clone()));
+    interrupts.add(handle, finish_by_hand);
+    let result = drill.run_within(outputs.enclosing).await;
     showing.abort();
     let _ = showing.await;
     show(&display, &recorder);
     display.close().await;
+    interrupts.set_display(None);
 
-    let exit = hand_over(&result, &folder, &journal, !outputs.echo_journal).await;
+    let exit = hand_over(&result, &folder, &journal, !outputs.echo_journal && !outputs.keeps_stdout_free).await;
     for warning in notifier.ended(&result).await {
         say(&recorder.redactor.scrub(&warning));
     }
-    listening.abort();
-    Ok(exit)
+    Ok((result, exit))
 }
 
 pub(super) fn ports(
@@ -109,33 +120,6 @@ pub(super) async fn keep_showing(display: Display, recorder: Recorder) {
         show(&display, &recorder);
         sleep(REDRAW).await;
     }
-}
-
-/// Stops the drill at any signal. Only a second Ctrl-C leaves without the undo: a closing terminal
-/// or a CI runner may well send two of the others.
-async fn obey(mut signals: Signals, drill: DrillHandle, display: Display, finish_by_hand: String) {
-    let mut interrupts = 0;
-    while interrupts < 2 {
-        let name = signals.next().await;
-        drill.switch.stop(StopCause::Signal, format!("interrupted by {name}"));
-        interrupts += u32::from(name == CTRL_C);
-        if name == CTRL_C && interrupts == 1 {
-            display.tell("Putting the cluster back. A second Ctrl-C leaves at once.");
-        }
-    }
-    display.close().await;
-    let _ = timeout(Duration::from_millis(500), drill.recorder.journal.sync()).await;
-    let mut left: Vec<_> =
-        drill.recorder.ask(|analysis| analysis.outstanding().map(|(_, change)| change.describe()).collect());
-    if drill.ledger.has_running_command() {
-        left.push("left a command running".to_owned());
-    }
-    if left.is_empty() {
-        say("Left at once. Nothing is still changed; `gameday report` can draw the run's report.");
-        std::process::exit(Exit::Aborted as i32);
-    }
-    say(&format!("Left at once. NOT UNDONE: {}. To finish the job, run:\n  {finish_by_hand}", text::some_of(left, 10)));
-    std::process::exit(Exit::NotRestored as i32);
 }
 
 /// Writes the reports and the summary. A pass that left no evidence is none.

@@ -42,6 +42,10 @@ pub enum Change {
     DeleteNode {
         node: String,
     },
+    /// One object's part of the fix that `prove` tries. The object itself has the old values.
+    Fix {
+        object: FixedObject,
+    },
     /// A note that outlived its change, and would refuse the next drill.
     LeaseNote {
         key: String,
@@ -71,6 +75,26 @@ impl fmt::Display for ScaledWorkload {
     }
 }
 
+/// The object of a [`Change::Fix`].
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FixedObject {
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+}
+
+impl FixedObject {
+    pub fn is_workload(&self) -> bool {
+        matches!(self.kind.as_str(), "Deployment" | "StatefulSet" | "DaemonSet")
+    }
+}
+
+impl fmt::Display for FixedObject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}/{}", self.kind, self.namespace, self.name)
+    }
+}
+
 impl Change {
     /// Whether there is any undo for it.
     pub fn is_reversible(&self) -> bool {
@@ -80,6 +104,7 @@ impl Change {
             | Self::Isolate { .. }
             | Self::Scale { .. }
             | Self::Exec { .. }
+            | Self::Fix { .. }
             | Self::LeaseNote { .. } => true,
             Self::DeleteNode { .. } => false,
         }
@@ -93,13 +118,14 @@ impl Change {
             | Self::Isolate { .. }
             | Self::Scale { .. }
             | Self::DeleteNode { .. }
+            | Self::Fix { .. }
             | Self::LeaseNote { .. } => None,
         }
     }
 
     /// Whether `gameday restore` is the way to finish its undo by hand.
     pub fn is_undone_by_restore(&self) -> bool {
-        matches!(self, Self::Cordon { .. } | Self::Isolate { .. })
+        matches!(self, Self::Cordon { .. } | Self::Isolate { .. } | Self::Fix { .. })
     }
 
     /// What the run did: `cordoned n1`.
@@ -113,6 +139,7 @@ impl Change {
             }
             Self::Exec { .. } => "ran a command that has an undo".to_owned(),
             Self::DeleteNode { node } => format!("deleted Node {node}"),
+            Self::Fix { object } => format!("applied a fix to {object}"),
             Self::LeaseNote { key } => format!("left the note {key} on the Lease"),
         }
     }

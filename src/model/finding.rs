@@ -2,6 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+/// The rule of a pod that exits while requests are still routed to it.
+pub const NO_GRACEFUL_SHUTDOWN: &str = "no-graceful-shutdown";
+/// The rule of a workload whose pods may.
+pub const NO_PRESTOP_HOOK: &str = "no-prestop-hook";
+
 /// One weakness of one object, with its evidence and its fix.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Finding {

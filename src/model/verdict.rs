@@ -24,6 +24,8 @@ pub enum StopCause {
     NodesLost,
     MaxDuration,
     Check,
+    /// Something else has taken out the fix that the drill was to test.
+    FixReverted,
     WindowClosed,
     LeaseLost,
     JournalFailed,

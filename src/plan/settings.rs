@@ -10,7 +10,7 @@ use crate::k8s::objects::{Budget, Service, Workload};
 use crate::k8s::sim::target_service::template_pod;
 
 /// Under these keys, values may be credentials.
-const SENSITIVE: [&str; 6] = ["env", "args", "command", "annotations", "httpHeaders", "volumeAttributes"];
+pub const SENSITIVE: [&str; 6] = ["env", "args", "command", "annotations", "httpHeaders", "volumeAttributes"];
 
 /// The key that hides sensitive values. It is never stored, so a run's folder cannot confirm a guess at one.
 pub struct DigestKey(hmac::Key);

@@ -219,6 +219,7 @@ fn safety(written: written::Safety) -> Result<Safety, PlaybookError> {
         allow_delete: written.allow_delete,
         allow_isolate: written.allow_isolate,
         allow_preempt: written.allow_preempt,
+        allow_fix: written.allow_fix,
         allow_control_plane: written.allow_control_plane,
         allow_own_node: written.allow_own_node,
         allow_empty_selector: written.allow_empty_selector,

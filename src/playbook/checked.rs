@@ -257,6 +257,7 @@ pub struct Safety {
     pub allow_delete: bool,
     pub allow_isolate: bool,
     pub allow_preempt: bool,
+    pub allow_fix: bool,
     pub allow_control_plane: bool,
     pub allow_own_node: bool,
     /// Lets an empty `labels` stand for every node.

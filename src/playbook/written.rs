@@ -485,6 +485,8 @@ pub struct Safety {
     pub allow_delete: bool,
     pub allow_isolate: bool,
     pub allow_preempt: bool,
+    /// Lets `gameday prove` apply a fix.
+    pub allow_fix: bool,
     pub allow_control_plane: bool,
     /// Allows the node that gameday itself runs on.
     pub allow_own_node: bool,

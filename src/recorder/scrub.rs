@@ -31,6 +31,7 @@ pub fn record(redactor: &Redactor, record: &mut Record) {
             | Change::Isolate { .. }
             | Change::Scale { .. }
             | Change::DeleteNode { .. }
+            | Change::Fix { .. }
             | Change::LeaseNote { .. } => {}
         },
         Record::StepEnded { detail: Some(detail), .. } | Record::Undone { detail: Some(detail), .. } => scrub(detail),

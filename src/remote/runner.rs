@@ -99,7 +99,8 @@ async fn drill_and_upload(prepared: Prepared, archive: &RunArchive, echo_journal
     let ready = local::start_probes(prepared).await?;
     let folder = Path::new(job::SCRATCH).join("run");
     let mut uploader = JournalUploader::new(archive.clone(), folder.join(runs::JOURNAL));
-    let outputs = local::Outputs { folder: Some(&folder), echo_journal, sinks: vec![uploader.sink()] };
+    let outputs =
+        local::Outputs { folder: Some(&folder), echo_journal, sinks: vec![uploader.sink()], ..Default::default() };
     let outcome = tokio::select! {
         biased;
         outcome = local::run(ready, outputs) => outcome,

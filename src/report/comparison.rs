@@ -19,17 +19,23 @@ pub fn comparison(before: &RunResult, after: &RunResult, comparison: &Comparison
     let (tone, label) = outcome(comparison.verdict);
     let mut blocks =
         vec![Block::Banner(tone, label.to_uppercase(), comparison_headline(before, after, comparison).into())];
+    blocks.extend(reasons_and_notes(comparison));
+    blocks.extend(figures(before, after, comparison));
+    blocks.extend(changes(before, after, comparison));
+    blocks.extend([Block::Section("The two runs".into()), runs(before, after)]);
+    blocks.extend(charts(before, after));
+    Document { title: format!("Game day comparison: {}", after.playbook), blocks }
+}
+
+pub(super) fn reasons_and_notes(comparison: &Comparison) -> Vec<Block> {
+    let mut blocks = Vec::new();
     for (title, items) in [("Why not:", &comparison.reasons), ("Bear in mind:", &comparison.notes)] {
         if !items.is_empty() {
             let items = items.iter().map(|item| Text::advice(&caveats::sentence(item))).collect();
             blocks.extend([Block::Paragraph(Text::strong(title)), Block::List(items)]);
         }
     }
-    blocks.extend(figures(before, after, comparison));
-    blocks.extend(changes(before, after, comparison));
-    blocks.extend([Block::Section("The two runs".into()), runs(before, after)]);
-    blocks.extend(charts(before, after));
-    Document { title: format!("Game day comparison: {}", after.playbook), blocks }
+    blocks
 }
 
 /// A comparison as `compare --json` prints it.
@@ -65,7 +71,7 @@ pub fn outcome(outcome: ComparisonVerdict) -> (Tone, &'static str) {
     }
 }
 
-fn comparison_headline(before: &RunResult, after: &RunResult, comparison: &Comparison) -> String {
+pub(super) fn comparison_headline(before: &RunResult, after: &RunResult, comparison: &Comparison) -> String {
     let moved = |way: Movement| {
         let mut figures: Vec<_> = comparison.figures.iter().filter(|figure| figure.movement == way).collect();
         figures.sort_by_key(|figure| figure.measure as u8);
@@ -133,7 +139,7 @@ fn kind(change: &ConfigChange) -> (usize, &'static str) {
     (index, KINDS[index].1)
 }
 
-fn figures(before: &RunResult, after: &RunResult, comparison: &Comparison) -> Vec<Block> {
+pub(super) fn figures(before: &RunResult, after: &RunResult, comparison: &Comparison) -> Vec<Block> {
     let believed = comparison.verdict != ComparisonVerdict::NotComparable;
     let figure = |figure: &Figure| {
         let change = match figure.movement {
@@ -186,7 +192,11 @@ fn changes(before: &RunResult, after: &RunResult, comparison: &Comparison) -> Ve
     let declared = comparison.declared_changes.iter();
     blocks
         .extend(declared.map(|change| Block::Paragraph(Text::strong("Declared, not verified:").and(" ").and(change))));
+    blocks.extend(exposure(before, comparison));
+    blocks
+}
 
+pub(super) fn exposure(before: &RunResult, comparison: &Comparison) -> Vec<Block> {
     let is_own = |object: &str| before.targets.iter().any(|target| before.is_own(target, object));
     let others = comparison.workload_exposure.iter().filter(|it| !is_own(&it.target) && !it.before.is_like(&it.after));
     let exposure = comparison.exposure.iter().chain(others).flat_map(|exposure| {
@@ -200,8 +210,7 @@ fn changes(before: &RunResult, after: &RunResult, comparison: &Comparison) -> Ve
         });
         placed.into_iter().chain([row!["The worst fault hit", &exposure.target, was, is]])
     });
-    blocks.extend(Table::new(&["Exposure", "Target", "Before", "After"], exposure).folded_after(MOST_CHANGES, "row"));
-    blocks
+    Table::new(&["Exposure", "Target", "Before", "After"], exposure).folded_after(MOST_CHANGES, "row")
 }
 
 /// The item of a list that a setting came or went with, such as a whole spread constraint.
@@ -230,7 +239,7 @@ fn change_row(changes: &[&ConfigChange]) -> Vec<Text> {
     row![Text::code(item.unwrap_or(&first.setting)), side(|change| &change.before), side(|change| &change.after)]
 }
 
-fn charts(before: &RunResult, after: &RunResult) -> Vec<Block> {
+pub(super) fn charts(before: &RunResult, after: &RunResult) -> Vec<Block> {
     let mut blocks = Vec::new();
     for (index, pair) in pairs(before, after).into_iter().enumerate() {
         let scale = ChartScale::of(&pair);
@@ -243,7 +252,7 @@ fn charts(before: &RunResult, after: &RunResult) -> Vec<Block> {
     blocks
 }
 
-fn runs(before: &RunResult, after: &RunResult) -> Block {
+pub(super) fn runs(before: &RunResult, after: &RunResult) -> Block {
     let run = |side: &str, result: &RunResult| {
         let name = format!(": {}, run on {}. ", result.playbook, date(result.started_at));
         Text::strong(side).and(name).and(super::headline(result))

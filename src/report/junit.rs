@@ -110,7 +110,7 @@ fn run_cases(result: &RunResult) -> [Case; 3] {
         Some(stop) if stop.cause != StopCause::NotRecovered => Some(stop.detail.clone()),
         _ => (result.verdict == Verdict::Aborted).then(|| headline(result)),
     };
-    let left = (!result.restored).then(|| format!("Not undone:\n{}", undo_script(result).join("\n")));
+    let left = (!result.restored).then(|| format!("Not undone:\n{}", undo_script(&result.changes).join("\n")));
     [("ran to its end", unfinished), ("was conclusive", doubt(result)), ("restored the cluster", left)].map(
         |(name, message)| Case {
             class: result.playbook.clone(),

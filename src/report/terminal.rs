@@ -4,7 +4,7 @@
 use super::run::impact::{harm, is_news};
 use super::words::{accepted, not_tested, objective_line, short_name};
 use super::{headline, ranking};
-use crate::analysis::result::{Impact, RunResult};
+use crate::analysis::result::{ChangeResult, Impact, RunResult};
 use crate::model::Mode;
 use crate::text::{clipped, printable};
 
@@ -31,7 +31,7 @@ pub fn terminal(result: &RunResult) -> String {
             .concat()
         }
     };
-    let script = undo_script(result);
+    let script = undo_script(&result.changes);
     if !script.is_empty() {
         lines.extend(listed(&("NOT UNDONE. To put the cluster back, run:", script), usize::MAX));
     }
@@ -105,9 +105,9 @@ pub fn verdict_label(result: &RunResult) -> String {
 }
 
 /// The lines of a shell script that undoes what the run left, the last change first.
-pub fn undo_script(result: &RunResult) -> Vec<String> {
+pub fn undo_script(changes: &[ChangeResult]) -> Vec<String> {
     let left: Vec<_> =
-        result.changes.iter().rev().filter(|change| !change.undone && !change.undo_command.is_empty()).collect();
+        changes.iter().rev().filter(|change| !change.undone && !change.undo_command.is_empty()).collect();
     let mut script = Vec::new();
     for alike in left.chunk_by(|a, b| a.undo_command == b.undo_command) {
         for change in alike {

@@ -17,6 +17,13 @@ pub fn create(out: Option<&Path>, name: &str, now: DateTime<Utc>) -> Result<Path
     }
 }
 
+/// The same, with this text as its playbook.
+pub fn create_for(out: Option<&Path>, name: &str, playbook: &str, now: DateTime<Utc>) -> Result<PathBuf, PathError> {
+    let folder = create(out, name, now)?;
+    fs::write(folder.join(PLAYBOOK), playbook).map_err(|error| unusable(&folder, &error))?;
+    Ok(folder)
+}
+
 /// Refuses early what `create` would refuse, and creates nothing.
 pub fn check(out: Option<&Path>) -> Result<(), PathError> {
     let folder = out.unwrap_or(Path::new(FOLDER));

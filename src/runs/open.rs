@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 
-use super::{JOURNAL, PathError, RESULT};
+use super::{AFTER, BEFORE, FIX_JOURNAL, JOURNAL, PathError, RESULT};
 use crate::analysis::replay::analyse;
 use crate::analysis::result::RunResult;
 use crate::journal::FORMAT;
@@ -30,6 +30,13 @@ pub fn open(path: &Path) -> Result<RunResult, PathError> {
     let result =
         read(&file).map_err(|error| PathError(format!("cannot open the run {}: {error:#}; {hint}", file.display())))?;
     Ok(if result.complete { result } else { outlived_journal(&file, &result).unwrap_or(result) })
+}
+
+/// The journal of a run's folder, or of the last part of a proof's that began.
+pub fn last_journal(folder: &Path) -> PathBuf {
+    let parts = [folder.join(AFTER).join(JOURNAL), folder.join(FIX_JOURNAL), folder.join(BEFORE).join(JOURNAL)];
+    let own = folder.join(JOURNAL);
+    parts.into_iter().find(|part| !own.exists() && part.is_file()).unwrap_or(own)
 }
 
 /// Rebuilds a run's result from its journal.

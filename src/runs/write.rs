@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 
 use super::open::has_interim_reports;
-use super::{JUNIT, REPORT, RESULT};
+use super::{COMPARISON_PAGE, JUNIT, REPORT, RESULT};
 use crate::analysis::result::RunResult;
 use crate::report::{self, Document};
 
@@ -34,6 +34,12 @@ pub fn write_missing(folder: &Path, result: &RunResult) -> anyhow::Result<Vec<Pa
 pub fn write_document(folder: &Path, name: &str, document: &Document) -> anyhow::Result<()> {
     fs::create_dir_all(folder).with_context(|| format!("cannot make the folder {}", folder.display()))?;
     document_files(name, document).iter().try_for_each(|file| write(folder, file))
+}
+
+/// Writes a proof's page, and its figures as `comparison.json`.
+pub fn write_proof(folder: &Path, page: &Document, figures: &impl serde::Serialize) -> anyhow::Result<()> {
+    write_document(folder, COMPARISON_PAGE, page)?;
+    write(folder, &("comparison.json".into(), serde_json::to_string_pretty(figures)? + "\n"))
 }
 
 /// The figures come first, in case the disk fills.

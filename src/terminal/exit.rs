@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::analysis::proof::{FixProof, Outcome};
 use crate::analysis::result::RunResult;
 use crate::k8s::client::{ApiError, ConnectError};
 use crate::model::{StopCause, Verdict};
@@ -30,6 +31,24 @@ impl Exit {
             Verdict::Fail => Self::Fail,
             Verdict::Aborted => Self::Aborted,
             Verdict::Inconclusive => Self::Inconclusive,
+        }
+    }
+
+    /// The exit code that stands for a proof. Only a proved fix has that of a pass.
+    pub fn of_proof(proof: &FixProof) -> Self {
+        match proof.outcome {
+            _ if !proof.is_restored() => Self::NotRestored,
+            Outcome::Proved => Self::Pass,
+            Outcome::StillFails | Outcome::Worse | Outcome::NoChange | Outcome::NotRolledOut { .. } => Self::Fail,
+            Outcome::NoFirstFailure if proof.before.verdict == Verdict::Fail => Self::Aborted,
+            Outcome::NoFirstFailure => Self::of(&proof.before),
+            Outcome::Refused(_) => Self::Refused,
+            Outcome::NotApplied(_) | Outcome::Stopped(_) | Outcome::NoSecondDrill(_) => Self::Aborted,
+            Outcome::NothingToProve
+            | Outcome::NoPatch
+            | Outcome::Reverted(_)
+            | Outcome::NotShown
+            | Outcome::NotAlone(_) => Self::Inconclusive,
         }
     }
 }

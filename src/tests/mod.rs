@@ -13,6 +13,7 @@ mod kill;
 mod preempt;
 mod probes;
 mod property;
+mod prove;
 mod restore;
 mod scale;
 mod verdicts;

@@ -134,3 +134,16 @@ fn one_command_gives_each_service_its_state_and_its_cause() {
     let info = succeed(lab.exec("redis-cli").args(["-h", redis.as_str().unwrap(), "info", "everything"]));
     assert!(info.contains("total_error_replies:0") && !info.contains("cmdstat_get"), "{info}");
 }
+
+#[test]
+fn the_backend_is_taken_to_a_proved_fix_with_no_file() {
+    let lab = Lab::own(&[]);
+    lab.deploy_estate();
+    lab.forget_unanswered_connections();
+    await_quiet(&lab);
+    let began = crate::prove::specs(&lab);
+    let playbook = format!("{ROOT}/examples/estate/shop.yaml");
+    let proof = lab.gameday(&["prove", &playbook, "--yes", "--json", "--out", "proof"]).expect(0).json();
+    assert!(list(&proof["fix"]).iter().any(|it| it["kind"] == "Deployment" && it["name"] == "backend"), "{proof}");
+    assert_eq!(crate::prove::specs(&lab), began);
+}

@@ -21,6 +21,7 @@ mod playbooks;
 mod predictions;
 mod probes;
 mod protocols;
+mod prove;
 mod rbac;
 mod restore;
 mod verdicts;

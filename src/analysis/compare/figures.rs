@@ -9,11 +9,12 @@ use crate::analysis::result::{Convergence, ObjectiveResult, RunResult, TargetRes
 
 /// Like drains of one service differ by up to a quarter, and so does the time to notice a dead node.
 const NOISE: f64 = 0.3;
-const STRAY_FAILURES: f64 = 3.0;
+/// So few failed requests may be chance.
+pub const STRAY_FAILURES: f64 = 3.0;
 /// The least that counts in the gap of a target that sends nothing.
 const WATCH_JITTER_S: f64 = 0.5;
 /// Three rounds that all fail and three that all do not fall that way by chance at most once in 64.
-const TELLING_ROUNDS: usize = 3;
+pub const TELLING_ROUNDS: usize = 3;
 
 /// One measure of one target in both runs.
 #[derive(Debug, Clone, Serialize)]

@@ -19,7 +19,7 @@ pub use self::caveats::{Caveat, ExposureFlaw, ProbeSetting, Side};
 use self::changes::Differences;
 pub use self::changes::{ConfigChange, IncomparableValue};
 pub use self::exposure::{Exposure, Hit};
-pub use self::figures::{Figure, Measure, Movement, Reading};
+pub use self::figures::{Figure, Measure, Movement, Reading, STRAY_FAILURES, TELLING_ROUNDS};
 use super::result::{RunResult, TargetResult};
 use crate::model::Objective;
 

@@ -136,7 +136,7 @@ impl OutsideLog {
                 self.downed.insert(node.clone(), undo);
             }
             Change::Exec { .. } => self.command_until = Time::MAX,
-            Change::LeaseNote { .. } => {}
+            Change::Fix { .. } | Change::LeaseNote { .. } => {}
         }
     }
 

@@ -89,7 +89,7 @@ fn no_probe(app: &App<'_>) -> Option<Finding> {
 }
 
 pub static NO_PRESTOP_HOOK: Rule = Rule {
-    id: "no-prestop-hook",
+    id: crate::model::NO_PRESTOP_HOOK,
     needs: &[Resource::Pods, Resource::Services],
     uses: WORKLOADS,
     scope: RuleScope::Namespace,

@@ -8,15 +8,17 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::{Attempt, ChangeContext, Ledger, OpenChange};
+use crate::changes::fix::{Alteration, ObjectFix};
 use crate::changes::marks::{NodeCordon, before_cordon};
 use crate::changes::notes::{self, Note, NoteKind};
 use crate::changes::scales;
 use crate::command;
 use crate::journal::{CommandRun, CommandState, Record};
+use crate::k8s::client::fixable::Effect;
 use crate::k8s::client::manifests::{self, Manifest};
 use crate::k8s::client::{ApiError, SHORT_RETRY, WriteTracker, nodes, retry};
 use crate::k8s::objects::Node;
-use crate::model::{Change, ScaledWorkload, StopCause};
+use crate::model::{Change, FixedObject, ScaledWorkload, StopCause};
 use crate::recorder::Stopped;
 
 const CORDON_PATIENCE: Duration = Duration::from_secs(30);
@@ -78,6 +80,17 @@ impl Ledger {
             let writes = WriteTracker::default();
             let deleting = retry(SHORT_RETRY, || writes.send(nodes::delete(&context.cluster, &name, &uid)));
             judge(Ok(deleting.await), &writes)
+        })
+        .await
+    }
+
+    /// A stop does not cut it short, since its undo would then have to wait for a request that may yet arrive.
+    pub async fn fix(&self, object: FixedObject, alteration: Alteration) -> Result<(), ChangeError> {
+        let context = self.context.clone();
+        self.make(Change::Fix { object: object.clone() }, |_| async move {
+            let fix = ObjectFix { cluster: &context.cluster, object: &object, run: context.run() };
+            let writes = WriteTracker::default();
+            judge(Ok(retry(SHORT_RETRY, || fix.make(&alteration, Effect::Stored, &writes)).await), &writes)
         })
         .await
     }
@@ -174,13 +187,17 @@ impl ChangeContext {
         let Some(kind) = note else { return };
         match (&kind, attempt) {
             (_, Attempt::Refused(_))
-            | (NoteKind::Cordon { .. } | NoteKind::Scale { .. } | NoteKind::Isolate { .. }, Attempt::Doubtful(_)) => {}
+            | (
+                NoteKind::Cordon { .. } | NoteKind::Scale { .. } | NoteKind::Isolate { .. } | NoteKind::Fix { .. },
+                Attempt::Doubtful(_),
+            ) => {}
             // The mark has taken over.
             (NoteKind::Cordon { .. }, Attempt::Made) => self.notes.remove([notes::key(self.run(), id)]).await,
             (
                 NoteKind::Scale { .. }
                 | NoteKind::Kill { .. }
                 | NoteKind::Isolate { .. }
+                | NoteKind::Fix { .. }
                 | NoteKind::Exec
                 | NoteKind::Command,
                 _,

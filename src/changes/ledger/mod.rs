@@ -25,6 +25,7 @@ pub struct Ledger {
     context: Arc<ChangeContext>,
     /// The command that lifts this run's cordons, should the run fail to.
     restore_command: String,
+    first_id: usize,
     next_id: AtomicUsize,
     open: Mutex<Vec<OpenChange>>,
     /// Those whose undo has failed.
@@ -85,6 +86,7 @@ impl Ledger {
                 running: AtomicUsize::new(0),
             }),
             restore_command,
+            first_id: 0,
             next_id: AtomicUsize::new(0),
             open: Mutex::default(),
             left: Mutex::default(),
@@ -92,7 +94,12 @@ impl Ledger {
         }
     }
 
-    /// The id that the next change will get; 0 while nothing has been touched.
+    /// Has its ids follow those of another ledger of the same run, whose changes are to be undone after its own.
+    pub fn starting_at(self, first_id: usize) -> Self {
+        Self { first_id, next_id: AtomicUsize::new(first_id), ..self }
+    }
+
+    /// The id that the next change will get.
     pub fn position(&self) -> usize {
         self.next_id.load(Ordering::SeqCst)
     }
@@ -105,7 +112,8 @@ impl Ledger {
     /// Whether nothing has been changed, beyond pods that stand by to isolate a node.
     pub fn has_only_prepared(&self) -> bool {
         let history = self.history.lock();
-        history.len() == self.position() && history.iter().all(|change| matches!(change, Change::Isolate { .. }))
+        self.first_id + history.len() == self.position()
+            && history.iter().all(|change| matches!(change, Change::Isolate { .. }))
     }
 
     pub fn holds_cordons(&self) -> bool {

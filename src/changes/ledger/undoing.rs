@@ -7,11 +7,12 @@ use tokio::time::timeout;
 
 use super::making::RECORD_PATIENCE;
 use super::{Attempt, Ledger, OpenChange, StepCommand};
+use crate::changes::fix::ObjectFix;
 use crate::changes::notes::{self, Note, NoteKind};
 use crate::changes::undo::{OwedChange, UndoHost, Undoer, is_cordon};
 use crate::changes::{NotUndone, PATIENCE, Undone};
 use crate::journal::{CommandRun, CommandState, Record};
-use crate::k8s::client::SHORT_RETRY;
+use crate::k8s::client::{SHORT_RETRY, retry};
 use crate::model::Change;
 
 impl Ledger {
@@ -34,6 +35,21 @@ impl Ledger {
             let (detail, by_hand) = (Some(error.to_string()), Some(notes::removal_command(&key)));
             self.context.recorder.record(Record::Changing { id, change: Change::LeaseNote { key } });
             self.context.recorder.record(Record::Undone { id, ok: false, detail, by_hand });
+        }
+    }
+
+    /// Leaves every fix in place for good, and owes nothing more for them.
+    pub async fn keep_fixes(&self) {
+        let context = &self.context;
+        let kept: Vec<_> = self.open.lock().extract_if(.., |open| matches!(open.change, Change::Fix { .. })).collect();
+        // First, and in one write, so that a death cannot leave half of them to be undone.
+        context.notes.remove(kept.iter().map(|open| notes::key(context.run(), open.id))).await;
+        for OpenChange { id, change, .. } in kept {
+            let Change::Fix { object } = &change else { continue };
+            let fix = ObjectFix { cluster: &context.cluster, object, run: context.run() };
+            let left = retry(PATIENCE, || fix.keep()).await.err();
+            let detail = left.map(|error| format!("its mark is left ({error}); run `{}`", fix.unmarking_command()));
+            context.recorder.record(Record::Undone { id, ok: true, detail, by_hand: None });
         }
     }
 
@@ -136,7 +152,11 @@ impl UndoHost for Recording<'_> {
             Change::Kill { node, .. } | Change::Isolate { node, .. } => {
                 events.post(node, "", "GameDayRestored", "brought the node back")
             }
-            Change::Scale { .. } | Change::Exec { .. } | Change::DeleteNode { .. } | Change::LeaseNote { .. } => {}
+            Change::Scale { .. }
+            | Change::Exec { .. }
+            | Change::DeleteNode { .. }
+            | Change::Fix { .. }
+            | Change::LeaseNote { .. } => {}
         }
     }
 }

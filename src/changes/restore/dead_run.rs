@@ -140,6 +140,8 @@ impl Journaled {
             // With no note it was never made, or has been seen to. A Job of that name would now be another run's.
             Change::Isolate { .. } if note.is_none() => return None,
             Change::Isolate { .. } => Work::Undo { change: change.clone(), in_doubt: false },
+            // With no note it was never made, or it was kept.
+            Change::Fix { .. } => return noted,
             Change::Kill { node, ready_timeout, .. } if undo_succeeded => {
                 Work::AwaitUndoneNode { node: node.clone(), limit: *ready_timeout }
             }

@@ -77,6 +77,10 @@ impl Leftover {
         self.command.is_some()
     }
 
+    pub fn is_of_run(&self, run: &str) -> bool {
+        self.run.as_deref() == Some(run)
+    }
+
     /// Its number in its run, if that is known.
     pub fn id(&self) -> Option<usize> {
         self.id
@@ -163,6 +167,7 @@ fn from_note(key: &str, text: &str) -> Leftover {
         NoteKind::Kill { node } if undo_succeeded => {
             (format!("killed {node}"), Work::AwaitUndoneNode { node, limit: SIGN_OF_LIFE }, true)
         }
+        NoteKind::Fix { object } => undo(Change::Fix { object }),
         NoteKind::Kill { node } => {
             let (what, why_no_undo) = (format!("killed {node}"), never_from_cluster.to_owned());
             (what, Work::AwaitNode { node, why_no_undo, command_failed }, true)

@@ -1,7 +1,7 @@
 //! Kubernetes objects, cut down to what the journal keeps of them.
 
 use crate::journal::{ClusterEvent, EndpointState, NodeState, PodState};
-use crate::k8s::objects::{Backend, Condition, Event, Owners, Pod, WatchedNode};
+use crate::k8s::objects::{Backend, Event, Owners, Pod, WatchedNode};
 
 pub fn endpoint(backend: &Backend<'_>) -> EndpointState {
     EndpointState {
@@ -42,7 +42,7 @@ pub fn pod(pod: &Pod, owners: &Owners, targets: Vec<usize>) -> PodState {
         ready: pod.is_ready(),
         terminating: pod.is_terminating(),
         exited: pod.is_finished() || (pod.is_terminating() && all(|state| state.terminated.is_some())),
-        trouble: if pod.is_terminating() { None } else { trouble(pod) },
+        trouble: if pod.is_terminating() { None } else { pod.trouble() },
         lacks_room: lacks_room(pod),
         pushed_out: disruption.is_some_and(|reason| reason != "EvictionByEvictionAPI"),
         evicted: disruption == Some("EvictionByEvictionAPI"),
@@ -50,7 +50,7 @@ pub fn pod(pod: &Pod, owners: &Owners, targets: Vec<usize>) -> PodState {
         workload: Some(owners.workload_of(pod).to_string()),
         preempted: matches!(disruption, Some("PreemptionByScheduler" | "PreemptionByKubeScheduler")),
         nominated: Some(pod.status.nominated_node_name.clone()).filter(|node| !node.is_empty()),
-        gated: unmet_gate(pod).is_some(),
+        gated: pod.unmet_gate().is_some(),
         killed: pod.is_terminating() && was_killed(pod),
     }
 }
@@ -62,29 +62,11 @@ fn was_killed(pod: &Pod) -> bool {
     ends.any(|end| end.exit_code == BY_SIGKILL && end.reason == "Error")
 }
 
-/// The `Ready` condition of a pod that only a readiness gate keeps from being ready.
-fn unmet_gate(pod: &Pod) -> Option<&Condition> {
-    pod.condition("Ready").filter(|ready| !ready.is_true() && ready.reason == "ReadinessGatesNotReady")
-}
-
 /// The scheduler gives its reasons in words alone.
 fn lacks_room(pod: &Pod) -> bool {
     let refusal = pod.condition("PodScheduled").filter(|condition| !condition.is_true());
     refusal
         .is_some_and(|it| ["Insufficient ", "Too many pods", "free ports"].iter().any(|why| it.message.contains(why)))
-}
-
-fn trouble(pod: &Pod) -> Option<String> {
-    let status = &pod.status;
-    let unscheduled = pod.condition("PodScheduled").filter(|it| !it.is_true()).map(|it| (&it.reason, &it.message));
-    let waiting = (status.init_container_statuses.iter().chain(&status.container_statuses))
-        .filter_map(|container| container.state.waiting.as_ref())
-        .find(|waiting| !matches!(waiting.reason.as_str(), "ContainerCreating" | "PodInitializing"))
-        .map(|waiting| (&waiting.reason, &waiting.message));
-    let rejected = (status.phase == "Failed" && !status.reason.is_empty()).then_some((&status.reason, &status.message));
-    let gated = unmet_gate(pod).map(|it| (&it.reason, &it.message));
-    let (reason, message) = unscheduled.or(waiting).or(rejected).or(gated)?;
-    Some(if message.is_empty() { reason.clone() } else { format!("{reason}: {message}") })
 }
 
 /// `workload` is the one that its object is, or is part of.

@@ -132,7 +132,7 @@ impl Stage<'_> {
             Change::Kill { node, .. } | Change::Isolate { node, .. } | Change::Cordon { node, .. } => {
                 has_shrunk.then_some(node)
             }
-            Change::Scale { .. } | Change::Exec { .. } | Change::LeaseNote { .. } => None,
+            Change::Scale { .. } | Change::Exec { .. } | Change::Fix { .. } | Change::LeaseNote { .. } => None,
         });
         // A finalizer can hold a deleted Node, Ready and uncordoned, for a long time.
         taken.filter(|name| snapshot.node(name).is_none_or(|node| node.metadata.deletion_timestamp.is_some())).collect()

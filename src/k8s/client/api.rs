@@ -143,8 +143,9 @@ impl Cluster {
     }
 
     /// Patches an object, merging its lists by their keys.
-    pub(super) async fn merge_by_keys(&self, path: &str, patch: &Value) -> Result<(), ApiError> {
-        self.open_as(Method::PATCH, path, "application/strategic-merge-patch+json", Some(patch)).await.map(drop)
+    pub(super) async fn merge_by_keys(&self, path: &str, patch: &Value) -> Result<Value, ApiError> {
+        let response = self.open_as(Method::PATCH, path, "application/strategic-merge-patch+json", Some(patch)).await?;
+        read_json(response, &describe(&Method::PATCH, path)).await
     }
 
     async fn open_as(

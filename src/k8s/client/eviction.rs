@@ -89,7 +89,7 @@ async fn mark_as_disrupted(cluster: &Cluster, pod: &Pod, path: &str) -> Result<(
         "lastTransitionTime": Time(Timestamp::now()),
     });
     let patch = json!({"metadata": {"uid": pod.metadata.uid}, "status": {"conditions": [condition]}});
-    cluster.merge_by_keys(&format!("{path}/status"), &patch).await
+    cluster.merge_by_keys(&format!("{path}/status"), &patch).await.map(drop)
 }
 
 /// Rounded up, since zero would mean no grace at all.

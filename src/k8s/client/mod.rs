@@ -8,6 +8,7 @@ mod connect;
 mod credentials;
 mod error;
 pub mod eviction;
+pub mod fixable;
 pub mod identity;
 pub mod isolators;
 pub mod jobs;

@@ -178,6 +178,26 @@ impl Pod {
         self.condition("Ready").is_some_and(Condition::is_true)
     }
 
+    /// The `Ready` condition of a pod that only a readiness gate keeps from being ready.
+    pub fn unmet_gate(&self) -> Option<&Condition> {
+        self.condition("Ready").filter(|ready| !ready.is_true() && ready.reason == "ReadinessGatesNotReady")
+    }
+
+    /// Why it is not running, in the cluster's words.
+    pub fn trouble(&self) -> Option<String> {
+        let status = &self.status;
+        let unscheduled = self.condition("PodScheduled").filter(|it| !it.is_true()).map(|it| (&it.reason, &it.message));
+        let waiting = (status.init_container_statuses.iter().chain(&status.container_statuses))
+            .filter_map(|container| container.state.waiting.as_ref())
+            .find(|waiting| !matches!(waiting.reason.as_str(), "ContainerCreating" | "PodInitializing"))
+            .map(|waiting| (&waiting.reason, &waiting.message));
+        let rejected =
+            (status.phase == "Failed" && !status.reason.is_empty()).then_some((&status.reason, &status.message));
+        let gated = self.unmet_gate().map(|it| (&it.reason, &it.message));
+        let (reason, message) = unscheduled.or(waiting).or(rejected).or(gated)?;
+        Some(if message.is_empty() { reason.clone() } else { format!("{reason}: {message}") })
+    }
+
     pub fn is_terminating(&self) -> bool {
         self.metadata.deletion_timestamp.is_some()
     }

@@ -3,11 +3,10 @@
 use super::probes::LATE_ROUTING;
 use crate::analysis::causes::{Failure, Suspect, are_rivals};
 use crate::analysis::result::{Gap, GapCause};
-use crate::model::{Link, Time};
+use crate::model::{Link, NO_GRACEFUL_SHUTDOWN, Time};
 use crate::report::words::{self, errors, sentence, span};
 use crate::text::some_of;
 
-pub const NO_GRACEFUL_SHUTDOWN: &str = "no-graceful-shutdown";
 pub const CONNECTIONS_PINNED: &str = "connections-pinned";
 const MOST_TOLD: usize = 4;
 

@@ -44,7 +44,7 @@ pub fn description(logged: &LoggedChange) -> String {
 fn remedy(change: Option<&Change>, setting: &Setting) -> Remedy {
     let context: &[&str] = if setting.in_cluster { &[] } else { &["--context", &setting.context] };
     match change {
-        None | Some(Change::Cordon { .. } | Change::Isolate { .. } | Change::LeaseNote { .. }) => {
+        None | Some(Change::Cordon { .. } | Change::Isolate { .. } | Change::Fix { .. } | Change::LeaseNote { .. }) => {
             Remedy::Command(text::shell(&[&["gameday", "restore"], context].concat()))
         }
         Some(Change::Kill { undo, .. } | Change::Exec { undo, .. }) => Remedy::Command(text::shell(undo)),

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::causes::{self, NO_GRACEFUL_SHUTDOWN};
+use super::causes;
 use super::fixes::{NODE_LOCAL, PRIORITY, SHUTDOWN, SLOWER, UNREADY, beyond_pre_stop};
 use super::{connections, probes};
 use crate::analysis::causes::{Failure, Suspect, are_rivals};
@@ -10,12 +10,11 @@ use crate::analysis::conclusion::{Conclusion, TargetConclusion};
 use crate::analysis::refuted::Refuted;
 use crate::analysis::result::{Backends, Fix};
 use crate::journal::TargetInfo;
-use crate::model::{Finding, Severity, Time};
+use crate::model::{Finding, NO_GRACEFUL_SHUTDOWN, NO_PRESTOP_HOOK, Severity, Time};
 use crate::report::words::sentence;
 use crate::text::{self, thousands};
 
 /// The audit's rule that suspects what `NO_GRACEFUL_SHUTDOWN` shows.
-const NO_PRESTOP_HOOK: &str = "no-prestop-hook";
 
 /// The rules about a workload that its one fix answers.
 const ANSWERED_BY_FIX: [&str; 11] = [

@@ -29,7 +29,7 @@ pub fn verdict(result: &RunResult) -> Vec<Block> {
     if !result.restored {
         let text = "When its record ended, the run had not undone all its changes. To put the cluster back:";
         blocks.push(Block::Banner(Tone::Bad, "Not restored".into(), text.into()));
-        blocks.push(Block::Code("sh", undo_script(result).join("\n")));
+        blocks.push(Block::Code("sh", undo_script(&result.changes).join("\n")));
     }
     blocks.extend(warning("Cannot be undone", &result.irreversible));
     blocks.extend(super::impact::lasting_harm(result));

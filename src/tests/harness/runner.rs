@@ -66,7 +66,7 @@ impl Runner {
     }
 
     async fn run(self, playbook: Playbook, options: Options) -> Ending {
-        let source = ScriptedSource::new(&self.world, &playbook, "");
+        let ports = ports(&self.world, &playbook, self.journal, self.shell.clone());
         let prepared =
             match drill::prepare(None, playbook, self.world.cluster(&self.client), options, &self.shell).await {
                 Ok(prepared) if prepared.refusal().is_some() => return Ending::Refused(prepared.plan.refusals),
@@ -77,14 +77,7 @@ impl Runner {
             Ok(fleet) => fleet,
             Err(error) => return Ending::NoPlan(format!("{error:#}")),
         };
-        let ports = Ports {
-            journal: self.journal,
-            source: Arc::new(source),
-            fleet,
-            commands: Arc::new(self.shell),
-            attacher: Arc::new(self.world),
-            sinks: Vec::new(),
-        };
+        let ports = Ports { fleet, ..ports };
         let drill = Drill::start(prepared, ports).unwrap();
         self.drill.get_or_init(|| drill.handle());
         Ending::Ran(Box::new(drill.run().await))
@@ -150,6 +143,18 @@ impl Runner {
             Ending::NoPlan(why) => panic!("no plan: {why}"),
             other => panic!("it did not run: {other:?}"),
         }
+    }
+}
+
+/// The surroundings of a drill that has no probes.
+pub fn ports(world: &World, playbook: &Playbook, journal: Arc<MemoryJournal>, shell: Shell) -> Ports {
+    Ports {
+        journal,
+        source: Arc::new(ScriptedSource::new(world, playbook, "")),
+        fleet: None,
+        commands: Arc::new(shell),
+        attacher: Arc::new(world.clone()),
+        sinks: Vec::new(),
     }
 }
 

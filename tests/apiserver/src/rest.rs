@@ -22,6 +22,9 @@ pub fn serve(store: &mut Store, call: &Call) -> Result<Reply, Reply> {
             check_preconditions(&object, &call.body["metadata"])?;
             let mut value = if verb == "patch" { object.value.clone() } else { json!({}) };
             merge(&mut value, &call.body);
+            if call.parameter("dryRun") == "All" {
+                return Ok(Reply::ok(value));
+            }
             Ok(Reply::ok(&write(store, &call.key, value, call.manager()).json))
         }
     }

@@ -39,6 +39,7 @@ pub fn reconcile(store: &mut Store, toleration: Duration) {
             "observedGeneration": metadata["generation"],
             "replicas": wanted,
             "updatedReplicas": wanted.saturating_sub(outdated),
+            "availableReplicas": pods.iter().take(wanted).filter(|pod| is_ready(&pod.value)).count(),
         });
         if deployment.value["status"] != status {
             store.edit(&deployment.key, |deployment| deployment["status"] = status);

@@ -27,10 +27,10 @@ abort:
   gap: 20s
   error_rate: {above: 5%, over: 15s}
   max_duration: 30m
-  check: # stops the drill when a real alert fires
-    url: https://prometheus.example.com/api/v1/query?query=ALERTS
-    expect: {body_contains: '"result":[]'}
-    every: 10s
+  alerts: {severity: critical} # a firing one stops the drill, and is named
+prometheus:
+  url: https://prometheus.example.com
+  match: {namespace: shop} # the alerts that the report sets beside a gap
 safety:
   # kubectl get namespace kube-system -o jsonpath='{.metadata.uid}'
   cluster_uid: 00000000-0000-0000-0000-000000000000

@@ -23,6 +23,7 @@ mod plan;
 mod playbook;
 mod pods;
 mod probe;
+mod prometheus;
 mod proof;
 mod recorder;
 mod remote;

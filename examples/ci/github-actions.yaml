@@ -1,19 +1,22 @@
-# Fails a pull request that makes a service take a node drain worse than its base branch does.
+# Proves that a pull request labelled `gameday` ends the harm of a node drain, and puts the proof in the job's summary.
 # Copy it to .github/workflows/. It has not been run on GitHub.
 #
-# It expects your manifests in deploy/, a playbook at gameday/drain.yaml with no cluster guard, and a
-# repository variable GAMEDAY_SOURCE: gameday's git URL, with #TAG to pin a version.
+# It expects your manifests in deploy/, a playbook at gameday/drain.yaml with `safety.allow_fix` and no cluster guard,
+# and a repository variable GAMEDAY_SOURCE: gameday's git URL, with #TAG to pin a version. The files that the pull
+# request changes may hold only workloads, budgets, Services and ConfigMaps.
 name: Game day
 
 on:
   pull_request:
+    types: [labeled, synchronize]
     paths: [deploy/**]
 
 permissions:
   contents: read
 
 jobs:
-  drain:
+  prove:
+    if: contains(github.event.pull_request.labels.*.name, 'gameday')
     runs-on: ubuntu-latest
     timeout-minutes: 45
     steps:
@@ -40,21 +43,19 @@ jobs:
           END
           kind load docker-image gameday:ci
 
-      - name: Drill the base branch, then the pull request
+      - name: Deploy the base branch
         run: |
-          for side in before after; do
-            # Deployed afresh, since a drain scatters the pods and would flatter the second drill.
-            kubectl apply -f "$side/deploy/"
-            kubectl wait deployments --all -A --for=condition=Available --timeout=5m
-            sleep 10
-            # The base branch's playbook judges both. Exit 1 is a missed objective, which `compare` weighs.
-            gameday run before/gameday/drain.yaml --yes --in-cluster --image gameday:ci \
-              --repeat 3 --out "reports/$side" || [ $? = 1 ]
-            kubectl delete -f "$side/deploy/" --cascade=foreground
-          done
+          kubectl apply -f before/deploy/
+          kubectl wait deployments --all -A --for=condition=Available --timeout=5m
 
-      - name: Compare # exits 1 if worse, and 5 if the runs are not comparable
-        run: gameday compare reports/before reports/after --format markdown >> "$GITHUB_STEP_SUMMARY"
+      - name: Prove the pull request # exits 0 only if the drill fails without it and passes with it
+        run: |
+          for file in after/deploy/*.yaml; do
+            cmp -s "$file" "before/${file#after/}" || { printf '\n---\n'; cat "$file"; }
+          done > fix.yaml
+          # The base branch's playbook judges both. Probes reach the Service, which this machine cannot.
+          gameday prove before/gameday/drain.yaml --fix fix.yaml --yes --image gameday:ci \
+            --out reports/proof --format markdown >> "$GITHUB_STEP_SUMMARY"
 
       - uses: actions/upload-artifact@v4
         if: always()

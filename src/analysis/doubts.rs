@@ -156,6 +156,10 @@ pub enum DoubtKind {
         object: String,
     },
     BystandersUnseen,
+    /// Each of these keeps `max_time_to_alert` from being judged.
+    AlertsUnseen,
+    EndedBeforeAlert,
+    AlertAlreadyFiring,
     DamagedJournal(Damage),
 }
 
@@ -206,6 +210,7 @@ impl DoubtKind {
             Self::RecordEndedBeforeRecovery | Self::WatchLost | Self::EndpointsUnseen | Self::BystandersUnseen => {
                 DoubtId::WatchLost
             }
+            Self::AlertsUnseen | Self::EndedBeforeAlert | Self::AlertAlreadyFiring => DoubtId::AlertsUnseen,
             Self::DamagedJournal(_) => DoubtId::DamagedJournal,
         }
     }

@@ -21,6 +21,8 @@ pub struct TrendRun {
     pub folder: String,
     pub started_at: DateTime<Utc>,
     pub verdict: Verdict,
+    /// Why it was refused, if it was.
+    pub refused: Option<String>,
     pub complete: bool,
     pub restored: bool,
     pub longest_gap_s: Option<Reading>,
@@ -38,6 +40,13 @@ pub struct TrendRun {
     pub sound: bool,
 }
 
+impl TrendRun {
+    /// Its verdict's name, or `refused`.
+    pub fn outcome(&self) -> &'static str {
+        if self.refused.is_some() { "refused" } else { self.verdict.name() }
+    }
+}
+
 /// Sorts runs into trends. Takes each run with the name of its folder.
 pub fn history(mut runs: Vec<(String, RunResult)>) -> Vec<Trend> {
     let series = |result: &RunResult| (result.playbook.clone(), result.setting.context.clone());
@@ -53,7 +62,7 @@ fn entries(runs: &[(String, RunResult)]) -> Vec<TrendRun> {
     let mut last_sound = None;
     let mut entries = Vec::new();
     for (folder, result) in runs {
-        let comparison = last_sound.map(|last| compare::trend(last, result));
+        let comparison = last_sound.filter(|_| !result.was_refused()).map(|last| compare::trend(last, result));
         let trend = comparison.as_ref().map(|comparison| comparison.verdict);
         let regression = trend == Some(ComparisonVerdict::Worse);
         let (mut worse, reasons) = comparison.map(|each| (each.figures, each.reasons)).unwrap_or_default();
@@ -62,6 +71,7 @@ fn entries(runs: &[(String, RunResult)]) -> Vec<TrendRun> {
             folder: folder.clone(),
             started_at: result.started_at,
             verdict: result.verdict,
+            refused: result.stopped.as_ref().filter(|_| result.was_refused()).map(|stop| stop.detail.clone()),
             complete: result.complete,
             restored: result.restored,
             longest_gap_s: compare::worst(result, Measure::Gap),

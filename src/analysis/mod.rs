@@ -4,6 +4,7 @@
 //! `conclusion`, with those that it calls, for the whole. `verdict` is a function of what `evidence` finds.
 //! `compare` and `history` work on results.
 
+pub mod alerts;
 pub mod backends;
 pub mod breakdown;
 pub mod causes;

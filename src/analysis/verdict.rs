@@ -18,6 +18,8 @@ pub struct Grounds {
     pub covered: Vec<Proof<()>>,
     /// Every bystander under an objective was judged.
     pub bystanders: Proof<()>,
+    /// The time to an alert was judged wherever it had to be.
+    pub alerts: Proof<()>,
     /// The journal is whole.
     pub whole: Proof<()>,
     pub rounds: Vec<RoundEvidence>,
@@ -83,10 +85,11 @@ pub fn verdict(grounds: &Grounds) -> Verdict {
 
 impl Grounds {
     fn is_earned(&self) -> bool {
-        let Self { missed: _, finished: _, settled, covered, bystanders, whole, rounds } = self;
+        let Self { missed: _, finished: _, settled, covered, bystanders, alerts, whole, rounds } = self;
         settled.holds()
             && covered.iter().all(Proof::holds)
             && bystanders.holds()
+            && alerts.holds()
             && whole.holds()
             && !rounds.is_empty()
             && rounds.iter().all(RoundEvidence::is_earned)
@@ -122,6 +125,7 @@ impl Grounds {
             doubts.extend(self.settled.doubts());
             doubts.extend(self.covered.iter().filter(|_| self.finished).flat_map(Proof::doubts));
             doubts.extend(self.bystanders.doubts());
+            doubts.extend(self.alerts.doubts());
         }
         doubts.extend(self.whole.doubts());
         doubts.into_iter().cloned().collect()

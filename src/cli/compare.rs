@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::format::Output;
+use super::format::{Printing, write_page};
 use crate::analysis::compare::{ComparisonVerdict, compare};
 use crate::terminal::exit::{Exit, Failure};
 use crate::{report, runs};
@@ -19,14 +19,19 @@ pub struct Args {
     #[arg(long, value_name = "TEXT", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     changed: Vec<String>,
     #[command(flatten)]
-    output: Output,
+    printing: Printing,
+    /// Also write the Markdown and its charts into this folder
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
 }
 
 pub fn run(args: Args) -> Result<Exit, Failure> {
     let (before, after) = (runs::open(&args.before)?, runs::open(&args.after)?);
     let comparison = &compare(&before, &after, &args.changed);
     let json = report::comparison_json(&before, &after, comparison);
-    args.output.deliver(runs::COMPARISON_PAGE, report::comparison(&before, &after, comparison), &json)?;
+    let page = report::comparison(&before, &after, comparison);
+    write_page(args.out.as_deref(), runs::COMPARISON_PAGE, &page)?;
+    args.printing.format().print(page, &json, args.out.is_some())?;
     Ok(match comparison.verdict {
         ComparisonVerdict::Better | ComparisonVerdict::NoRealDifference => Exit::Pass,
         ComparisonVerdict::Worse => Exit::Fail,

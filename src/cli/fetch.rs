@@ -60,7 +60,10 @@ fn describe(job: &str, outcome: &FetchOutcome) -> String {
                 (true, true) => "",
             };
             let state = if *was_there { " (already here)" } else { "" };
-            format!("{}: {}{remark}{state}", folder.display(), result.verdict.name())
+            match result.stopped.as_ref().filter(|_| result.was_refused()) {
+                Some(stop) => format!("{}: refused{state}: {}", folder.display(), stop.detail),
+                None => format!("{}: {}{remark}{state}", folder.display(), result.verdict.name()),
+            }
         }
     }
 }

@@ -1,6 +1,6 @@
 //! How `compare`, `history` and `prove` hand over what they found.
 
-use std::path::PathBuf;
+use std::path::Path;
 
 use serde::Serialize;
 
@@ -8,16 +8,6 @@ use super::{print, print_json, say};
 use crate::report::Document;
 use crate::runs;
 use crate::terminal::exit::Failure;
-
-/// The flags that say how and where the output goes.
-#[derive(clap::Args)]
-pub struct Output {
-    #[command(flatten)]
-    printing: Printing,
-    /// Also write the Markdown and its charts into this folder
-    #[arg(long, value_name = "DIR")]
-    out: Option<PathBuf>,
-}
 
 /// The flags that say what is printed.
 #[derive(clap::Args)]
@@ -30,9 +20,9 @@ pub struct Printing {
     json: bool,
 }
 
-/// The forms in which a comparison or a history is printed.
+/// The forms in which a page is printed.
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
+pub enum Format {
     /// For a terminal
     Text,
     /// For a pull request or a CI job's summary; charts need --out
@@ -43,20 +33,24 @@ enum Format {
     Json,
 }
 
-impl Output {
-    /// `file` is the Markdown's name under `--out`.
-    pub fn deliver(&self, file: &str, document: Document, figures: &impl Serialize) -> Result<(), Failure> {
-        if let Some(folder) = &self.out {
-            runs::write_document(folder, file, &document).map_err(Failure::usage)?;
-            say(&format!("Wrote {}", folder.join(file).display()));
-        }
-        self.printing.print(document, figures, self.out.is_some())
+/// Writes a page and its charts under `--out`, if that was given.
+pub fn write_page(out: Option<&Path>, file: &str, page: &Document) -> Result<(), Failure> {
+    if let Some(folder) = out {
+        runs::write_document(folder, file, page).map_err(Failure::usage)?;
+        say(&format!("Wrote {}", folder.join(file).display()));
     }
+    Ok(())
 }
 
 impl Printing {
-    pub fn print(&self, document: Document, figures: &impl Serialize, has_chart_files: bool) -> Result<(), Failure> {
-        match if self.json { Format::Json } else { self.format } {
+    pub fn format(&self) -> Format {
+        if self.json { Format::Json } else { self.format }
+    }
+}
+
+impl Format {
+    pub fn print(self, document: Document, figures: &impl Serialize, has_chart_files: bool) -> Result<(), Failure> {
+        match self {
             Format::Text => print(&document.terminal()),
             Format::Markdown if has_chart_files => print(&document.markdown()),
             Format::Markdown => print(&document.without_charts().markdown()),

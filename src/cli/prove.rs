@@ -80,7 +80,7 @@ pub async fn run(args: Args, access: &Access) -> Result<Exit, Failure> {
     let (page, figures, folder) = (report::proof(&proof), report::proof_json(&proof), folder.join(runs::COMPARISON));
     let written = runs::write_proof(&folder, &page, &figures).map_err(|error| Failure::new(Exit::Aborted, error));
     say("");
-    let printed = args.printing.print(page, &figures, false);
+    let printed = args.printing.format().print(page, &figures, false);
     if written.is_ok() {
         say(&format!("\nThe page for a pull request: {}", folder.join(runs::COMPARISON_PAGE).display()));
     }

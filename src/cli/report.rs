@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{print, print_json, say};
+use crate::analysis::history::history;
 use crate::analysis::result::RunResult;
 use crate::terminal::exit::{Exit, Failure};
 use crate::{report, runs};
@@ -33,6 +34,8 @@ enum Format {
     Json,
     /// JUnit XML
     Junit,
+    /// Metrics in Prometheus's text format
+    Prometheus,
 }
 
 pub fn run(args: Args) -> Result<Exit, Failure> {
@@ -44,6 +47,7 @@ pub fn run(args: Args) -> Result<Exit, Failure> {
         Format::Summary => print(&report::summary(&result).markdown()),
         Format::Json => print_json(&result),
         Format::Junit => print(&report::junit(&result)),
+        Format::Prometheus => print(&report::drill_metrics(&history(vec![(String::new(), result)]))),
     }?;
     Ok(Exit::Pass)
 }

@@ -3,6 +3,7 @@ use std::path::{Path, PathBuf};
 use super::image_flags::{self, ImageFlags};
 use crate::drill::Options;
 use crate::k8s::client::Access;
+use crate::local::{Order, Outputs};
 use crate::pods::Image;
 use crate::terminal::exit::{Exit, Failure};
 use crate::{local, remote, runs, text};
@@ -44,15 +45,24 @@ pub async fn run(args: Args, access: &Access) -> Result<Exit, Failure> {
     let image = if args.in_cluster { runner.clone() } else { args.image.for_pods(&mut playbook)? };
     let out = args.out.as_deref();
     runs::check(out)?;
-    playbook.check_variables().map_err(Failure::usage)?;
-    let cluster = access.connect().await?;
+    // A missing variable is told first, even where there is no cluster either.
+    let variables = playbook.check_variables().map_err(Failure::usage);
+    let cluster = match access.connect().await {
+        Ok(cluster) => cluster,
+        Err(error) => return Err(variables.err().unwrap_or(error.into())),
+    };
     let options = args.drawing.options(&args.playbook, access.flags(&cluster), image, args.in_cluster);
+    let order = Order { playbook: &playbook, cluster: &cluster, options: &options, yes: args.yes, out };
+    order.with_refusal_known(async { variables }).await?;
     if let Some(image) = &runner {
-        return remote::run(playbook, cluster, options, image, args.yes, out).await;
+        return remote::run(&order, image).await;
     }
-    let prepared = local::prepare(playbook, cluster, options).await?;
-    local::confirm(&prepared, args.yes).await?;
-    local::run(local::start_probes(prepared).await?, local::Outputs { folder: out, ..local::Outputs::default() }).await
+    let running = async {
+        let prepared = local::prepare(playbook.clone(), cluster.clone(), options.clone()).await?;
+        local::confirm(&prepared, args.yes).await?;
+        local::run(local::start_probes(prepared).await?, Outputs { folder: out, ..Outputs::default() }).await
+    };
+    order.with_refusal_known(running).await
 }
 
 impl Drawing {

@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 
 use super::Prepared;
 use crate::faults::{self, Fault};
-use crate::journal::{FORMAT, Header, Pace, Setting, StepInfo, TargetInfo};
+use crate::journal::{AlertSetting, FORMAT, Header, Pace, Setting, StepInfo, TargetInfo};
 use crate::model::Mode;
 use crate::playbook::Selection;
 
@@ -67,6 +67,10 @@ pub fn header(
         steps: steps.collect(),
         max_bystander_down: playbook.max_bystander_down,
         left_out: options.left_out.clone(),
+        alerts: playbook.prometheus.as_ref().map(|prometheus| AlertSetting {
+            matching: prometheus.matching.to_string(),
+            max_time_to_alert: prometheus.max_time_to_alert,
+        }),
     }
 }
 

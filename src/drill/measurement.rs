@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use tokio::sync::mpsc::{self, UnboundedReceiver};
-use tokio::task::JoinHandle;
+use tokio::task::{JoinHandle, JoinSet};
 
+use super::alerts::AlertFollower;
 use super::header::header;
 use super::observer::Observer;
 use super::{Ports, Prepared};
@@ -31,9 +32,11 @@ pub struct Measurement {
     pub recorder: Recorder,
     pub switch: StopSwitch,
     pub observer: Observer,
+    pub alerts: Option<AlertFollower>,
     load: Box<dyn Sending>,
     pump: JoinHandle<()>,
-    ticker: Option<JoinHandle<()>>,
+    /// The run's clock and the follower of its alerts, where it has them.
+    tasks: JoinSet<()>,
 }
 
 /// Why a run did not start.
@@ -98,9 +101,16 @@ impl Measurement {
         let pump = tokio::spawn(switch.on_panic("the load's records", record_all(records, recorder.clone())));
         let is_all_paced =
             prepared.plan.probes.is_none() && prepared.playbook.targets.iter().all(Target::sends_requests);
-        let ticker = (!is_all_paced).then(|| tokio::spawn(switch.on_panic("the run's clock", tick(recorder.clone()))));
+        let mut tasks = JoinSet::new();
+        if !is_all_paced {
+            tasks.spawn(switch.on_panic("the run's clock", tick(recorder.clone())));
+        }
+        let alerts = ports.alerts.map(|source| AlertFollower::new(&prepared.playbook, source, recorder.clone()));
+        if let Some(alerts) = alerts.clone() {
+            tasks.spawn(switch.on_panic("following the alerts", alerts.follow()));
+        }
         let observer = Observer::start(std::mem::take(&mut prepared.groundwork), prepared, &recorder, &switch);
-        Ok(Self { recorder, switch, observer, load, pump, ticker })
+        Ok(Self { recorder, switch, observer, alerts, load, pump, tasks })
     }
 
     /// Sends nothing that is due from now on.
@@ -109,13 +119,10 @@ impl Measurement {
     }
 
     /// Returns once the requests in flight have ended. It records nothing after that.
-    pub async fn stop(self) {
+    pub async fn stop(mut self) {
         self.load.stop().await;
         let _ = self.pump.await;
-        if let Some(ticker) = self.ticker {
-            ticker.abort();
-            let _ = ticker.await;
-        }
+        self.tasks.shutdown().await;
         self.observer.stop().await;
     }
 }

@@ -9,6 +9,7 @@
 //!
 //! It has no terminal, signal, folder or exit code. All that it reaches besides the cluster is in its [`Ports`].
 
+mod alerts;
 mod header;
 mod hops;
 mod measurement;

@@ -7,6 +7,7 @@ use crate::fleet::Fleet;
 use crate::isolator::Attacher;
 use crate::journal::JournalStore;
 use crate::probe::source::Source;
+use crate::prometheus::AlertSource;
 use crate::recorder::Sink;
 
 /// A drill's surroundings. With stand-ins for them, it needs no thread, file, socket or process.
@@ -18,6 +19,8 @@ pub struct Ports {
     pub commands: Arc<dyn Commands>,
     /// The way to the pods that isolate nodes.
     pub attacher: Arc<dyn Attacher>,
+    /// The way to the playbook's Prometheus, if it has one.
+    pub alerts: Option<Arc<dyn AlertSource>>,
     /// The outputs that follow the run live.
     pub sinks: Vec<Arc<dyn Sink>>,
 }

@@ -7,9 +7,9 @@ use std::time::Duration;
 use chrono::Utc;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use super::Options;
 use super::hops::Tracer;
 use super::targets::{self, ReadyTarget, UnreachedTarget};
+use super::{Options, alerts};
 use crate::changes::restore;
 use crate::command::{Commands, hostname};
 use crate::faults::{self, Circumstances};
@@ -23,6 +23,7 @@ use crate::k8s::sim::index::Index;
 use crate::model::{Guard, Mode, Redactor, Refusal, WorkloadProfile};
 use crate::plan::{self, Facts, Plan, permissions};
 use crate::playbook::Playbook;
+use crate::prometheus::OverHttp;
 use crate::{audit, probe};
 
 const TARGETS_AT_ONCE: usize = 16;
@@ -199,6 +200,12 @@ impl Prepared {
         }
         let reaching = stream::iter(&self.targets).map(ReadyTarget::reach).buffered(TARGETS_AT_ONCE);
         reaching.try_collect().await.map_err(|why| self.redactor.scrub(&why))
+    }
+
+    /// Says why the playbook's Prometheus keeps the run from beginning. One that is for a runner elsewhere is not asked.
+    pub async fn reach_prometheus(&self) -> Result<(), String> {
+        let Some(settings) = self.playbook.prometheus.as_ref().filter(|_| !self.options.remote) else { return Ok(()) };
+        alerts::check(&self.playbook, &OverHttp::new(settings)).await.map_err(|why| self.redactor.scrub(&why))
     }
 
     /// Has every probe send each target a request, and returns the targets that some could not reach.

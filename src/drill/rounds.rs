@@ -8,8 +8,10 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 
+use super::alerts::{self, AlertFollower};
 use super::observer::Observer;
 use super::{header, progress, steps, supervisor};
+use crate::analysis;
 use crate::analysis::impact::awaited;
 use crate::analysis::log::RunLog;
 use crate::changes::Ledger;
@@ -44,6 +46,7 @@ pub struct Rounds<'a> {
     pub lock: &'a LeaseLock,
     pub ledger: &'a Ledger,
     pub observer: &'a Observer,
+    pub alerts: Option<&'a AlertFollower>,
     pub commands: Arc<dyn Commands>,
     pub attacher: Arc<dyn Attacher>,
     /// When anything was last done to the cluster.
@@ -69,6 +72,9 @@ impl Rounds<'_> {
             let checking = supervisor::keep_checking(check, self.commands.clone(), recorder.clone(), switch.clone());
             supervisors.spawn(switch.on_panic("abort.check", checking));
         }
+        if let Some(alerts) = self.alerts {
+            supervisors.spawn(switch.on_panic("abort.alerts", alerts.clone().enforce(switch.clone())));
+        }
         for round in 1..=rounds {
             if round > 1 {
                 plan = self.replan(&plan, round).await?;
@@ -80,7 +86,19 @@ impl Rounds<'_> {
         drop(supervisors);
         let gave_up = recorder.ask(|analysis| !analysis.log().runner.timeouts.is_empty());
         let limit = self.playbook.recovery.timeout.min(if gave_up { SECOND_CHANCE } else { BYSTANDERS_RETURN });
-        self.await_workloads(awaited::after_undo, limit).await
+        self.await_workloads(awaited::after_undo, limit).await?;
+        self.await_alerts().await
+    }
+
+    /// Waits for as long as an alert may yet fire for one of the gaps.
+    async fn await_alerts(&self) -> Result<(), Stopped> {
+        let is_awaited = |log: &RunLog| self.alerts.is_some() && analysis::alerts::is_awaited(log);
+        let recorder = self.recorder;
+        if let Some(limit) = recorder.ask(|it| is_awaited(it.log()).then(|| analysis::alerts::longest_wait(it.log()))) {
+            recorder.announce_wait("an alert to fire", limit);
+            self.switch.unless(recorder.until(limit, |it| (!is_awaited(it.log())).then_some(()))).await?;
+        }
+        Ok(())
     }
 
     /// Waits for the workloads that `pending` names. Running out of time decides nothing: the analysis says who is back.
@@ -133,6 +151,9 @@ impl Rounds<'_> {
         if let Some(check) = &self.playbook.abort.check {
             let checked = supervisor::check(check, &*self.commands, &self.recorder.redactor).await;
             checked.map_err(|why| format!("abort.check fails before any fault: {why}"))?;
+        }
+        if let Some(follower) = self.alerts {
+            alerts::check(self.playbook, &*follower.source).await?;
         }
         // The prompt may have stood for hours.
         let closed = self.playbook.safety.window.as_ref().and_then(|window| guards::outside(window, Utc::now()));

@@ -90,6 +90,7 @@ impl Drill {
             lock: &lock,
             ledger,
             observer: &measurement.observer,
+            alerts: measurement.alerts.as_ref(),
             commands,
             attacher,
             last_act: Mutex::new(Time::ZERO),

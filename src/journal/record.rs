@@ -8,7 +8,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::requests::Batch;
-use super::{ProbeNews, ProbeSettings, migration, tolerant};
+use super::{AlertChange, AlertSetting, ProbeNews, ProbeSettings, migration, tolerant};
 use crate::model::{
     Change, DoubtId, Expected, Finding, InterferenceKind, LeftOut, Manner, Mode, Objectives, Parameters, Place,
     Recovery, RequestPath, Rescale, RoutingSetting, Sampling, ServiceLoss, StepKind, StepOutcome, Stop, Time,
@@ -107,6 +107,19 @@ pub enum Record {
     },
     WatchResumed {
         target: usize,
+    },
+
+    /// Prometheus has this many alerting rules, evaluated at most `interval` apart.
+    AlertRules {
+        count: usize,
+        interval: Duration,
+    },
+    Alert(AlertChange),
+    /// Prometheus has answered, for the first time or again, and what it said has been recorded.
+    AlertsInSight,
+    /// It has not answered since `since`.
+    AlertsUnseen {
+        since: Time,
     },
 
     RoundBegan {
@@ -247,6 +260,9 @@ pub struct Header {
     /// The Services that `rehearse` or `watch` found, and made no target of.
     #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "tolerant::or_default")]
     pub left_out: Vec<LeftOut>,
+    /// `None` if the run follows no alerts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub alerts: Option<AlertSetting>,
 }
 
 impl Header {
@@ -265,6 +281,7 @@ impl Header {
             steps: Vec::new(),
             max_bystander_down: None,
             left_out: Vec::new(),
+            alerts: None,
         }
     }
 }

@@ -39,6 +39,7 @@ pub async fn confirm(prepared: &Prepared, yes: bool) -> Result<(), Failure> {
     say(&report::plan(plan));
     refusal(prepared)?;
     prepared.reach_targets().await.map_err(refused)?;
+    prepared.reach_prometheus().await.map_err(refused)?;
     if options.rounds > 1 {
         say(&format!(
             "It runs {} times; each later round chooses its nodes afresh, under the same guards.",

@@ -7,10 +7,12 @@ mod prove;
 pub mod restore;
 mod run;
 mod signals;
+mod unattended;
 mod watch;
 
 pub use confirm::{confirm, prepare, prepare_from, refusal};
 pub use probes::{Ready, start_probes, start_probes_or};
 pub use prove::{prove, show_fix};
 pub use run::{Outputs, run};
+pub use unattended::{Order, RefusedRun};
 pub use watch::watch;

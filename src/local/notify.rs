@@ -1,6 +1,7 @@
-//! Tells webhooks that a drill started, was aborted or ended, and that a watch has seen a gap.
+//! Tells webhooks that a drill started, was refused, was aborted or ended, and that a watch has seen a gap.
 //! Nothing here can hold up or fail a drill.
 
+use std::collections::BTreeSet;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -12,12 +13,12 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout_at};
 
 use crate::analysis::result::RunResult;
-use crate::journal::{Entry, Record, Setting};
-use crate::model::{Mode, Stop};
-use crate::playbook::{Expect, Secret, Webhook};
+use crate::journal::{Entry, Header, Record, Setting};
+use crate::model::{Mode, Stop, StopCause};
+use crate::playbook::{Expect, Playbook, Secret, Webhook};
 use crate::probe::request_once;
 use crate::recorder::Sink;
-use crate::report::{headline, terminal};
+use crate::report::{headline, step_name, terminal};
 use crate::terminal::exit::Exit;
 use crate::text::{clipped, printable, some_of};
 
@@ -34,38 +35,80 @@ type Posts = Option<JoinHandle<Vec<String>>>;
 pub struct Notifier {
     webhooks: Vec<Webhook>,
     posts: Mutex<Vec<Posts>>,
+    /// `safety.context` and `safety.cluster_uid`, which name the cluster where a pod has no context.
+    intended_context: Option<String>,
+    intended_uid: Option<String>,
     /// The playbook's name and the run's setting, once the run has begun.
     run: OnceLock<(String, Setting)>,
+    /// The latest step or turn: `drain n1`.
+    action: Mutex<Option<String>>,
 }
 
 impl Sink for Notifier {
     fn accept(&self, entry: &Entry) {
-        if let Record::Header(header) = &entry.record {
-            self.started(&header.playbook, &header.setting);
-        } else if let Record::Stopped(stop) = &entry.record {
-            self.aborted(stop);
-        } else if let Record::GapsOpened { targets } = &entry.record {
-            let what = format!("has seen a gap open for {}.", some_of(targets, 10));
-            self.send("gap", &what, json!({"targets": targets}));
+        match &entry.record {
+            Record::Header(header) => self.started(header),
+            Record::StepBegan { kind, nodes, detail, .. } => {
+                *self.action.lock() = Some(step_name(*kind, nodes, detail))
+            }
+            Record::FaultBegan(start) if !start.nodes.is_empty() => {
+                *self.action.lock() = Some(step_name(start.kind, &start.nodes, ""));
+            }
+            Record::Stopped(stop) => self.stopped(stop),
+            Record::GapsOpened { targets } => {
+                let what = format!("has seen a gap open for {}.", some_of(targets, 10));
+                self.send("gap", &what, json!({"targets": targets}));
+            }
+            _ => {}
         }
     }
 }
 
 impl Notifier {
-    pub fn new(webhooks: &[Webhook]) -> Self {
-        let posts = Mutex::new(webhooks.iter().map(|_| None).collect());
-        Self { webhooks: webhooks.to_vec(), posts, run: OnceLock::new() }
+    pub fn new(playbook: &Playbook) -> Self {
+        Self {
+            webhooks: playbook.notify.clone(),
+            posts: Mutex::new(playbook.notify.iter().map(|_| None).collect()),
+            intended_context: playbook.safety.context.clone(),
+            intended_uid: playbook.safety.cluster_uid.clone(),
+            run: OnceLock::new(),
+            action: Mutex::default(),
+        }
     }
 
-    fn started(&self, playbook: &str, setting: &Setting) {
-        self.run.get_or_init(|| (playbook.to_owned(), setting.clone()));
-        let stopping = if setting.mode == Mode::Watch { "It changes nothing." } else { "`gameday abort` stops it." };
-        self.send("started", &format!("was started by {}. {stopping}", setting.operator), json!({}));
+    fn started(&self, header: &Header) {
+        let Header { playbook, setting, steps, .. } = header;
+        self.run.get_or_init(|| (playbook.clone(), setting.clone()));
+        let actions: Vec<_> = steps.iter().map(|step| step_name(step.kind, &step.nodes, &step.subject)).collect();
+        let rest = match setting.mode {
+            Mode::Watch => "It changes nothing.".to_owned(),
+            _ => format!("Its steps: {}. `gameday abort` stops it.", some_of(&actions, 6)),
+        };
+        let nodes: BTreeSet<_> = steps.iter().flat_map(|step| &step.nodes).collect();
+        self.send(
+            "started",
+            &format!("was started by {}. {rest}", setting.operator),
+            json!({"steps": actions, "nodes": nodes}),
+        );
     }
 
-    fn aborted(&self, stop: &Stop) {
-        let what = format!("is stopping early and undoing its changes: {}", stop.detail);
-        self.send("aborted", &what, json!({"cause": stop.cause, "detail": stop.detail}));
+    fn stopped(&self, stop: &Stop) {
+        let details = json!({"cause": stop.cause, "detail": stop.detail});
+        if stop.cause == StopCause::Refused {
+            return self.send("refused", &format!("was refused, and disrupted nothing: {}", stop.detail), details);
+        }
+        let what = match &*self.action.lock() {
+            Some(action) => format!("is stopping early, at `{action}`, and undoing its changes: {}", stop.detail),
+            None => format!("is stopping before its first step: {}", stop.detail),
+        };
+        self.send("aborted", &what, details);
+    }
+
+    /// Tells of a drill that never began. It waits as `ended` does.
+    pub async fn refused(&self, header: &Header, stop: &Stop) -> Vec<String> {
+        self.run.get_or_init(|| (header.playbook.clone(), header.setting.clone()));
+        self.stopped(stop);
+        self.await_posts("refused").await
     }
 
     /// Waits a few seconds at most for every post, and returns a warning for each that failed.
@@ -78,23 +121,37 @@ impl Notifier {
             "not_tested": result.not_tested,
         });
         self.send("ended", &format!("ended. {}", terminal(result).trim_end()), details);
+        self.await_posts("ended").await
+    }
 
+    async fn await_posts(&self, last_event: &str) -> Vec<String> {
         let deadline = Instant::now() + END_TIMEOUT;
         let posts = std::mem::take(&mut *self.posts.lock());
         let mut warnings = Vec::new();
         for (index, post) in posts.into_iter().flatten().enumerate() {
             match timeout_at(deadline, post).await {
                 Ok(Ok(failures)) => warnings.extend(failures),
-                _ => warnings.push(warning(index, "ended", "it did not answer in time")),
+                _ => warnings.push(warning(index, last_event, "it did not answer in time")),
             }
         }
         warnings
     }
 
+    /// In a pod, the server's address is much the same on every cluster.
+    fn cluster_name(&self, setting: &Setting) -> String {
+        let uid = Some(&setting.cluster_uid).filter(|uid| !uid.is_empty()).or(self.intended_uid.as_ref());
+        match (setting.context.as_str(), &self.intended_context, uid) {
+            ("", Some(context), _) => context.clone(),
+            ("", None, Some(uid)) => format!("the cluster with UID {uid}"),
+            ("", None, None) => setting.server.clone(),
+            (context, ..) => context.to_owned(),
+        }
+    }
+
     /// `what` continues "Game day NAME on CLUSTER".
     fn send(&self, event: &'static str, what: &str, mut generic: Value) {
         let Some((playbook, setting)) = self.run.get() else { return };
-        let cluster = if setting.context.is_empty() { &setting.server } else { &setting.context };
+        let cluster = self.cluster_name(setting);
         let text = &format!("Game day {playbook} on {cluster} {what}");
         for (key, value) in [
             ("event", event),
@@ -127,10 +184,12 @@ impl Notifier {
 
 /// A webhook's URL is its secret, so it goes by its place in the playbook.
 fn warning(index: usize, event: &str, cause: &str) -> String {
-    format!(
-        "notify[{index}] may not have been told {}: {cause}",
-        if event == "gap" { "of a gap".into() } else { format!("that the drill {event}") }
-    )
+    let news = match event {
+        "gap" => "of a gap".to_owned(),
+        "refused" => "that the drill was refused".to_owned(),
+        _ => format!("that the drill {event}"),
+    };
+    format!("notify[{index}] may not have been told {news}: {cause}")
 }
 
 /// Slack reads `<…>` as a mention or a link even with `mrkdwn` off.
@@ -155,6 +214,7 @@ mod tests {
     use std::net::TcpListener;
 
     use super::*;
+    use crate::model::Recovery;
     use crate::report::examples;
 
     fn notifier(listener: &TcpListener, slack: bool, playbook: &str) -> Notifier {
@@ -163,8 +223,16 @@ mod tests {
         Notifier {
             webhooks: vec![Webhook { url, slack, headers: Vec::new() }],
             posts: Mutex::new(vec![None]),
+            intended_context: None,
+            intended_uid: None,
             run: (playbook.to_owned(), examples::outage().setting).into(),
+            action: Mutex::default(),
         }
+    }
+
+    fn header() -> Header {
+        let recovery = Recovery { settle: Duration::ZERO, timeout: Duration::ZERO, allow_assisted: false };
+        Header::without_load("drill", Default::default(), examples::outage().setting, recovery)
     }
 
     /// Answers so many posts with a status, and returns their bodies.
@@ -188,8 +256,8 @@ mod tests {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let (notifier, result) = (notifier(&listener, false, "drill"), examples::aborted());
         let server = serve(listener, 3, 500);
-        notifier.started("drill", &examples::outage().setting);
-        notifier.aborted(result.stopped.as_ref().unwrap());
+        notifier.started(&header());
+        notifier.stopped(result.stopped.as_ref().unwrap());
         let warnings = notifier.ended(&result).await;
         let posts = server.join().unwrap();
         assert_eq!(posts.iter().map(|post| &post["event"]).collect::<Vec<_>>(), ["started", "aborted", "ended"]);
@@ -215,7 +283,7 @@ mod tests {
     async fn a_silent_webhook_holds_up_the_end_for_seconds_only() {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let (notifier, began) = (notifier(&listener, false, "drill"), Instant::now());
-        (0..3).for_each(|_| notifier.started("drill", &examples::outage().setting));
+        (0..3).for_each(|_| notifier.started(&header()));
         assert_eq!(notifier.ended(&examples::clean()).await.len(), 1);
         assert_eq!(began.elapsed().as_secs(), END_TIMEOUT.as_secs());
     }

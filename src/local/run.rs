@@ -16,8 +16,10 @@ use crate::drill::{Drill, DrillHandle, Ports, Prepared, StartError};
 use crate::fleet::Fleet;
 use crate::isolator::ThroughApiServer;
 use crate::journal::JournalFile;
+use crate::playbook::Playbook;
 use crate::probe::Batching;
 use crate::probe::source::ThisProcess;
+use crate::prometheus::OverHttp;
 use crate::recorder::{Recorder, Sink};
 use crate::terminal::display::Display;
 use crate::terminal::exit::{Exit, Failure};
@@ -52,10 +54,11 @@ pub(super) async fn drill(
 ) -> Result<(RunResult, Exit), Failure> {
     let (folder, journal) = open_folder(&prepared, &outputs)?;
     let finish_by_hand = prepared.options.restore_command(Some(&folder.to_string_lossy()));
-    let notifier = Arc::new(Notifier::new(&prepared.playbook.notify));
+    let notifier = Arc::new(Notifier::new(&prepared.playbook));
     let mut sinks = outputs.sinks;
     sinks.push(notifier.clone());
-    let drill = Drill::start(prepared, ports(&journal, Batching::EverySlice, fleet, sinks)).map_err(not_started)?;
+    let ports = ports(&prepared.playbook, &journal, Batching::EverySlice, fleet, sinks);
+    let drill = Drill::start(prepared, ports).map_err(not_started)?;
 
     let handle = drill.handle();
     let recorder = handle.recorder.clone();
@@ -78,6 +81,7 @@ pub(super) async fn drill(
 }
 
 pub(super) fn ports(
+    playbook: &Playbook,
     journal: &Arc<JournalFile>,
     batching: Batching,
     fleet: Option<Fleet>,
@@ -89,6 +93,7 @@ pub(super) fn ports(
         fleet,
         commands: Arc::new(Processes),
         attacher: Arc::new(ThroughApiServer),
+        alerts: playbook.prometheus.as_ref().map(|settings| Arc::new(OverHttp::new(settings)) as _),
         sinks,
     }
 }

@@ -27,14 +27,15 @@ pub async fn watch(
     out: Option<&Path>,
 ) -> Result<Exit, Failure> {
     prepared.reach_targets().await.map_err(refused)?;
+    prepared.reach_prometheus().await.map_err(refused)?;
     let signals = Signals::listen().map_err(Failure::refused)?;
     let (folder, journal) = open_folder(&prepared, &Outputs { folder: out, ..Outputs::default() })?;
     let report = text::shell(&["gameday", "report", &folder.to_string_lossy()]);
     let targets = count(prepared.playbook.targets.len(), "target");
-    let notifier = Arc::new(Notifier::new(&prepared.playbook.notify));
+    let notifier = Arc::new(Notifier::new(&prepared.playbook));
     let but = if fleet.is_some() { " else" } else { "" };
-    let watch = Watch::start(prepared, ports(&journal, Batching::EverySecond, fleet, vec![notifier.clone()]))
-        .map_err(not_started)?;
+    let ports = ports(&prepared.playbook, &journal, Batching::EverySecond, fleet, vec![notifier.clone()]);
+    let watch = Watch::start(prepared, ports).map_err(not_started)?;
     say(&format!("Watching {targets}, and changing nothing{but}. Ctrl-C ends it; `{report}` works meanwhile."));
 
     let (recorder, display) = (watch.recorder(), Display::new());

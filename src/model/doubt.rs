@@ -23,6 +23,7 @@ pub enum DoubtId {
     Unmeasured,
     WatchLost,
     NotSettled,
+    AlertsUnseen,
     DamagedJournal,
     /// Of a later version.
     #[serde(other)]
@@ -47,8 +48,8 @@ impl DoubtId {
         Self::WatchLost,
         Self::NotSettled,
     ];
-    pub const UNACCEPTABLE: [Self; 4] =
-        [Self::NoFault, Self::DrainBlocked, Self::NothingMeasured, Self::DamagedJournal];
+    pub const UNACCEPTABLE: [Self; 5] =
+        [Self::NoFault, Self::DrainBlocked, Self::NothingMeasured, Self::AlertsUnseen, Self::DamagedJournal];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -69,6 +70,7 @@ impl DoubtId {
             Self::Unmeasured => "unmeasured",
             Self::WatchLost => "watch-lost",
             Self::NotSettled => "not-settled",
+            Self::AlertsUnseen => "alerts-unseen",
             Self::DamagedJournal => "damaged-journal",
             Self::Unknown => "unknown",
         }

@@ -35,6 +35,7 @@ pub enum Objective {
     MaxConvergence,
     /// `objectives.bystanders.max_down`.
     MaxDown,
+    MaxTimeToAlert,
     /// Of a later version.
     #[serde(other)]
     Unknown,
@@ -50,6 +51,7 @@ impl Objective {
             Self::EndpointsRestored => "endpoints_restored",
             Self::MaxConvergence => "max_convergence",
             Self::MaxDown => "max_down",
+            Self::MaxTimeToAlert => "max_time_to_alert",
             Self::Unknown => "unknown",
         }
     }

@@ -24,6 +24,8 @@ pub enum StopCause {
     NodesLost,
     MaxDuration,
     Check,
+    /// `abort.alerts` matched a firing alert, or Prometheus did not answer.
+    Alert,
     /// Something else has taken out the fix that the drill was to test.
     FixReverted,
     WindowClosed,

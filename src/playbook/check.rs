@@ -9,6 +9,7 @@ use super::forms::{Either, OneOrMore};
 use super::scalars::{MAX_RATE, Span};
 use super::target::{self, API_PROXY_RATE, DEFAULT_RATE};
 use super::{pods, protocols, steps, values, written};
+use crate::k8s::objects::Selector;
 use crate::model::{ProtocolKind, Recovery};
 
 pub const MAX_TARGETS: usize = 1000;
@@ -34,7 +35,13 @@ pub enum Purpose {
 /// Checks a whole playbook. Its errors and warnings have a key path, but no position yet.
 pub fn playbook(written: written::Playbook, files: &Files<'_>, purpose: Purpose) -> Result<Playbook, PlaybookError> {
     let warnings = warnings(&written.targets);
-    let written::RunObjectives { max_gap, min_availability, max_convergence, max_p99, bystanders } = written.objectives;
+    let written::RunObjectives { max_gap, min_availability, max_convergence, max_p99, bystanders, max_time_to_alert } =
+        written.objectives;
+    if written.prometheus.is_none() {
+        let message = "needs `prometheus: {url: ...}`";
+        forbid(max_time_to_alert.is_some(), "max_time_to_alert", message).under("objectives")?;
+        forbid(written.abort.alerts.is_some(), "alerts", message).under("abort")?;
+    }
     let shared = written::Objectives { max_gap, min_availability, max_convergence, max_p99 };
     let targets = targets(written.targets, &shared, files).under("targets")?;
     let recovery = recovery(written.recovery).under("recovery")?;
@@ -53,6 +60,7 @@ pub fn playbook(written: written::Playbook, files: &Files<'_>, purpose: Purpose)
         abort: abort(written.abort).under("abort")?,
         safety: safety(written.safety).under("safety")?,
         notify: each(webhooks, webhook).under("notify")?,
+        prometheus: written.prometheus.map(|it| prometheus(it, max_time_to_alert)).transpose().under("prometheus")?,
         max_bystander_down: bystanders.map(|bystanders| bystanders.max_down.0),
         targets,
         recovery,
@@ -190,6 +198,7 @@ fn abort(written: written::Abort) -> Result<Abort, PlaybookError> {
         error_rate,
         max_duration: written.max_duration.map(|span| span.0),
         check: written.check.map(outside_check).transpose().under("check")?,
+        alerts: written.alerts.map(alert_labels).transpose().under("alerts")?,
     })
 }
 
@@ -246,4 +255,28 @@ fn webhook(written: written::Webhook) -> Result<Webhook, PlaybookError> {
         slack: written.format == Some(written::Format::Slack),
         headers: headers(written.headers).under("headers")?,
     })
+}
+
+fn prometheus(written: written::Prometheus, max_time_to_alert: Option<Span>) -> Result<Prometheus, PlaybookError> {
+    Ok(Prometheus {
+        url: url(written.url).under("url")?,
+        headers: headers(written.headers).under("headers")?,
+        matching: written.matching.map(alert_labels).transpose().under("match")?.unwrap_or_default(),
+        max_time_to_alert: max_time_to_alert.map(|span| span.0),
+    })
+}
+
+/// A pattern would be taken for a value, match nothing, and so guard nothing.
+fn alert_labels(written: written::Labels) -> Result<Selector, PlaybookError> {
+    match written {
+        Either::Short(selector) => selector.parse().map_err(PlaybookError::new),
+        Either::Keyed(labels) => {
+            for (key, value) in &labels {
+                let message =
+                    "expected a plain value; for several, write `severity in (critical,page)` in place of the map";
+                forbid(value.is_empty() || value.contains(['|', '*', '~']), key, message)?;
+            }
+            Ok(Selector::from(&labels))
+        }
+    }
 }

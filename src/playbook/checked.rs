@@ -7,6 +7,7 @@ use std::time::Duration;
 use chrono::{NaiveDate, NaiveTime, Weekday};
 
 use super::{Drain, Isolate, PlaybookError, PodSettings, Probes, Protocol, Step};
+use crate::k8s::objects::Selector;
 use crate::model::{Connections, DoubtId, Mode, Objectives, Recovery, Sampling};
 
 /// A checked playbook.
@@ -29,6 +30,7 @@ pub struct Playbook {
     pub abort: Abort,
     pub safety: Safety,
     pub notify: Vec<Webhook>,
+    pub prometheus: Option<Prometheus>,
     /// Keys that have no effect, but do not make it invalid. A command that loads it shows them.
     pub warnings: Vec<PlaybookError>,
     /// The file's text with its secrets removed, for the run folder.
@@ -214,6 +216,8 @@ pub struct Abort {
     pub error_rate: Option<ErrorRate>,
     pub max_duration: Option<Duration>,
     pub check: Option<Check>,
+    /// The labels of the alerts whose firing stops it.
+    pub alerts: Option<Selector>,
 }
 
 /// Stop when more than `above` (a fraction) of a target's requests failed in the last `over`.
@@ -282,4 +286,15 @@ pub struct Webhook {
     pub url: Secret,
     pub slack: bool,
     pub headers: Vec<(http::HeaderName, Secret)>,
+}
+
+/// The server whose alerts a run follows.
+#[derive(Debug, Clone)]
+pub struct Prometheus {
+    pub url: Secret,
+    pub headers: Vec<(http::HeaderName, Secret)>,
+    /// The labels of the alerts that count.
+    pub matching: Selector,
+    /// `objectives.max_time_to_alert`.
+    pub max_time_to_alert: Option<Duration>,
 }

@@ -25,7 +25,9 @@ fn hide(text: &mut String, keys: &[&str], secrets: &[String]) {
             Url::parse(text).map_or(HIDDEN.into(), |url| format!("{}/{HIDDEN}", url.origin().ascii_serialization()))
         }
         [.., "headers" | "metadata", name] if names_a_credential(name) => HIDDEN.to_owned(),
-        ["control"] | ["targets", "url" | "path"] | ["abort", "check", "url"] => redact_url(text.trim()),
+        ["control"] | ["targets", "url" | "path"] | ["abort", "check", "url"] | ["prometheus", "url"] => {
+            redact_url(text.trim())
+        }
         // An alias or a paste may have put the same secret in free text.
         [.., "command" | "undo" | "body" | "send" | "body_contains" | "hypothesis"]
         | [.., "headers" | "metadata", _] => {

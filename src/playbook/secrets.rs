@@ -74,6 +74,10 @@ impl Playbook {
             values.push((Place::Url, url));
             headers.extend(own);
         }
+        if let Some(prometheus) = &self.prometheus {
+            values.push((Place::Url, &prometheus.url));
+            headers.extend(&prometheus.headers);
+        }
         for webhook in &self.notify {
             values.push((Place::Webhook, &webhook.url));
             headers.extend(&webhook.headers);

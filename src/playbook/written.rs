@@ -40,6 +40,7 @@ pub struct Playbook {
     #[serde(default)]
     pub safety: Safety,
     pub notify: Option<OneOrMore<Webhook>>,
+    pub prometheus: Option<Prometheus>,
 }
 
 /// A literal, or `{env: NAME}`.
@@ -230,6 +231,8 @@ pub struct RunObjectives {
     pub max_convergence: Option<Span>,
     pub max_p99: Option<Span>,
     pub bystanders: Option<Bystanders>,
+    /// From a fault's first failure until an alert fires. It needs `prometheus`, and is judged only where there was a gap.
+    pub max_time_to_alert: Option<Span>,
 }
 
 /// Applied to each workload that a fault harms and that is behind no target.
@@ -445,6 +448,8 @@ pub struct Abort {
     pub error_rate: Option<Either<Percent, ErrorRate>>,
     pub max_duration: Option<Span>,
     pub check: Option<Check>,
+    /// An alert with these labels is firing. It needs `prometheus`.
+    pub alerts: Option<Labels>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -455,7 +460,7 @@ pub struct ErrorRate {
     pub over: Option<Span>,
 }
 
-/// A URL or a command that must go on passing, such as "no alert is firing".
+/// A URL or a command that must go on passing.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Check {
@@ -510,7 +515,21 @@ pub struct Window {
     pub except: Option<OneOrMore<Date>>,
 }
 
-/// Told when a drill starts and ends.
+/// The server whose alerts the report sets beside each gap.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "`{url: ...}`")]
+pub struct Prometheus {
+    /// The server's own, with no path of its API.
+    pub url: Secret,
+    #[serde(default)]
+    #[schemars(with = "HeaderMap")]
+    pub headers: Headers,
+    /// The labels of the alerts that count, as a map or in kubectl's syntax. Default: every alert.
+    #[serde(rename = "match")]
+    pub matching: Option<Labels>,
+}
+
+/// Told when a drill starts and ends, or is refused.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "`{url: ...}`")]
 pub struct Webhook {

@@ -45,4 +45,4 @@ pub use engine::{Batching, Load, start};
 pub use error::RequestError;
 pub use generator::{Generator, time_to_reach};
 
-pub use self::http::{MOST_BODY_BYTES, Relay, RelayFailed, request_once};
+pub use self::http::{Fetcher, MOST_BODY_BYTES, Relay, RelayFailed, request_once};

@@ -35,6 +35,10 @@ pub fn record(redactor: &Redactor, record: &mut Record) {
             | Change::LeaseNote { .. } => {}
         },
         Record::StepEnded { detail: Some(detail), .. } | Record::Undone { detail: Some(detail), .. } => scrub(detail),
+        Record::Alert(change) => change
+            .labels
+            .values_mut()
+            .for_each(|value| *value = clipped(&redactor.scrub_written(value), LONGEST_MESSAGE)),
         Record::Stopped(stop) => scrub(&mut stop.detail),
         Record::Event(event) | Record::WorkloadWarning(event) => scrub_and_clip(&mut event.message),
         Record::Pod(pod) => pod.trouble.iter_mut().for_each(scrub_and_clip),

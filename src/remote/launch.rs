@@ -4,7 +4,6 @@
 //! does so itself when it ends, in case this machine has gone.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{self as api, SecretProjection, VolumeProjection};
@@ -21,7 +20,7 @@ use crate::k8s::client::jobs::JobHandle;
 use crate::k8s::client::manifests::{self, Manifest};
 use crate::k8s::client::{Cluster, identity, nodes};
 use crate::k8s::permissions::Need;
-use crate::local;
+use crate::local::{self, Order};
 use crate::plan::{Plan, permissions};
 use crate::playbook::{Playbook, Secret};
 use crate::pods::template::key_as_file;
@@ -31,49 +30,46 @@ use crate::terminal::output::say;
 use crate::text::{shell, some_of};
 
 /// Plans a drill here, asks, runs it as a Job, and returns how the command ends.
-pub async fn run(
-    playbook: Playbook,
-    cluster: Cluster,
-    options: Options,
-    image: &Image,
-    yes: bool,
-    out: Option<&Path>,
-) -> Result<Exit, Failure> {
-    let prepared =
-        local::prepare(playbook.clone(), cluster.clone(), Options { remote: true, ..options.clone() }).await?;
+pub async fn run(order: &Order<'_>, image: &Image) -> Result<Exit, Failure> {
+    let Order { playbook, cluster, options, yes, out } = *order;
     let name = format!("gameday-{:08x}", fastrand::u32(..));
-    let launch =
-        Launch { name: &name, cluster: &cluster, playbook: &playbook, plan: &prepared.plan, options: &options };
-    // The plan's own refusals come first, and `confirm` gives them.
-    let mut objects = if prepared.plan.refusals.is_empty() { launch.manifests(image).await? } else { Vec::new() };
-    local::confirm(&prepared, yes).await?;
+    let agreeing = async {
+        let prepared =
+            local::prepare(playbook.clone(), cluster.clone(), Options { remote: true, ..options.clone() }).await?;
+        let launch = Launch { name: &name, cluster, playbook, plan: &prepared.plan, options };
+        // The plan's own refusals come first, and `confirm` gives them.
+        let objects = if prepared.plan.refusals.is_empty() { launch.manifests(image).await? } else { Vec::new() };
+        local::confirm(&prepared, yes).await.map(|()| objects)
+    };
+    let mut objects = order.with_refusal_known(agreeing).await?;
 
     let mut interrupts = Interrupts::catch()?;
-    let uid = match manifests::create_owned(&cluster, &mut objects).await {
+    let uid = match manifests::create_owned(cluster, &mut objects).await {
         Ok(uid) => uid,
         Err(error) => {
-            remove(&cluster, &objects).await;
-            return Err(Failure::refused(format!("cannot make the drill's Job: {error}")));
+            remove(cluster, &objects).await;
+            let failure = Failure::refused(format!("cannot make the drill's Job: {error}"));
+            return order.with_refusal_known(async { Err(failure) }).await;
         }
     };
-    let fetch = fetch_command(&cluster, &options.access);
+    let fetch = fetch_command(cluster, &options.access);
     say(&format!(
         "Started Job {}/{name}. If this machine drops, it finishes alone; then run `{fetch}`.",
         cluster.namespace
     ));
 
-    let job = JobHandle { cluster: &cluster, name: &name, uid: &uid };
+    let job = JobHandle { cluster, name: &name, uid: &uid };
     let later = |failure: Failure| {
         Failure::new(failure.exit, format!("{failure}; `{fetch}` gets its report once it has ended"))
     };
     let followed =
-        follow(&job, &options.operator, job::time_to_restore(&playbook), &mut interrupts).await.map_err(later)?;
+        follow(&job, &options.operator, job::time_to_restore(playbook), &mut interrupts).await.map_err(later)?;
     let collected = async {
-        remove(&cluster, &objects).await;
+        remove(cluster, &objects).await;
         job.await_no_pods(POD_REMOVAL).await;
-        let archived = RunArchive::new(&cluster, &uid).read().await;
+        let archived = RunArchive::new(cluster, &uid).read().await;
         let archived = archived.map_err(|error| later(Failure::new(Exit::Inconclusive, error)))?;
-        collect(&cluster, archived, followed, out, &fetch).await
+        collect(cluster, archived, followed, out, &fetch).await
     };
     tokio::select! {
         outcome = collected => outcome,

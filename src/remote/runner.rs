@@ -14,6 +14,7 @@ use super::{run_id, successor};
 use crate::drill::{Options, Prepared};
 use crate::k8s::client::archive::RunArchive;
 use crate::k8s::client::{Access, Cluster, manifests};
+use crate::local::RefusedRun;
 use crate::playbook::Playbook;
 use crate::terminal::exit::{Exit, Failure};
 use crate::terminal::output::say;
@@ -36,14 +37,26 @@ pub async fn run(access: &Access, job: &str, job_uid: &str) -> Result<Exit, Fail
     let is_first = archive.begin(job, playbook.as_ref().map_or("", |playbook| &playbook.redacted)).await?;
 
     let ended = if is_first {
+        let options = options(&assignment, job_uid);
+        let preparing = async {
+            let playbook = playbook.as_ref().map_err(|failure| Failure::new(failure.exit, failure))?;
+            prepare(playbook.clone(), &cluster, &assignment, options.clone()).await
+        };
         let prepared = tokio::select! {
             biased;
             _ = terminated.recv() => Err(Failure::new(Exit::Aborted, "its pod was stopped before anything was changed")),
-            prepared = async { prepare(playbook?, &cluster, &assignment, job_uid).await } => prepared,
+            prepared = preparing => prepared,
         };
         // Whoever started a single run follows it in the pod's log.
-        let echo_journal = matches!(assignment.occasion, Occasion::Once { .. });
-        let outcome = async { drill_and_upload(prepared?, &archive, echo_journal).await }.await;
+        let is_followed = matches!(assignment.occasion, Occasion::Once { .. });
+        let mut has_begun = false;
+        let outcome = async { drill_and_upload(prepared?, &archive, is_followed, &mut has_begun).await }.await;
+        if let (Err(failure), Ok(playbook), false) = (&outcome, &playbook, has_begun)
+            && let Some(refused) = RefusedRun::announce(playbook, &cluster, &options, failure).await
+            && !is_followed
+        {
+            archive.add(0, &refused.journal).await.unwrap_or_else(|error| say(&format!("gameday: {error}")));
+        }
         let (exit, message) =
             outcome.map_or_else(|failure| (failure.exit, failure.message), |exit| (exit, String::new()));
         RunnerExit { exit, message, by_successor: false }
@@ -61,26 +74,30 @@ pub async fn run(access: &Access, job: &str, job_uid: &str) -> Result<Exit, Fail
     if is_first && !ended.message.is_empty() { Err(Failure::new(ended.exit, ended.message)) } else { Ok(ended.exit) }
 }
 
-/// Plans the drill, and refuses it if it is not the one that the user said yes to.
-async fn prepare(
-    playbook: Playbook,
-    cluster: &Cluster,
-    assignment: &Assignment,
-    job_uid: &str,
-) -> Result<Prepared, Failure> {
-    let mut options = Options {
+fn options(assignment: &Assignment, job_uid: &str) -> Options {
+    let options = Options {
         id: Some(run_id(job_uid)),
         command: assignment.command.clone(),
         operator: assignment.operator.clone(),
         image: assignment.probe_image.clone(),
         ..Options::default()
     };
-    let mut agreed = None;
-    if let Occasion::Once { rounds, seed, nodes, context, .. } = &assignment.occasion {
-        let checked_context = context.clone();
-        options = Options { rounds: *rounds, seed: Some(*seed), checked_context, ..options };
-        agreed = Some(nodes);
+    match &assignment.occasion {
+        Occasion::Once { rounds, seed, context, .. } => {
+            Options { rounds: *rounds, seed: Some(*seed), checked_context: context.clone(), ..options }
+        }
+        Occasion::Scheduled { .. } => options,
     }
+}
+
+/// Plans the drill, and refuses it if it is not the one that the user said yes to.
+async fn prepare(
+    playbook: Playbook,
+    cluster: &Cluster,
+    assignment: &Assignment,
+    options: Options,
+) -> Result<Prepared, Failure> {
+    let agreed = if let Occasion::Once { nodes, .. } = &assignment.occasion { Some(nodes) } else { None };
     playbook.check_variables().map_err(|error| Failure::usage(format!("{error}; add it to the Job's Secret")))?;
     let prepared = local::prepare(playbook, cluster.clone(), options).await?;
     local::confirm(&prepared, true).await?;
@@ -95,7 +112,12 @@ async fn prepare(
 }
 
 /// Runs the drill, while its journal is uploaded.
-async fn drill_and_upload(prepared: Prepared, archive: &RunArchive, echo_journal: bool) -> Result<Exit, Failure> {
+async fn drill_and_upload(
+    prepared: Prepared,
+    archive: &RunArchive,
+    echo_journal: bool,
+    has_begun: &mut bool,
+) -> Result<Exit, Failure> {
     let ready = local::start_probes(prepared).await?;
     let folder = Path::new(job::SCRATCH).join("run");
     let mut uploader = JournalUploader::new(archive.clone(), folder.join(runs::JOURNAL));
@@ -106,6 +128,7 @@ async fn drill_and_upload(prepared: Prepared, archive: &RunArchive, echo_journal
         outcome = local::run(ready, outputs) => outcome,
         never = uploader.keep_up() => match never {},
     };
+    *has_begun = outcome.is_ok();
     match (uploader.catch_up().await, outcome) {
         (Err(error), Ok(exit)) => {
             // A pass with no evidence is none.

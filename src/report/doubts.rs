@@ -52,6 +52,7 @@ fn when_to_accept(id: DoubtId) -> Option<&'static str> {
         | DoubtId::Unmeasured
         | DoubtId::WatchLost
         | DoubtId::NotSettled
+        | DoubtId::AlertsUnseen
         | DoubtId::DamagedJournal
         | DoubtId::Unknown => None,
     }
@@ -281,6 +282,18 @@ fn words(kind: &DoubtKind) -> (String, String) {
         DoubtKind::BystandersUnseen => both(
             "the other workloads' pods were not watched throughout, so `objectives.bystanders` cannot be judged",
             "allow `list` and `watch` on pods in every namespace, and repeat it with a steady way to the API server",
+        ),
+        DoubtKind::AlertsUnseen => both(
+            "Prometheus did not answer while an alert was due, so `max_time_to_alert` cannot be judged",
+            "see whether the fault took Prometheus too; if so, nobody would have been paged",
+        ),
+        DoubtKind::EndedBeforeAlert => both(
+            "the run ended before an alert was due, so `max_time_to_alert` cannot be judged",
+            "let it run to its end",
+        ),
+        DoubtKind::AlertAlreadyFiring => both(
+            "an earlier fault's alert was still firing when the gap began, so `max_time_to_alert` cannot be judged",
+            "add a `wait` before that step, or narrow `prometheus.match`",
         ),
         DoubtKind::DamagedJournal(damage) => both(
             &format!("the journal is damaged: {}, so figures may be wrong", damaged(*damage)),

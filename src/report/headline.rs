@@ -274,7 +274,8 @@ fn other_miss(result: &RunResult) -> Option<String> {
     }
     misses.next().map(|miss| {
         let name = objective_name(miss.objective).to_lowercase();
-        let whose = if miss.objective == Objective::MaxDown { "their" } else { "its" };
+        let whose =
+            if matches!(miss.objective, Objective::MaxDown | Objective::MaxTimeToAlert) { "their" } else { "its" };
         format!("{} missed {whose} objective for {name} ({}; wanted {})", miss.target, miss.observed, miss.limit)
     })
 }

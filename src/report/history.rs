@@ -11,7 +11,7 @@ use super::words::{capitalised, date, movements, reading, sentence, slug};
 use crate::analysis::compare::{ComparisonVerdict, Measure, Reading};
 use crate::analysis::history::{Trend, TrendRun};
 use crate::journal::FORMAT;
-use crate::text::count;
+use crate::text::{clipped, count};
 
 pub fn history(trends: &[Trend]) -> Document {
     let mut blocks: Vec<_> = trends.iter().enumerate().flat_map(|(index, each)| trend(index, each)).collect();
@@ -55,7 +55,14 @@ fn trend(index: usize, trend: &Trend) -> Vec<Block> {
                 .and(Text::advice(&caveats::sentence(run.reasons.first()?))),
         )
     });
-    let remarks: Vec<_> = regressions.into_iter().map(regression).chain(unlike).collect();
+    let refusals = trend.runs.iter().filter_map(|run| {
+        Some(
+            Text::strong(date(run.started_at))
+                .and(" was refused: ")
+                .and(sentence(&clipped(run.refused.as_ref()?, 300))),
+        )
+    });
+    let remarks: Vec<_> = regressions.into_iter().map(regression).chain(unlike).chain(refusals).collect();
     if !remarks.is_empty() {
         blocks.push(Block::List(remarks));
     }
@@ -63,7 +70,7 @@ fn trend(index: usize, trend: &Trend) -> Vec<Block> {
 }
 
 fn run_row(run: &TrendRun) -> Vec<Text> {
-    let mut verdict = Text::status(tone(run.verdict), run.verdict.name());
+    let mut verdict = Text::status(tone(run.verdict), run.outcome());
     for (flaw, words) in [(!run.complete, ", incomplete"), (!run.restored, ", not restored")] {
         verdict = if flaw { verdict.and(words) } else { verdict };
     }

@@ -22,7 +22,11 @@ pub fn terminal(result: &RunResult) -> String {
     let mut lines = match result.setting.mode {
         Mode::Drill => on_one_screen(opening, result),
         Mode::Rehearsal | Mode::Watch => {
-            let rest = caveats(result).into_iter().chain([irreversible(result)]).filter(|(_, items)| !items.is_empty());
+            let rest = [alerts(result)]
+                .into_iter()
+                .chain(caveats(result))
+                .chain([irreversible(result)])
+                .filter(|(_, items)| !items.is_empty());
             [
                 vec![opening],
                 ranking::lines(result),
@@ -57,6 +61,7 @@ fn sections(result: &RunResult) -> Vec<Section> {
     let [doubts, accepted] = caveats(result);
     vec![
         ("Impact:", harmed.map(impact_line).collect()),
+        alerts(result),
         ("Objectives missed:", misses.map(|miss| objective_line(result, miss)).collect()),
         doubts,
         accepted,
@@ -70,6 +75,10 @@ fn caveats(result: &RunResult) -> [Section; 2] {
         ("What limits this measurement:", result.doubts.clone()),
         ("Doubts that the playbook accepts:", result.accepted_doubts.iter().map(accepted).collect()),
     ]
+}
+
+fn alerts(result: &RunResult) -> Section {
+    ("Alerts:", result.alerting.iter().map(|summary| summary.sentence.clone()).collect())
 }
 
 fn irreversible(result: &RunResult) -> Section {
@@ -101,7 +110,8 @@ fn rows(lines: &[String]) -> usize {
 
 /// `FAIL`, or `ABORTED (incomplete)`.
 pub fn verdict_label(result: &RunResult) -> String {
-    result.verdict.name().to_uppercase() + if result.complete { "" } else { " (incomplete)" }
+    let name = if result.was_refused() { "refused" } else { result.verdict.name() };
+    name.to_uppercase() + if result.complete { "" } else { " (incomplete)" }
 }
 
 /// The lines of a shell script that undoes what the run left, the last change first.

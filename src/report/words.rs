@@ -228,6 +228,7 @@ pub fn objective_name(objective: Objective) -> &'static str {
         Objective::MaxP99 => "p99 latency",
         Objective::EndpointsRestored | Objective::MaxConvergence => "Endpoint recovery",
         Objective::MaxDown => "Time down",
+        Objective::MaxTimeToAlert => "Time to alert",
         Objective::Unknown => "An objective of a later version",
     }
 }

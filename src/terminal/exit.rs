@@ -5,7 +5,7 @@ use std::fmt;
 use crate::analysis::proof::{FixProof, Outcome};
 use crate::analysis::result::RunResult;
 use crate::k8s::client::{ApiError, ConnectError};
-use crate::model::{StopCause, Verdict};
+use crate::model::Verdict;
 use crate::playbook::PlaybookError;
 use crate::runs::PathError;
 
@@ -26,7 +26,7 @@ impl Exit {
     pub fn of(result: &RunResult) -> Self {
         match result.verdict {
             _ if !result.restored => Self::NotRestored,
-            _ if result.stopped.as_ref().is_some_and(|stop| stop.cause == StopCause::Refused) => Self::Refused,
+            _ if result.was_refused() => Self::Refused,
             Verdict::Pass => Self::Pass,
             Verdict::Fail => Self::Fail,
             Verdict::Aborted => Self::Aborted,

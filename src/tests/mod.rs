@@ -1,6 +1,7 @@
 //! Whole drills, aborts and restores against the scripted API server, in this process and under paused time.
 
 mod aborts;
+mod alerts;
 mod api_trouble;
 mod cordons;
 mod drain;

@@ -266,3 +266,18 @@ fn the_cluster_ends_as_it_began_whatever_befalls_any_write_of_the_fix() {
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_stored_fix_is_restored_and_a_note_alone_can_change_nothing() {
+    let stored: Value = serde_json::from_str(include_str!("../../tests/fixtures/fix-format-1.json")).unwrap();
+    let cases = [(stored["mark"].clone(), true, 1), (Value::Null, true, 3), (json!("{damaged"), false, 3)];
+    for (mark, is_complete, replicas) in cases {
+        let notes = json!({"gameday.dev/undo-20261231-090000-1a2b-0": stored["note"]});
+        let lease =
+            json!({"kind": "Lease", "metadata": {"namespace": "kube-system", "name": "gameday", "annotations": notes}});
+        let world = World::with(Default::default(), [apiserver::manifests::cluster(), vec![lease]].concat());
+        world.server.patch("deployments", CHECKOUT, json!({"metadata": {"annotations": {"gameday.dev/fix": mark}}}));
+        assert_eq!((world.restore(None).await.is_complete, world.replicas()), (is_complete, replicas), "{mark}");
+        assert_eq!(state(&world).to_string().contains("app:0"), replicas == 1);
+    }
+}

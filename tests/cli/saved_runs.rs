@@ -233,3 +233,18 @@ fn history_marks_a_regression_and_survives_a_broken_run() {
     assert!(saved.read("trend/history.md").contains("4 runs, 1 regression."));
     assert!(saved.read("trend/trend-1-checkout-drain.svg").contains(">▲<"));
 }
+
+#[test]
+fn the_metrics_are_those_of_the_run_or_of_each_playbooks_latest() {
+    let saved = Saved::new();
+    let sample = |metrics: &str, name: &str, label: &str| {
+        let mut lines = metrics.lines().filter(|line| line.starts_with(&format!("gameday_drill_{name}{{")));
+        lines.find(|line| line.contains(label)).unwrap().rsplit(' ').next().unwrap().parse::<f64>().unwrap()
+    };
+    let (metrics, result) =
+        (saved.gameday("report stacked --format prometheus", 0), saved.json("report stacked --format json", 0));
+    assert_eq!([r#""fail""#, r#""pass""#].map(|outcome| sample(&metrics, "outcome", outcome)), [1.0, 0.0]);
+    assert_eq!(sample(&metrics, "longest_gap_seconds", ""), result["targets"][0]["gaps"][0]["duration_s"]);
+    let (metrics, playbook) = (saved.gameday("history . --format prometheus", 0), result["playbook"].to_string());
+    assert_eq!(sample(&metrics, "failed_requests", &playbook), 0.0);
+}

@@ -239,6 +239,12 @@ fn a_cronjob_drills_by_itself_and_restores_after_its_pod_is_killed() {
     lab.gameday(&["fetch", "--delete"]).expect(0).says("already here");
     assert_eq!(lab.gameday(&["history", "--json"]).expect(0).stdout.matches("-remote\"").count(), 2);
 
+    lab.kubectl(&["delete", "service", "checkout"]);
+    lab.kubectl(&["create", "job", "refused", "--from=cronjob/gameday-remote"]);
+    lab.kubectl(&["wait", "job/refused", "--for=condition=Failed", "--timeout=120s"]);
+    lab.gameday(&["fetch", "--delete"]).expect(0).says("-remote: refused: ");
+    lab.gameday(&["history"]).expect(0).says("3 runs").says("△ refused");
+
     lab.kubectl(&["delete", "-f", &lab.write("scheduled.yaml", &manifests)]);
     lab.kubectl(&["delete", "secret", "gameday-remote"]);
     assert_eq!(archived(&lab), "");

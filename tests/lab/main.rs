@@ -3,6 +3,7 @@
 pub mod harness;
 
 mod aborts;
+mod alerts;
 mod audit;
 mod causes;
 mod death;

@@ -5,6 +5,7 @@ mod target;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::target::TargetConclusion;
+use super::alerts::{self, Alerting};
 use super::doubts::{Doubt, DoubtKind};
 use super::impact::implicated::{self, Implicated};
 use super::impact::objective::{self, BystanderRuling};
@@ -41,6 +42,8 @@ pub struct Conclusion {
     /// In the order of the faults.
     pub rulings: Vec<Ruling>,
     pub bystander_rulings: Vec<BystanderRuling>,
+    /// `None` if the run follows no alerts.
+    pub alerting: Option<Alerting>,
     pub rounds: Vec<RoundResult>,
     pub impact: Vec<ImpactRow>,
     pub implicated: Vec<Implicated>,
@@ -57,6 +60,14 @@ pub struct Conclusion {
     pub nodes: Vec<NodeState>,
     pub commands: Vec<CommandRun>,
     pub timeline: Timeline,
+}
+
+impl Conclusion {
+    /// The faults for which `max_time_to_alert` was missed.
+    fn late_alerts(&self) -> impl Iterator<Item = FaultId> {
+        let notices = self.alerting.iter().flat_map(|alerting| &alerting.notices);
+        notices.filter(|notice| notice.met == Some(false)).map(|notice| notice.outage.fault)
+    }
 }
 
 /// The conclusion of a journal that ends here. A verdict that it records stands, but a pass needs a whole journal.
@@ -107,6 +118,7 @@ fn draw(log: &RunLog, complete: bool) -> Conclusion {
         targets: Vec::new(),
         rulings: Vec::new(),
         bystander_rulings,
+        alerting: None,
         rounds: Vec::new(),
         impact: Vec::new(),
         implicated: Vec::new(),
@@ -133,6 +145,8 @@ fn draw(log: &RunLog, complete: bool) -> Conclusion {
         conclusion.targets.push(drawn.conclusion);
     }
     conclusion.rulings.sort_by_key(|ruling| ruling.fault);
+    let gaps: Vec<_> = conclusion.targets.iter().map(|target| &target.traffic.gaps[..]).collect();
+    conclusion.alerting = alerts::of(log, &gaps);
     let mut grounds = grounds(log, &conclusion, trials, bystander_doubts);
     grounds.missed |= is_missed_unprovoked;
     conclusion.untested = untested::of(log, &grounds);
@@ -162,7 +176,9 @@ fn grounds(
     let did_every_step = runner.stopped.is_none() && runner.steps.iter().all(has_ended);
     Grounds {
         missed: conclusion.rulings.iter().any(Ruling::is_missed)
-            || conclusion.bystander_rulings.iter().any(|ruling| ruling.met == Some(false)),
+            || conclusion.bystander_rulings.iter().any(|ruling| ruling.met == Some(false))
+            || conclusion.late_alerts().next().is_some(),
+        alerts: evidence::alerts(conclusion.alerting.iter().flat_map(|alerting| alerting.doubts(log))),
         bystanders: evidence::bystanders(log, bystander_doubts),
         finished: conclusion.complete && did_every_step,
         settled: evidence::settled(log),
@@ -241,7 +257,8 @@ fn round_result(conclusion: &Conclusion, round: u32) -> RoundResult {
         met: rulings().any(|ruling| ruling.tested)
             && !is_understated
             && !rulings().any(Ruling::is_missed)
-            && !harms_bystander,
+            && !harms_bystander
+            && !conclusion.late_alerts().any(|fault| ours(fault.0)),
         failed: windows().map(|window| window.failed).sum(),
         longest_gap_s: windows().map(|window| window.longest_gap_s).fold(0.0, f64::max),
         restored_s: recoveries.and_then(|times| times.into_iter().reduce(f64::max)),

@@ -81,6 +81,11 @@ pub(super) fn bystanders(log: &RunLog, doubts: Vec<DoubtKind>) -> Proof<()> {
     Proof::new(unless(doubts), DoubtSubject::Run, &accepted_by_any(log))
 }
 
+/// That `max_time_to_alert`, if it is set, could be judged.
+pub(super) fn alerts(doubts: impl IntoIterator<Item = DoubtKind>) -> Proof<()> {
+    Proof::new(unless(doubts), DoubtSubject::Run, &[])
+}
+
 /// The evidence of one round, given that of its faults.
 pub(super) fn round(log: &RunLog, round: u32, faults: Vec<FaultEvidence>) -> RoundEvidence {
     let mut real = faults.iter().filter(|it| log.fault(it.fault).start.manner() != Manner::Cordoned).peekable();

@@ -1,5 +1,6 @@
 //! A run's journal, folded. It holds what was seen and done, and judges nothing.
 
+pub mod alerts;
 pub mod cluster;
 pub mod endpoints;
 mod endpoints_before;
@@ -13,6 +14,7 @@ pub mod workloads;
 use std::sync::Arc;
 use std::time::Duration;
 
+use self::alerts::AlertsLog;
 use self::cluster::ClusterLog;
 use self::endpoints::EndpointLog;
 pub use self::endpoints_before::EndpointsBefore;
@@ -48,6 +50,7 @@ pub struct RunLog {
     pub workloads: WorkloadsLog,
     pub runner: RunnerLog,
     pub outside: OutsideLog,
+    pub alerts: AlertsLog,
     pub timeline: Timeline,
     /// How many entries came before the last record.
     pub entries: u64,
@@ -95,6 +98,7 @@ impl RunLog {
             workloads: WorkloadsLog::default(),
             runner: RunnerLog { round: 1, ..RunnerLog::default() },
             outside: OutsideLog::default(),
+            alerts: AlertsLog::default(),
             timeline: Timeline::default(),
             entries: 0,
             damaged_lines: 0,
@@ -172,6 +176,12 @@ impl RunLog {
             Record::HeartbeatsUnseen { node } => self.cluster.node(node).heartbeats_unseen.push(at),
             Record::Event(event) => self.cluster.add_event(at, event),
             Record::WorkloadPod(change) if change.pod.preempted => self.add_preempted(at, &change.pod.uid),
+            Record::AlertRules { count, interval } => {
+                (self.alerts.rules, self.alerts.interval) = (Some(*count), *interval)
+            }
+            Record::Alert(change) => self.alerts.add(at, change, &mut self.timeline),
+            Record::AlertsInSight => self.alerts.regain_sight(at, &mut self.timeline),
+            Record::AlertsUnseen { since } => self.alerts.lose_sight(at, *since, &mut self.timeline),
             Record::RoundBegan { round, .. } => self.begin_round(at, *round),
             Record::FaultBegan(start) => self.begin_fault(at, start),
             record => self.runner.add(at, record, &mut self.timeline),
@@ -194,6 +204,7 @@ impl RunLog {
         self.cluster.forget_the_past();
         self.timeline.forget_before(at);
         self.outside.changes.clear();
+        self.alerts.forget_ended();
         self.workloads = WorkloadsLog::default();
     }
 

@@ -2,6 +2,7 @@
 
 use super::LoggedChange;
 use super::outside::OutsideChange;
+use crate::journal::AlertState;
 use crate::model::{StepKind, StepOutcome, Time};
 
 /// The happenings of a run, each with its time.
@@ -60,6 +61,13 @@ pub enum Happening {
     },
     /// Someone else changed a target's workload.
     Outside(Box<OutsideChange>),
+    Alert {
+        name: String,
+        state: AlertState,
+    },
+    AlertsInSight {
+        seen: bool,
+    },
     RoundBegan {
         round: u32,
         rounds: u32,

@@ -4,6 +4,7 @@
 //! written by `report`. Each is there for readers alone, and what it says is also there as typed values wherever a
 //! decision needs it.
 
+mod alerts;
 mod impact;
 mod probes;
 
@@ -14,6 +15,7 @@ use std::time::Duration;
 use chrono::{DateTime, SecondsFormat, Utc};
 use serde::{Deserialize, Serialize, Serializer};
 
+pub use self::alerts::*;
 pub use self::impact::*;
 pub use self::probes::*;
 use super::evidence::{Bite, Reach};
@@ -22,7 +24,7 @@ use crate::journal::requests::Class;
 use crate::journal::{CommandRun, NodeState, ProbeSettings, Setting, WorkloadConfig, migration, tolerant};
 use crate::model::{
     DoubtId, Expected, Finding, Hop, InterferenceKind, Keepalive, Limit, Link, Manner, Objective, Parameters, Rescale,
-    ServiceLoss, StepKind, StepOutcome, Stop, Verdict, WorkloadLoss,
+    ServiceLoss, StepKind, StepOutcome, Stop, StopCause, Verdict, WorkloadLoss,
 };
 
 /// All that is known of one run.
@@ -66,6 +68,12 @@ pub struct RunResult {
     /// The configuration of the displaced workloads and of those on a path, but for the targets' own.
     #[serde(default)]
     pub workloads: Vec<WorkloadConfig>,
+    /// In the order in which they became active.
+    #[serde(default)]
+    pub alerts: Vec<Alert>,
+    /// `None` if the playbook has no `prometheus`.
+    #[serde(default)]
+    pub alerting: Option<AlertSummary>,
     pub setting: Setting,
     pub steps: Vec<StepResult>,
     pub faults: Vec<FaultResult>,
@@ -86,6 +94,11 @@ pub struct RunResult {
 }
 
 impl RunResult {
+    /// Whether a guard kept it from changing anything.
+    pub fn was_refused(&self) -> bool {
+        self.stopped.as_ref().is_some_and(|stop| stop.cause == StopCause::Refused)
+    }
+
     /// False if every target is timed by its endpoints.
     pub fn sends_requests(&self) -> bool {
         self.targets.iter().any(TargetResult::sends_requests)
@@ -541,7 +554,11 @@ impl ObjectiveResult {
         let exact = match self.objective {
             Objective::NoFailedRequest | Objective::EndpointsRestored => Some(Limit::Fixed),
             Objective::MinAvailability => self.limit_value.map(Limit::Share),
-            Objective::MaxGap | Objective::MaxP99 | Objective::MaxConvergence | Objective::MaxDown => {
+            Objective::MaxGap
+            | Objective::MaxP99
+            | Objective::MaxConvergence
+            | Objective::MaxDown
+            | Objective::MaxTimeToAlert => {
                 self.limit_value.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).map(Limit::Time)
             }
             Objective::Unknown => None,

@@ -50,6 +50,7 @@ impl Script {
         let header = Header {
             format: FORMAT,
             playbook: "test".into(),
+            alerts: None,
             max_bystander_down: None,
             left_out: Vec::new(),
             probes: Vec::new(),

@@ -19,7 +19,7 @@ use http::{HeaderValue, Method};
 pub use relay::{Relay, RelayFailed, Relayed};
 pub use request::PreparedRequest;
 pub use response::ResponseCheck;
-pub use single_request::request_once;
+pub use single_request::{Fetcher, request_once};
 use url::Url;
 
 use super::RequestError;

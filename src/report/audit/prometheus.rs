@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::audit::result::{Audit, WorkloadPlacement};
-use crate::text::printable;
+use crate::report::metrics::{gauge, labels};
 
 pub fn prometheus(audit: &Audit) -> String {
     let workloads = |name, help, value: fn(&WorkloadPlacement) -> Option<usize>| {
@@ -43,16 +43,4 @@ pub fn prometheus(audit: &Audit) -> String {
         gauge("audit_timestamp_seconds", "When the cluster was read.", [(String::new(), taken_at)]),
     ]
     .concat()
-}
-
-fn gauge(name: &str, help: &str, samples: impl IntoIterator<Item = (String, u64)>) -> String {
-    let samples: BTreeMap<_, _> = samples.into_iter().collect();
-    let lines: String = samples.iter().map(|(labels, value)| format!("gameday_{name}{labels} {value}\n")).collect();
-    format!("# HELP gameday_{name} {help}\n# TYPE gameday_{name} gauge\n{lines}")
-}
-
-fn labels(pairs: &[(&str, &str)]) -> String {
-    let escaped = |value: &str| printable(value).replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
-    let pairs: Vec<_> = pairs.iter().map(|(name, value)| format!("{name}=\"{}\"", escaped(value))).collect();
-    format!("{{{}}}", pairs.join(","))
 }

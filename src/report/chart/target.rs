@@ -12,6 +12,9 @@ use crate::text::{clipped, count, seconds, thousands};
 
 /// Above each panel, for its name and legend.
 const CAPTION: f64 = 32.0;
+const MOST_ALERTS: usize = 4;
+/// For an alert's name, and its bar below that.
+const ALERT_HEIGHT: f64 = 28.0;
 
 /// The ranges that charts are drawn to.
 pub struct ChartScale {
@@ -69,6 +72,7 @@ pub fn target(
         drawing.endpoints();
         drawing.name_gaps();
     }
+    drawing.alerts();
     frame::steps(&mut drawing.canvas, result, &time, &drawing.panels);
     frame::time_axis(&mut drawing.canvas, result, &time, drawing.bottom, scale.aligned.then_some(origin));
     let gaps = if target.gaps.is_empty() { "no gap".into() } else { count(target.gaps.len(), "gap") };
@@ -176,6 +180,43 @@ impl Drawing<'_> {
             path += &if path.is_empty() { format!("M{x:.1} {y:.1}") } else { format!("H{x:.1}V{y:.1}") };
         }
         self.canvas.shape(&format!("{path}H{:.1}", self.time.at(self.result.duration_s)), Paint::Bold(LINE));
+    }
+
+    /// A bar for each new alert, those that fired first.
+    fn alerts(&mut self) {
+        let Some(summary) = &self.result.alerting else { return };
+        let mut alerts: Vec<_> = self.result.alerts.iter().filter(|alert| !alert.before_fault).collect();
+        alerts.sort_by_key(|alert| alert.fired_s.is_none());
+        let name = if alerts.len() > MOST_ALERTS {
+            format!("Alerts: {MOST_ALERTS} of {}", alerts.len())
+        } else {
+            "Alerts".into()
+        };
+        alerts.truncate(MOST_ALERTS);
+        let (pending, firing) = (Paint::Solid(LINE), Paint::Solid(FAILED));
+        let unseen: Vec<_> = summary.unseen_s.iter().filter(|(from, to)| to - from >= 1.0).collect();
+        let mut legend = vec![(pending, "pending"), (firing, "firing")];
+        legend.extend((!unseen.is_empty()).then_some((Paint::Dotted, "not seen")));
+        let panel = self.panel(&name, ALERT_HEIGHT * alerts.len().max(1) as f64, 1.0, &legend);
+        let dots: String =
+            unseen.iter().map(|(from, to)| rectangle(self.time.mark(*from, *to), (panel.end, panel.start))).collect();
+        self.canvas.shape(&dots, Paint::Dotted);
+        if alerts.is_empty() {
+            self.canvas.text((LEFT, panel.end + 18.0), Anchor::Start, FAINT, "none new");
+        }
+        for (index, alert) in alerts.into_iter().enumerate() {
+            let (top, end_s) =
+                (panel.end + ALERT_HEIGHT * index as f64, alert.ended_s.unwrap_or(self.result.duration_s));
+            for (paint, from_s, to_s) in
+                [(pending, alert.pending_s, alert.fired_s.unwrap_or(end_s)), (firing, alert.fired_s, end_s)]
+            {
+                let bar = from_s.map(|from_s| rectangle(self.time.mark(from_s, to_s), (top + 16.0, top + 24.0)));
+                self.canvas.shape(&bar.unwrap_or_default(), paint);
+            }
+            let (label, start) =
+                (clipped(&alert.name, 60), self.time.at(alert.pending_s.or(alert.fired_s).unwrap_or(end_s)));
+            self.canvas.text((start.min(RIGHT - text_width(&label)), top + 12.0), Anchor::Start, TEXT, &label);
+        }
     }
 
     fn latency(&mut self) {

@@ -1,5 +1,6 @@
 //! Puts an analysis into words: the sentences that `result.json` stores, and that every report quotes.
 
+mod alerts;
 mod breakdown;
 mod causes;
 mod changes;
@@ -35,6 +36,7 @@ pub fn result(conclusion: Conclusion) -> RunResult {
     let not_tested = not_tested.chain(conclusion.header.left_out.iter().map(doubts::left_out)).collect();
     let interference = conclusion.interference.iter().map(|change| interference(change, &conclusion.header)).collect();
     let objectives = objectives::all(&conclusion);
+    let (alerts, alerting) = (alerts::all(&conclusion), alerts::summary(&conclusion));
     let fixes = fixes::all(&conclusion);
     let findings = findings::of(&conclusion, &fixes);
     let impact = impact::rows(&conclusion, &fixes);
@@ -66,6 +68,8 @@ pub fn result(conclusion: Conclusion) -> RunResult {
         impact_is_whole: !conclusion.were_workloads_unseen,
         fixes,
         workloads,
+        alerts,
+        alerting,
         targets: targets.map(|(info, drawn)| target(info, drawn, &conclusion.faults, kubernetes, end)).collect(),
         setting: header.setting,
         steps: conclusion.steps,

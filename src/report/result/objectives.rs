@@ -11,11 +11,12 @@ use crate::text::{self, percent};
 /// What stands for the target of `objectives.bystanders`.
 const BYSTANDERS: &str = "bystanders";
 
-/// In the order of the faults, with each fault's bystanders after its targets.
+/// In the order of the faults, with each fault's bystanders and alerts after its targets.
 pub fn all(conclusion: &Conclusion) -> Vec<ObjectiveResult> {
     let mut all: Vec<_> = conclusion.rulings.iter().map(|ruling| result(conclusion, ruling)).collect();
     let by_fault = conclusion.bystander_rulings.chunk_by(|a, b| a.fault == b.fault);
     all.extend(by_fault.filter_map(|rulings| of_bystanders(conclusion, rulings)));
+    all.extend(super::alerts::objectives(conclusion));
     all.sort_by_key(|objective| objective.fault);
     all
 }

@@ -9,6 +9,7 @@ use crate::analysis::impact::ImpactRow;
 use crate::analysis::impact::harm::Reason;
 use crate::analysis::log::timeline::{Happening, NodeChange, PodStage, ProbeChange};
 use crate::analysis::result::{Gap, GapKind, Moment};
+use crate::journal::AlertState;
 use crate::model::{StepOutcome, Time};
 use crate::report::interference;
 use crate::report::words::step_name;
@@ -21,7 +22,7 @@ const MOST_GAPS: usize = 10;
 struct Phrase {
     at: Time,
     text: String,
-    /// The pod that it happened to. Phrases with a pod and the same text are folded together.
+    /// The pod or the alert that it happened to. Phrases with one and the same text are folded together.
     pod: Option<String>,
 }
 
@@ -121,6 +122,9 @@ fn phrase(at: Time, happening: &Happening) -> Phrase {
             ProbeChange::Moved { to } => format!("A probe on {to} takes over from that on {node}, which has gone"),
         }),
         Happening::Outside(change) => plain(interference::happening(change)),
+        Happening::Alert { name, state } => about(&text::clipped(name, 100), alert_state(*state).into()),
+        Happening::AlertsInSight { seen: false } => plain("Prometheus does not answer".into()),
+        Happening::AlertsInSight { seen: true } => plain("Prometheus answers again".into()),
         Happening::RoundBegan { round, rounds } => plain(format!("Round {round} of {rounds} began")),
         Happening::StepBegan { number, kind, nodes, subject } => {
             plain(format!("Step {number} began: {}", step_name(*kind, nodes, subject)))
@@ -158,6 +162,14 @@ fn pod_stage(stage: PodStage) -> &'static str {
         PodStage::Scheduled => "New pod scheduled",
         PodStage::Terminating => "Pod told to stop",
         PodStage::Stopped => "Pod stopped",
+    }
+}
+
+fn alert_state(state: AlertState) -> &'static str {
+    match state {
+        AlertState::Pending => "Alert pending",
+        AlertState::Firing => "Alert fired",
+        AlertState::Inactive => "Alert ended",
     }
 }
 

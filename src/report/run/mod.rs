@@ -1,5 +1,6 @@
 //! The report of one run: the verdict, who was harmed, why, and then the figures behind that.
 
+mod alerts;
 mod causes;
 pub(super) mod impact;
 mod method;
@@ -24,6 +25,7 @@ pub fn run(result: &RunResult) -> Document {
         opening::objectives(result),
         observed::resolution(result),
         causes::section(result),
+        alerts::section(result),
         rounds::section(result),
         observed::section(result),
         places::section(result),

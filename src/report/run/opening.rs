@@ -33,6 +33,7 @@ pub fn verdict(result: &RunResult) -> Vec<Block> {
     }
     blocks.extend(warning("Cannot be undone", &result.irreversible));
     blocks.extend(super::impact::lasting_harm(result));
+    blocks.extend(super::alerts::in_brief(result));
     // A miss that was seen is not in doubt, only its size.
     let limited = if result.verdict == Verdict::Fail { "It may have been worse" } else { "In doubt" };
     blocks.extend(warning(limited, &result.doubts));

@@ -5,6 +5,7 @@ mod commands;
 mod isolators;
 mod journal;
 mod probes;
+mod prometheus;
 mod prover;
 mod restore;
 mod runner;
@@ -22,6 +23,7 @@ pub use self::client::{Routing, Way};
 pub use self::commands::Shell;
 pub use self::isolators::Isolators;
 pub use self::probes::{Probes, Stream};
+pub use self::prometheus::Prometheus;
 pub use self::prover::Prover;
 pub use self::runner::{Ending, Runner};
 pub use self::traffic::Network;
@@ -49,6 +51,7 @@ pub struct World {
     pub network: Arc<Network>,
     pub probes: Arc<Probes>,
     pub isolators: Arc<Isolators>,
+    pub prometheus: Arc<Prometheus>,
 }
 
 impl World {
@@ -73,6 +76,7 @@ impl World {
             network: Arc::default(),
             probes: Arc::default(),
             isolators: Arc::default(),
+            prometheus: Arc::default(),
         }
     }
 

@@ -154,6 +154,7 @@ pub fn ports(world: &World, playbook: &Playbook, journal: Arc<MemoryJournal>, sh
         fleet: None,
         commands: Arc::new(shell),
         attacher: Arc::new(world.clone()),
+        alerts: playbook.prometheus.as_ref().map(|_| world.prometheus.clone() as _),
         sinks: Vec::new(),
     }
 }

@@ -8,7 +8,7 @@ use tokio::task::JoinHandle;
 use tokio::time::sleep;
 
 use super::journal::MemoryJournal;
-use super::traffic::ScriptedSource;
+use super::runner::ports;
 use super::{World, probes, seconds};
 use crate::analysis::result::RunResult;
 use crate::drill::{self, Options, Ports, Watch};
@@ -32,19 +32,12 @@ impl Watcher {
     pub async fn start(world: &World, keys: &str) -> Self {
         let text = format!("{{version: 1, name: watch, recovery: {{settle: 2s, timeout: 1m}}, {keys}}}");
         let playbook = playbook::parse_for(Purpose::Watch, &text, Path::new("watch.yaml")).unwrap();
-        let source = Arc::new(ScriptedSource::new(world, &playbook, ""));
         let prepared =
             drill::prepare(None, playbook, world.cluster(CLIENT), Options::default(), &world.shell).await.unwrap();
         assert_eq!(prepared.plan.refusals, []);
         let journal = Arc::new(MemoryJournal::default());
-        let ports = Ports {
-            attacher: Arc::new(world.clone()),
-            journal: journal.clone(),
-            source,
-            fleet: probes::launch(world, &prepared).await.unwrap(),
-            commands: Arc::new(world.shell.clone()),
-            sinks: Vec::new(),
-        };
+        let fleet = probes::launch(world, &prepared).await.unwrap();
+        let ports = Ports { fleet, ..ports(world, &prepared.playbook, journal.clone(), world.shell.clone()) };
         let watch = Watch::start(prepared, ports).unwrap();
         let (recorder, (end, ended)) = (watch.recorder(), oneshot::channel());
         let task = tokio::spawn(async { watch.run(async { drop(ended.await) }).await.unwrap() });

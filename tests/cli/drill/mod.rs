@@ -7,6 +7,7 @@ mod endings;
 mod guards;
 pub mod harness;
 mod prompt;
+mod refusals;
 mod restore;
 mod secrets;
 mod unscripted;

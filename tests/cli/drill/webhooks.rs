@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::harness::{RUN, Site, finish};
 
 /// Webhooks under `/broken` fail, those under `/silent` never answer, and those under `/hooks` work.
-fn site(changes: &str) -> Site {
+pub fn site(changes: &str) -> Site {
     let site = Site::new(changes);
     site.server.script(|call| match call.path.split('/').nth(1) {
         Some("hooks") => Fate::Answer(200, ""),
@@ -18,11 +18,11 @@ fn site(changes: &str) -> Site {
     site
 }
 
-fn posts(site: &Site, prefix: &str) -> Vec<Value> {
+pub fn posts(site: &Site, prefix: &str) -> Vec<Value> {
     site.server.calls(|call| call.path.starts_with(prefix)).into_iter().map(|logged| logged.call.body).collect()
 }
 
-fn events(posts: &[Value]) -> Value {
+pub fn events(posts: &[Value]) -> Value {
     posts.iter().map(|post| post["event"].clone()).collect()
 }
 
@@ -35,6 +35,9 @@ fn whoever_is_on_call_is_told_of_the_start_the_abort_and_the_end() {
     let told = posts(&site, "/hooks");
     assert_eq!(events(&told), json!(["started", "aborted", "ended"]));
     assert_eq!(json!([told[1]["cause"], told[2]["exit_code"], told[2]["restored"]]), json!(["signal", 4, true]));
+    let text = |index: usize| told[index]["text"].as_str().unwrap();
+    assert!(text(0).contains("on scripted was started") && text(0).contains("steps: cordon n1, wait"), "{}", text(0));
+    assert!(text(1).contains("at `cordon n1`") || text(1).contains("at `wait"), "{}", text(1));
 }
 
 #[test]

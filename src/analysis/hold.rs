@@ -17,7 +17,7 @@ pub fn ended_first<'a>(
     are_named: bool,
 ) -> bool {
     let fault = log.fault(id);
-    let Some(undone) = log.undone_at(id).filter(|_| fault.start.is_partition) else { return false };
+    let Some(undone) = log.healed_at(id) else { return false };
     let evictions = pods.clone().filter(|pod| fault.takes(pod)).map(|pod| pod.left().filter(|left| *left <= undone));
     let Some(evictions) = evictions.collect::<Option<Vec<_>>>() else { return true };
     let is_stuck = are_named || pods.into_iter().any(|pod| pod.is_stranded_at(undone));

@@ -28,7 +28,7 @@ pub fn is_gap(on: FaultOnTarget, gap: &Gap) -> bool {
 fn is_ended_by_hold(on: FaultOnTarget, gap: &Gap) -> bool {
     let (start, end) = edges(gap);
     let reach = end + on.target.info.pace.gap_merge + on.target.timeout();
-    let undone = on.undone_at().filter(|undone| on.fault.start.is_partition && *undone <= on.span_end());
+    let undone = on.log.healed_at(on.id).filter(|undone| *undone <= on.span_end());
     end >= on.fault.at
         && undone.is_some_and(|undone| start <= undone && (undone <= reach || may_be_a_lull(on, end, undone)))
 }

@@ -20,7 +20,7 @@ pub fn late(on: FaultOnTarget, routing: &NodeRouting) -> Suspect {
 /// The isolated nodes, for a gap that they alone suffered as they came back.
 pub fn rejoined(on: FaultOnTarget, gap: &Gap, (start, end): Stretch) -> Option<Vec<Suspect>> {
     let fault = &on.fault.start;
-    let healed = on.undone_at().filter(|_| fault.is_partition)?;
+    let healed = on.log.healed_at(on.id)?;
     let is_theirs = !gap.spared_nodes.is_empty() && gap.nodes.iter().all(|node| fault.nodes.contains(node));
     let suspects = gap.nodes.iter().map(|node| suspect(on, node, Failure::Rejoined, (healed, end)));
     (is_theirs && healed <= start && end <= healed + CATCHING_UP).then(|| suspects.collect())

@@ -71,7 +71,7 @@ pub fn of(measured: Measured) -> Found<Reach> {
         let is_by_hold = on.fault.start.is_partition && !understated::is_pinned(on, gap);
         doubts.push(if is_by_hold { DoubtKind::HoldEndedGap } else { DoubtKind::StillPinned });
     }
-    let held = on.undone_at().filter(|_| on.fault.start.is_partition).map(|undone| undone - on.fault.at);
+    let held = on.log.healed_at(on.id).map(|undone| undone - on.fault.at);
     if window.gaps.is_empty() && held.is_some_and(|held| held < on.target.timeout() * 2) {
         doubts.push(DoubtKind::HoldWithinTimeout);
     }
@@ -244,7 +244,7 @@ fn unsampled_death(measured: Measured, Death { since, until, share }: Death) -> 
     let calm = chance_of_missing(share, traffic.longest_success_run(since, until)) * (tally.failed + 1) as f64;
     let unseen_failures = seconds * on.target.info.pace.rate * share - tally.failed as f64;
     // A death would have outlasted the hold, so its length bounds nothing. With a gap, that is doubted already.
-    let is_unbounded = on.fault.start.is_partition && on.undone_at() == Some(until) && tally.failed == 0;
+    let is_unbounded = on.log.healed_at(on.id) == Some(until) && tally.failed == 0;
     (calm >= NO_CHANCE && (is_unbounded || would_miss(measured, seconds, unseen_failures)))
         .then_some(DoubtKind::HarmUnsampled { seconds })
 }

@@ -102,7 +102,7 @@ fn down_s<'a>(log: &RunLog, outages: impl Iterator<Item = &'a Outage>) -> f64 {
 
 /// Whether an outage lasted until a partition healed, so that a death would have made it longer.
 fn is_ended_by_hold(log: &RunLog, fault: FaultId, (from, to): Stretch) -> bool {
-    log.fault(fault).start.is_partition && log.undone_at(fault).is_some_and(|undone| (from..=to).contains(&undone))
+    log.healed_at(fault).is_some_and(|undone| (from..=to).contains(&undone))
 }
 
 fn length_s<'a>(stretches: impl Iterator<Item = &'a (f64, f64)>) -> f64 {

@@ -309,6 +309,11 @@ impl RunLog {
         }
     }
 
+    /// When a partition was healed; `None` for any other fault.
+    pub fn healed_at(&self, id: FaultId) -> Option<Time> {
+        self.undone_at(id).filter(|_| self.fault(id).start.is_partition)
+    }
+
     /// When the first undo after a fault began. Any undo may help a recovery along, whichever fault it belongs to.
     pub fn undone_at(&self, id: FaultId) -> Option<Time> {
         match &self.fault(id).sighting {

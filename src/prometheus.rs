@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use url::Url;
 
-use crate::k8s::objects::Labels;
+use crate::k8s::objects::{Labels, Selector};
 use crate::playbook::Prometheus;
 use crate::probe::Fetcher;
 
@@ -46,6 +46,14 @@ impl ActiveAlert {
 }
 
 impl Rule {
+    /// False if its own labels rule out that any of its alerts matches. Their other labels cannot be known.
+    pub fn may_match(&self, selector: &Selector) -> bool {
+        selector.0.iter().all(|wanted| {
+            let own = if wanted.key == "alertname" { Some(&self.name) } else { self.labels.get(&wanted.key) };
+            own.is_none_or(|value| value.contains("{{") || wanted.accepts(Some(value)))
+        })
+    }
+
     /// Whether an alert with these labels is this rule's. Rules often share a name, and differ in their severity.
     pub fn makes(&self, alert: &Labels) -> bool {
         let agrees = |(key, value): (&String, &String)| value.contains("{{") || alert.get(key) == Some(value);

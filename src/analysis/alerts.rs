@@ -148,13 +148,12 @@ fn outage(fault: FaultId, gaps: &[&[Gap]]) -> Option<Outage> {
 fn noticed(log: &RunLog, alerting: &Alerting, outage: &Outage, next: Time) -> Noticed {
     let began = log.fault(outage.fault).at;
     let of_faults = || alerting.spells.iter().enumerate().filter(|(_, spell)| !alerting.is_from_before(spell));
-    let own = || of_faults().filter(|(_, spell)| spell.since < next && spell.ended.is_none_or(|ended| ended > began));
-    let first_fired = own()
-        .filter_map(|(index, spell)| Some((spell.fired?, index, spell.ended)))
-        .filter(|&(fired, _, ended)| fired >= began || ended.is_none_or(|ended| ended > outage.from));
-    match first_fired.min() {
-        Some((fired, spell, _)) if fired < began => return Noticed::AlreadyFiring { spell },
-        Some((fired, spell, _)) => return Noticed::Fired { spell, after: fired - outage.from },
+    // One that ended before the first failure told nobody of this.
+    let own =
+        || of_faults().filter(|(_, spell)| spell.since < next && spell.ended.is_none_or(|ended| ended > outage.from));
+    match own().filter_map(|(index, spell)| Some((spell.fired?, index))).min() {
+        Some((fired, spell)) if fired < began => return Noticed::AlreadyFiring { spell },
+        Some((fired, spell)) => return Noticed::Fired { spell, after: fired - outage.from },
         None if is_unseen(log, outage.from, log.now.min(next)) => return Noticed::Unseen,
         None => {}
     }

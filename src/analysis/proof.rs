@@ -118,10 +118,9 @@ pub fn is_slight(before: &RunResult) -> bool {
 pub fn may_be_a_race(before: &RunResult, findings: &[Finding]) -> bool {
     let gaps = before.targets.iter().flat_map(|target| &target.gaps);
     let mut causes = gaps.filter_map(|gap| gap.cause.as_ref());
-    let was_blamed = |object: &str| before.targets.iter().any(|target| target.blamed().contains(object));
     is_slight(before)
         || causes.any(|cause| cause.rule == NO_GRACEFUL_SHUTDOWN)
-        || findings.iter().any(|finding| finding.rule == NO_PRESTOP_HOOK && was_blamed(&finding.object))
+        || findings.iter().any(|finding| finding.rule == NO_PRESTOP_HOOK && before.blames(&finding.object))
 }
 
 /// The judgement on a second drill, throughout which the fix stood.
@@ -139,9 +138,8 @@ pub fn judge(before: &RunResult, after: &RunResult, comparison: &Comparison, fix
         (Verdict::Fail, _) if !after.has_interfered_gap() => Outcome::StillFails,
         (Verdict::Pass, ComparisonVerdict::Better) => {
             // An autoscaler's work on a hop that did no harm cannot have ended any.
-            let is_blamed = |object: &str| before.targets.iter().any(|target| target.blamed().contains(object));
             let matters =
-                |it: &&ConfigChange| !it.target.is_empty() && (it.setting != "replicas" || is_blamed(&it.object));
+                |it: &&ConfigChange| !it.target.is_empty() && (it.setting != "replicas" || before.blames(&it.object));
             let others =
                 comparison.changes.iter().filter(matters).filter(|it| !fix.iter().any(|part| part.explains(it)));
             let others: Vec<_> = others.cloned().collect();
@@ -156,24 +154,73 @@ impl ObjectChange {
     fn explains(&self, change: &ConfigChange) -> bool {
         let FixedObject { kind, namespace, name } = &self.object;
         let (section, setting) = change.setting.split_once('.').unwrap_or(("", &change.setting));
-        let is_beside = change.object.contains(&format!(" {namespace}/"));
-        match (kind.as_str(), section) {
-            ("PodDisruptionBudget", "budget") | ("Service", "service") => is_beside && is_within(setting, name),
-            ("ConfigMap", "configmap") => is_beside && is_within(setting, name),
-            _ if change.object != self.object.to_string() => false,
-            // A pod template says which ConfigMaps are the workload's.
-            (_, "configmap") => self.creates || change.before.is_none() || change.after.is_none(),
-            _ => {
-                let parents = ["spec.template.spec.", "spec.template.metadata.", "spec."];
-                let mut fields =
-                    self.fields.iter().filter_map(|field| parents.iter().find_map(|it| field.strip_prefix(it)));
-                self.creates || fields.any(|field| is_within(setting, field))
-            }
+        let is_its_section = matches!(
+            (kind.as_str(), section),
+            ("PodDisruptionBudget", "budget") | ("Service", "service") | ("ConfigMap", "configmap")
+        );
+        if is_its_section {
+            let field = setting.strip_prefix(name).and_then(|rest| rest.strip_prefix('.'));
+            let is_whole = self.creates || self.changes_under("spec.selector");
+            let is_changed = |field| is_whole || self.changes(&["spec.", "data.", "binaryData."], field);
+            return change.object.contains(&format!(" {namespace}/")) && field.is_some_and(is_changed);
         }
+        // A pod template decides which budgets, Services and ConfigMaps are the workload's.
+        let comes_or_goes = change.before.is_none() || change.after.is_none();
+        let is_changed = match section {
+            "budget" | "service" => comes_or_goes && self.changes_under("spec.template.metadata.labels"),
+            "configmap" => comes_or_goes && self.changes_under("spec.template.spec"),
+            _ => self.changes(&["spec.template.spec.", "spec.template.metadata.", "spec."], setting),
+        };
+        change.object == self.object.to_string() && (self.creates || is_changed)
+    }
+
+    /// Whether it changes a setting, whose path starts below one of these parents.
+    fn changes(&self, parents: &[&str], setting: &str) -> bool {
+        let mut fields = self.fields.iter().filter_map(|field| parents.iter().find_map(|it| field.strip_prefix(it)));
+        fields.any(|field| is_within(setting, field))
+    }
+
+    fn changes_under(&self, parent: &str) -> bool {
+        self.fields.iter().any(|field| is_within(field, parent))
     }
 }
 
 /// Whether a path is another, or lies under it.
 fn is_within(path: &str, parent: &str) -> bool {
     path.strip_prefix(parent).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fix_explains_the_settings_that_it_changes_and_no_others() {
+        let image = "spec.template.spec.containers[app].image";
+        for (kind, field, setting, is_its_work) in [
+            ("Deployment", image, "template.containers[app].image", true),
+            ("Deployment", image, "template.containers[app].imagePullPolicy", false),
+            ("Deployment", image, "budget.web.maxUnavailable", false),
+            ("Deployment", "spec.template.metadata.labels.guarded", "budget.web.maxUnavailable", true),
+            ("Deployment", "spec.template.spec.affinity", "spread.affinity.podAntiAffinity.x[0]", true),
+            ("StatefulSet", "spec.replicas", "replicas", false),
+            ("ConfigMap", "data.nginx.conf", "configmap.web.nginx.conf", true),
+            ("ConfigMap", "data.nginx.conf", "configmap.web.retries", false),
+            ("Service", "spec.sessionAffinity", "service.web-2.sessionAffinity", false),
+            ("PodDisruptionBudget", "spec.minAvailable", "budget.web.minAvailable", true),
+        ] {
+            let part = ObjectChange {
+                object: FixedObject { kind: kind.into(), namespace: "shop".into(), name: "web".into() },
+                creates: false,
+                fields: vec![field.into()],
+                diff: String::new(),
+                managed_by: None,
+                leaves_claims: false,
+            };
+            let (target, object) = ("web".into(), "Deployment shop/web".into());
+            let change =
+                ConfigChange { target, object, setting: setting.into(), before: None, after: Some("1".into()) };
+            assert_eq!(part.explains(&change), is_its_work, "{kind} {field}: {setting}");
+        }
+    }
 }

@@ -48,7 +48,11 @@ pub async fn check(playbook: &Playbook, source: &dyn AlertSource) -> Result<(), 
     if rules.is_empty() {
         return Err("`prometheus` has no alerting rule; give the URL of the server that evaluates them".to_owned());
     }
-    match playbook.abort.alerts.as_ref().and_then(|selector| firing(&alerts, selector)) {
+    let Some(selector) = &playbook.abort.alerts else { return Ok(()) };
+    if !rules.iter().any(|rule| rule.may_match(selector)) {
+        return Err(format!("no rule of `prometheus` can match abort.alerts ({selector}), so it would guard nothing"));
+    }
+    match firing(&alerts, selector) {
         Some(names) => {
             Err(format!("abort.alerts matches {names}, firing before any fault; see to that, or narrow the key"))
         }

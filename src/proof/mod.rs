@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::Utc;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 pub use self::file::Fix;
 pub use self::preview::{Preview, preview};
@@ -189,9 +189,8 @@ impl<H: Host> Prover<'_, H> {
         before: &RunResult,
     ) -> Result<RunResult, Outcome> {
         let preparing = async {
-            let began = Instant::now();
             let rolled_out = rollout::await_all(&self.cluster, objects, self.request.rollout_timeout).await;
-            rolled_out.map_err(|why| Outcome::NotRolledOut { waited: began.elapsed(), why })?;
+            rolled_out.map_err(|why| Outcome::NotRolledOut { waited: self.request.rollout_timeout, why })?;
             sleep(ROUTING_LAG).await;
             self.prepare(session.enclose(self.options.clone())).await.map_err(Outcome::NoSecondDrill)
         };

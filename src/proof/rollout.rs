@@ -14,13 +14,6 @@ use crate::text::{clipped, count};
 
 const POLL: Duration = Duration::from_millis(500);
 
-/// Why an object's pods are not yet as it says.
-struct Lag {
-    why: String,
-    /// Its controller has given up.
-    is_final: bool,
-}
-
 /// Waits for each object in turn, and says why the first one that is not done within `limit` is not.
 pub async fn await_all(cluster: &Cluster, objects: &[FixedObject], limit: Duration) -> Result<(), String> {
     let deadline = Instant::now() + limit;
@@ -29,32 +22,27 @@ pub async fn await_all(cluster: &Cluster, objects: &[FixedObject], limit: Durati
         let waiting = async {
             loop {
                 match lag(cluster, object).await {
-                    Ok(None) => return true,
-                    Ok(Some(lag)) => {
-                        why = lag.why;
-                        if lag.is_final {
-                            return false;
-                        }
-                    }
+                    Ok(None) => return,
+                    Ok(Some(lag)) => why = lag,
                     Err(error) => why = error.to_string(),
                 }
                 sleep(POLL).await;
             }
         };
-        if timeout_at(deadline, waiting).await != Ok(true) {
+        if timeout_at(deadline, waiting).await.is_err() {
             return Err(format!("{object}: {}", clipped(&why, 500)));
         }
     }
     Ok(())
 }
 
-async fn lag(cluster: &Cluster, object: &FixedObject) -> Result<Option<Lag>, ApiError> {
+/// Why an object's pods are not yet as it says, if they are not.
+async fn lag(cluster: &Cluster, object: &FixedObject) -> Result<Option<String>, ApiError> {
     let Some(live) = Fixable::new(cluster, object)?.read().await? else { return Ok(None) };
     let (status, number) = (&live["status"], |value: &Value| value.as_u64().unwrap_or_default());
-    let waiting = |why: String| Ok(Some(Lag { why, is_final: false }));
     let has_controller = object.is_workload() || object.kind == "PodDisruptionBudget";
     if has_controller && number(&status["observedGeneration"]) < number(&live["metadata"]["generation"]) {
-        return waiting("its controller has not yet seen the change".to_owned());
+        return Ok(Some("its controller has not yet seen the change".to_owned()));
     }
     if !object.is_workload() {
         return Ok(None);
@@ -78,14 +66,10 @@ async fn lag(cluster: &Cluster, object: &FixedObject) -> Result<Option<Lag>, Api
             pods.iter().filter(|pod| !pod.is_ready() && !pod.is_terminating()).max_by_key(|it| it.trouble().is_some());
         why.extend(unready.map(|pod| format!("; pod {}: {}", pod.key(), pod.trouble().unwrap_or("not ready".into()))));
         let mut conditions = status["conditions"].as_array().into_iter().flatten();
-        let refusal =
-            conditions.clone().find(|it| it["type"] == "ReplicaFailure").and_then(|it| it["message"].as_str());
+        let refusal = conditions.find(|it| it["type"] == "ReplicaFailure").and_then(|it| it["message"].as_str());
         why.extend(refusal.map(|message| format!("; {message}")));
-        return Ok(Some(Lag { why, is_final: conditions.any(|it| it["reason"] == "ProgressDeadlineExceeded") }));
+        return Ok(Some(why));
     }
     // An old pod that is still stopping would have the next baseline fail.
-    match pods.iter().find(|pod| pod.is_terminating()) {
-        Some(pod) => waiting(format!("pod {} has not yet stopped", pod.key())),
-        None => Ok(None),
-    }
+    Ok(pods.iter().find(|pod| pod.is_terminating()).map(|pod| format!("pod {} has not yet stopped", pod.key())))
 }

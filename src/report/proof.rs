@@ -8,7 +8,6 @@ use super::document::{Block, Document, Text, Tone};
 use super::headline;
 use super::terminal::undo_script;
 use super::words::{self, accepted, capitalised, sentence};
-use crate::analysis::compare::ComparisonVerdict;
 use crate::analysis::proof::{Cleanup, FixProof, ObjectChange, Outcome};
 use crate::analysis::result::RunResult;
 use crate::journal::FORMAT;
@@ -104,7 +103,7 @@ fn proof_headline(proof: &FixProof) -> String {
         Outcome::Refused(why) => format!("No fix was applied: {why}"),
         Outcome::NotApplied(why) => format!("The fix could not be applied: {why}"),
         Outcome::NotRolledOut { waited, why } => {
-            format!("The fix had not rolled out after {}: {why}", seconds(waited.as_secs_f64().round()))
+            format!("The fix had not rolled out after {}: {why}", seconds(waited.as_secs_f64()))
         }
         Outcome::Reverted(what) => format!(
             "The fix did not stay in place, so it proves nothing: {what}. Pause whatever keeps that object as it was, \
@@ -169,11 +168,10 @@ fn change(change: &ObjectChange) -> Vec<Block> {
 }
 
 fn not_tested(proof: &FixProof) -> Vec<String> {
-    let Some((after, compared)) = &proof.after else { return Vec::new() };
+    let Some((after, _)) = &proof.after else { return Vec::new() };
     let mut items = vec![scope(after), "The fix's own rollout, during which no request was sent.".to_owned()];
     items.extend(after.not_tested.iter().map(|untested| sentence(&words::not_tested(untested))));
-    // The comparison's reasons give the first of them.
-    items.extend(after.doubts.iter().skip(usize::from(compared.verdict == ComparisonVerdict::NotComparable)).cloned());
+    items.extend(after.doubts.iter().cloned());
     items.extend(after.accepted_doubts.iter().map(accepted));
     let blamed = |object: &str| {
         proof.before.targets.iter().any(|it| it.blamed().contains(object) || proof.before.is_own(it, object))

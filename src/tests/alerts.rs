@@ -153,3 +153,26 @@ async fn a_drill_is_refused_if_prometheus_is_away_or_a_matching_alert_is_firing(
         assert_says(&result.stopped.unwrap().detail, words);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_guard_that_no_rule_can_match_is_refused() {
+    for (labels, is_refused) in [("severity: critcal", true), ("alertname: Dwon", true), ("namespace: shop", false)] {
+        let result = World::new().drill(&format!("{PROMETHEUS}, abort: {{alerts: {{{labels}}}}}")).await;
+        assert_eq!(result.was_refused(), is_refused, "{labels}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_alert_that_is_still_firing_from_an_earlier_fault_cannot_meet_the_objective() {
+    let world = World::new();
+    let runner = world.start(&format!("{PROMETHEUS}, {IN_TIME}, steps: [drain: {{nodes: [n1]}}, wait: 5s, drain: {{nodes: [n2]}}, wait: 9s], safety: {{max_nodes: 2}}"));
+    runner.step_began(2).await;
+    world.prometheus.set("Other", "firing");
+    runner.step_began(4).await;
+    world.network.targets_are_cut_off.store(true, Ordering::SeqCst);
+    sleep(seconds(3)).await;
+    world.network.targets_are_cut_off.store(false, Ordering::SeqCst);
+    let result = runner.result().await;
+    assert_says(sentence(&result), "while Other was firing for an earlier fault");
+    assert_eq!((result.verdict, doubts(&result)), (Verdict::Inconclusive, vec![DoubtId::AlertsUnseen]));
+}

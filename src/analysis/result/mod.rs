@@ -116,6 +116,11 @@ impl RunResult {
             || self.impact_on(target).is_some_and(|row| row.object == object)
     }
 
+    /// Whether any target's gap was laid to a workload.
+    pub fn blames(&self, object: &str) -> bool {
+        self.targets.iter().any(|target| target.blamed().contains(object))
+    }
+
     /// Whether a target had gaps, and every one was laid to other workloads than its own.
     pub fn suffered_from_others(&self, target: &TargetResult) -> bool {
         let blamed = target.blamed();

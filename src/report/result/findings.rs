@@ -14,8 +14,6 @@ use crate::model::{Finding, NO_GRACEFUL_SHUTDOWN, NO_PRESTOP_HOOK, Severity, Tim
 use crate::report::words::sentence;
 use crate::text::{self, thousands};
 
-/// The audit's rule that suspects what `NO_GRACEFUL_SHUTDOWN` shows.
-
 /// The rules about a workload that its one fix answers.
 const ANSWERED_BY_FIX: [&str; 11] = [
     "single-replica",

@@ -266,6 +266,16 @@ mod tests {
         assert!(warnings.iter().all(|warning| warning.contains("500") && !warning.contains("s3cret")), "{warnings:?}");
     }
 
+    #[test]
+    fn a_pod_names_its_cluster_by_the_playbooks_context_or_by_its_uid() {
+        let in_pod = Setting { server: "https://10.96.0.1".into(), cluster_uid: "u-1".into(), ..Setting::default() };
+        for (safety, name) in [("{context: prod}", "prod"), ("{}", "the cluster with UID u-1")] {
+            let text = format!("{{version: 1, name: x, targets: [service: a], steps: [wait: 1s], safety: {safety}}}");
+            let playbook = crate::playbook::parse(&text, "p.yaml".as_ref()).unwrap();
+            assert_eq!(Notifier::new(&playbook).cluster_name(&in_pod), name);
+        }
+    }
+
     #[tokio::test]
     async fn a_name_cannot_page_a_slack_channel() {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();

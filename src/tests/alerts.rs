@@ -176,3 +176,17 @@ async fn an_alert_that_is_still_firing_from_an_earlier_fault_cannot_meet_the_obj
     assert_says(sentence(&result), "while Other was firing for an earlier fault");
     assert_eq!((result.verdict, doubts(&result)), (Verdict::Inconclusive, vec![DoubtId::AlertsUnseen]));
 }
+
+#[test]
+fn a_key_about_alerts_that_could_do_nothing_is_an_error() {
+    for (keys, words) in [
+        ("abort: {alerts: {severity: critical}}".to_owned(), "abort.alerts: needs `prometheus"),
+        ("objectives: {max_time_to_alert: 2m}".to_owned(), "objectives.max_time_to_alert: needs `prometheus"),
+        (format!("{PROMETHEUS}, abort: {{alerts: {{severity: 'critical|page'}}}}"), "expected a plain value"),
+        (format!("{PROMETHEUS}, abort: {{alerts: 'severity=~\"crit.*\"'}}"), "abort.alerts"),
+        (format!("{PROMETHEUS}, abort: {{alerts: }}"), "has no value"),
+    ] {
+        let text = format!("{{version: 1, name: x, targets: [service: a], steps: [wait: 1s], {keys}}}");
+        assert_says(&crate::playbook::parse(&text, "p.yaml".as_ref()).unwrap_err().to_string(), words);
+    }
+}

@@ -62,6 +62,7 @@ async fn a_fix_is_proved_and_reverted_or_kept() {
         prover.keep = keep;
         let proof = prover.prove(DRAIN, Some(&whole_fix())).await;
         assert_eq!((&proof.outcome, Exit::of_proof(&proof)), (&Outcome::Proved, Exit::Pass), "{}", page(&proof));
+        assert_eq!(*prover.drills.lock(), [(Stage::Before, 1), (Stage::After, 3)], "it still has no preStop hook");
         assert_says(&page(&proof), "  spec.replicas:\n-   1\n+   2");
         assert_says(&page(&proof), if keep { "The fix was kept" } else { "The fix was reverted." });
         assert_eq!((state(&world) == began, world.replicas()), (!keep, if keep { 2 } else { 1 }));

@@ -39,6 +39,7 @@ fn stacked_is_taken_to_a_proved_fix_with_no_file() {
     lab.gameday(&["prove", "drill.yaml", "--yes", "--out", "proof"]).expect(0).says("PROVED: The drill fails without");
     assert_eq!(specs(&lab), began);
     assert_eq!([&lab.result("proof/before")["verdict"], &lab.result("proof/after")["verdict"]], ["fail", "pass"]);
+    assert_eq!(list(&lab.result("proof/after")["rounds"]).len(), 1, "no race is left");
     let page = lab.read("proof/comparison/comparison.md");
     assert!(
         ["topologySpreadConstraints", "Before and after", "What was not tested"].iter().all(|it| page.contains(it))

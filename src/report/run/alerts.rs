@@ -24,7 +24,7 @@ pub fn section(result: &RunResult) -> Vec<Block> {
     }
     blocks.extend(table(result, &new).folded_after(MOST_ALERTS, "alert"));
     if !earlier.is_empty() {
-        let title = format!("{} from before any fault, which count for nothing", count(earlier.len(), "alert"));
+        let title = format!("{} from before any fault, not counted", count(earlier.len(), "alert"));
         blocks.push(Block::Folded(title, vec![Block::Table(table(result, &earlier))]));
     }
     let counted = match summary.matching.as_str() {
@@ -50,7 +50,7 @@ fn table(result: &RunResult, alerts: &[&Alert]) -> Table {
         row![
             clipped(&alert.name, 100),
             clipped(&Vec::from_iter(labels).join(", "), 200),
-            alert.for_s.map(seconds).unwrap_or_default(),
+            alert.for_s.filter(|time| *time > 0.0).map(seconds).unwrap_or_default(),
             time(alert.pending_s),
             if alert.fired_s.is_some() { time(alert.fired_s) } else { "no".into() },
             time(alert.ended_s),

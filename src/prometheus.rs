@@ -107,8 +107,8 @@ async fn read<T: DeserializeOwned>(source: &dyn AlertSource, endpoint: &'static 
     struct Answer<T> {
         data: T,
     }
-    let answer: Answer<T> = serde_json::from_slice(&source.get(endpoint).await?)
-        .map_err(|_| "its answer is not Prometheus's; `url` must be the server's own, with no path of its API")?;
+    let answer: Answer<T> =
+        serde_json::from_slice(&source.get(endpoint).await?).map_err(|_| "its answer is not Prometheus's")?;
     Ok(answer.data)
 }
 

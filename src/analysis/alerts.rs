@@ -1,5 +1,6 @@
 //! Whether anyone would have been paged: sets the alerts beside each fault's gaps, and judges `max_time_to_alert`.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::doubts::DoubtKind;
@@ -54,6 +55,8 @@ pub enum Noticed {
     Fired { spell: usize, after: Duration },
     /// The alert of an earlier fault was firing still.
     AlreadyFiring { spell: usize },
+    /// The only one to fire had done so before any fault too, and so may have nothing to do with it.
+    FiredBeforeToo { spell: usize },
     /// None fired, although there was time for it. Of those that were pending, this had the shortest `for`.
     No { pending: Option<usize> },
     /// None had fired when the run ended, this long after the first failure.
@@ -74,6 +77,7 @@ impl Alerting {
         let unjudged = self.notices.iter().find(|notice| notice.met.is_none() && !is_excused(notice));
         let doubt = |notice: &Notice| match notice.outcome {
             Noticed::AlreadyFiring { .. } => DoubtKind::AlertAlreadyFiring,
+            Noticed::FiredBeforeToo { .. } => DoubtKind::AlertFiredBeforeToo,
             Noticed::No { .. } | Noticed::NotYet { .. } if !is_unseen(log, notice.outage.from, log.now) => {
                 DoubtKind::EndedBeforeAlert
             }
@@ -97,6 +101,8 @@ pub(super) fn of(log: &RunLog, gaps: &[&[Gap]]) -> Option<Alerting> {
     let outages: Vec<_> = log.fault_ids().filter_map(|fault| outage(fault, gaps)).collect();
     for (index, outage) in outages.iter().enumerate() {
         let next = outages.get(index + 1).map_or(Time::MAX, |next| log.fault(next.fault).at);
+        // Whoever is paged in time hears of this outage too, even if the next has begun.
+        let next = next.max(outage.from + limit(log).unwrap_or_default());
         let outcome = noticed(log, &alerting, outage, next);
         let met = limit(log).and_then(|limit| judge(log, outcome, outage.from, limit));
         alerting.notices.push(Notice { outage: outage.clone(), outcome, met });
@@ -114,7 +120,9 @@ pub fn is_awaited(log: &RunLog) -> bool {
     let is_open = |notice: &Notice| match notice.outcome {
         Noticed::Fired { .. } | Noticed::AlreadyFiring { .. } => false,
         Noticed::NotYet { .. } => true,
-        Noticed::No { .. } | Noticed::Unseen => limit(log).is_some_and(|limit| log.now <= notice.outage.from + limit),
+        Noticed::No { .. } | Noticed::FiredBeforeToo { .. } | Noticed::Unseen => {
+            limit(log).is_some_and(|limit| log.now <= notice.outage.from + limit)
+        }
     };
     let gaps_of = |target: &TargetLog| -> Vec<_> {
         let fault = |gap: &Gap| log.fault_at(Time::from_seconds(gap.start_s + gap.duration_s)).map(|id| id.0);
@@ -151,9 +159,17 @@ fn noticed(log: &RunLog, alerting: &Alerting, outage: &Outage, next: Time) -> No
     // One that ended before the first failure told nobody of this.
     let own =
         || of_faults().filter(|(_, spell)| spell.since < next && spell.ended.is_none_or(|ended| ended > outage.from));
-    match own().filter_map(|(index, spell)| Some((spell.fired?, index))).min() {
-        Some((fired, spell)) if fired < began => return Noticed::AlreadyFiring { spell },
-        Some((fired, spell)) => return Noticed::Fired { spell, after: fired - outage.from },
+    let fired_before: BTreeSet<_> = alerting
+        .spells
+        .iter()
+        .filter(|it| it.fired.is_some() && alerting.is_from_before(it))
+        .map(|it| &it.labels)
+        .collect();
+    let fired = own().filter_map(|(index, spell)| Some((fired_before.contains(&spell.labels), spell.fired?, index)));
+    match fired.min() {
+        Some((true, _, spell)) => return Noticed::FiredBeforeToo { spell },
+        Some((false, fired, spell)) if fired < began => return Noticed::AlreadyFiring { spell },
+        Some((false, fired, spell)) => return Noticed::Fired { spell, after: fired - outage.from },
         None if is_unseen(log, outage.from, log.now.min(next)) => return Noticed::Unseen,
         None => {}
     }
@@ -172,7 +188,7 @@ fn judge(log: &RunLog, outcome: Noticed, from: Time, limit: Duration) -> Option<
     let deadline = from + limit;
     match outcome {
         Noticed::Fired { after, .. } if after <= limit => Some(true),
-        Noticed::AlreadyFiring { .. } => None,
+        Noticed::AlreadyFiring { .. } | Noticed::FiredBeforeToo { .. } => None,
         _ if log.now <= deadline || is_unseen(log, from, deadline) => None,
         _ => Some(false),
     }

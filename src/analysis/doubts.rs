@@ -160,6 +160,7 @@ pub enum DoubtKind {
     AlertsUnseen,
     EndedBeforeAlert,
     AlertAlreadyFiring,
+    AlertFiredBeforeToo,
     DamagedJournal(Damage),
 }
 
@@ -210,7 +211,9 @@ impl DoubtKind {
             Self::RecordEndedBeforeRecovery | Self::WatchLost | Self::EndpointsUnseen | Self::BystandersUnseen => {
                 DoubtId::WatchLost
             }
-            Self::AlertsUnseen | Self::EndedBeforeAlert | Self::AlertAlreadyFiring => DoubtId::AlertsUnseen,
+            Self::AlertsUnseen | Self::EndedBeforeAlert | Self::AlertAlreadyFiring | Self::AlertFiredBeforeToo => {
+                DoubtId::AlertsUnseen
+            }
             Self::DamagedJournal(_) => DoubtId::DamagedJournal,
         }
     }

@@ -177,7 +177,11 @@ impl ObjectChange {
     /// Whether it changes a setting, whose path starts below one of these parents.
     fn changes(&self, parents: &[&str], setting: &str) -> bool {
         let mut fields = self.fields.iter().filter_map(|field| parents.iter().find_map(|it| field.strip_prefix(it)));
-        fields.any(|field| is_within(setting, field))
+        // An item that is nothing but a name goes by its index among the settings.
+        let is_of_same_list = |field: &str| {
+            setting.ends_with("].name") && field.rsplit_once('[').is_some_and(|(list, _)| is_within(setting, list))
+        };
+        fields.any(|field| is_within(setting, field) || is_of_same_list(field))
     }
 
     fn changes_under(&self, parent: &str) -> bool {

@@ -52,6 +52,8 @@ pub enum Undone {
     EditedSince(Vec<String>),
     /// This client has written an object that a fix created.
     AdoptedBy(String),
+    /// This workload uses a ConfigMap that a fix created.
+    NeededBy(String),
     FixMarkGone,
     AlreadyBack,
     /// Only its note was left.
@@ -78,6 +80,7 @@ impl Undone {
                 format!("something else has changed {} since, which is left so", text::some_of(fields, 5))
             }
             Self::AdoptedBy(other) => format!("the fix created it, but {other} has written it since, so it stays"),
+            Self::NeededBy(user) => format!("the fix created it, but {user} still uses it, so it stays"),
             Self::FixMarkGone => "it no longer has the mark with its old values, and is left as it is".to_owned(),
             Self::NothingLeft => "nothing of it still stood".to_owned(),
             Self::AlreadyBack => "it is back already".to_owned(),

@@ -45,6 +45,7 @@ pub fn run(args: Args) -> Result<Exit, Failure> {
     for folder in runs::find(&args.dir)? {
         let name = folder.strip_prefix(&args.dir).ok().filter(|name| name.file_name().is_some()).unwrap_or(&folder);
         match runs::open(&folder) {
+            Ok(result) if result.setting.with_fix => say(&format!("Left out: {}, which tried a fix", name.display())),
             Ok(result) => opened.push((name.display().to_string(), result)),
             Err(failure) => {
                 say(&format!("Left out: {failure}"));

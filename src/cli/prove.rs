@@ -73,6 +73,12 @@ pub async fn run(args: Args, access: &Access) -> Result<Exit, Failure> {
         say("The fix, which is applied only if the first drill fails:\n");
         local::show_fix(&previews, args.yes);
     }
+    if proof::names_its_nodes(&first.playbook) {
+        say(
+            "Warning: a race takes several rounds to disprove, and a named node is empty after the first. If the harm \
+             may be one, choose the nodes by `hosting`.\n",
+        );
+    }
     local::confirm(&first, args.yes).await?;
 
     let request = Request { fix, keep: args.keep, rollout_timeout: args.rollout_timeout };

@@ -42,16 +42,23 @@ struct Latest {
 
 /// Why a run may not begin, going by its Prometheus.
 pub async fn check(playbook: &Playbook, source: &dyn AlertSource) -> Result<(), String> {
-    let unreachable = |why| format!("cannot read the alerts of `prometheus`: {why}");
+    let unreachable = |why| {
+        format!(
+            "cannot read the alerts of `prometheus`: {why}; check its `url`, which is the server's own with no path of its API, and its `headers`"
+        )
+    };
     let rules = prometheus::rules(source).await.map_err(unreachable)?;
     let alerts = prometheus::alerts(source).await.map_err(unreachable)?;
     if rules.is_empty() {
         return Err("`prometheus` has no alerting rule; give the URL of the server that evaluates them".to_owned());
     }
-    let Some(selector) = &playbook.abort.alerts else { return Ok(()) };
-    if !rules.iter().any(|rule| rule.may_match(selector)) {
-        return Err(format!("no rule of `prometheus` can match abort.alerts ({selector}), so it would guard nothing"));
+    let matching = playbook.prometheus.as_ref().map(|settings| &settings.matching);
+    for (key, selector) in [("prometheus.match", matching), ("abort.alerts", playbook.abort.alerts.as_ref())] {
+        if let Some(selector) = selector.filter(|selector| !rules.iter().any(|rule| rule.may_match(selector))) {
+            return Err(format!("no rule of `prometheus` can match {key} ({selector}); check its spelling"));
+        }
     }
+    let Some(selector) = &playbook.abort.alerts else { return Ok(()) };
     match firing(&alerts, selector) {
         Some(names) => {
             Err(format!("abort.alerts matches {names}, firing before any fault; see to that, or narrow the key"))

@@ -58,6 +58,7 @@ pub fn header(
             rounds: options.rounds,
             mode: playbook.mode(),
             sparse: targets.len().saturating_mul(turns) > MOST_PAIRS || playbook.mode() == Mode::Watch,
+            with_fix: options.enclosing_run().is_some(),
             command,
         },
         recovery: playbook.recovery,

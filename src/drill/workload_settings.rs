@@ -1,6 +1,6 @@
 //! Reads how a workload is configured: for `compare` to say what changed, and to find the Services that it names.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 
 use serde_json::{Value, json};
@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::audit::profile;
 use crate::journal::WorkloadConfig;
 use crate::k8s::client::{ApiError, Cluster, workloads};
-use crate::k8s::objects::{Budget, Resource, Service, Snapshot, Workload};
+use crate::k8s::objects::{Budget, Resource, Service, Snapshot, Workload, config_maps_of, under_keys};
 use crate::k8s::sim::target_service::template_pod;
 use crate::plan::settings::{self, DigestKey};
 
@@ -86,10 +86,8 @@ impl SettingsReader {
         pod: &Value,
         cluster: &Cluster,
     ) -> Result<Option<BTreeMap<String, BTreeMap<String, String>>>, ApiError> {
-        let references = under_keys(pod, &["configMap", "configMapRef", "configMapKeyRef"]);
-        let names: BTreeSet<_> = references.into_iter().filter_map(|reference| reference["name"].as_str()).collect();
         let mut maps = BTreeMap::new();
-        for name in names {
+        for name in config_maps_of(pod) {
             let map = match workloads::config_map(cluster, &self.workload.metadata.namespace, name).await {
                 Err(error) if error.is(403) => return Ok(None),
                 map => map?.unwrap_or_default(),
@@ -98,20 +96,6 @@ impl SettingsReader {
             maps.insert(name.to_owned(), map.data.into_iter().flatten().chain(binary).collect());
         }
         Ok(Some(maps))
-    }
-}
-
-/// The values that any of these keys has, at any depth.
-fn under_keys<'a>(value: &'a Value, keys: &[&str]) -> Vec<&'a Value> {
-    match value {
-        Value::Array(items) => items.iter().flat_map(|item| under_keys(item, keys)).collect(),
-        Value::Object(fields) => {
-            let found = |(key, value): (&String, &'a Value)| {
-                if keys.contains(&key.as_str()) { vec![value] } else { under_keys(value, keys) }
-            };
-            fields.iter().flat_map(found).collect()
-        }
-        _ => Vec::new(),
     }
 }
 

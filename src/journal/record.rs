@@ -314,6 +314,9 @@ pub struct Setting {
     /// happened, and latency over longer periods.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub sparse: bool,
+    /// It ran with a fix that `prove` had put in place, and so says nothing of the cluster as it is.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub with_fix: bool,
     /// The command that repeats the run.
     pub command: String,
 }

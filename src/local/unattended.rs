@@ -1,13 +1,15 @@
 //! Makes the refusal of a drill that nobody is watching known: to its webhooks, and as a run for `history`.
 
 use std::path::Path;
+use std::time::Duration;
 
 use chrono::Utc;
+use tokio::time::timeout;
 
 use super::notify::Notifier;
 use crate::drill::{self, Options};
 use crate::journal::{Entry, Header, Record, Setting};
-use crate::k8s::client::Cluster;
+use crate::k8s::client::{Cluster, identity};
 use crate::model::{Stop, StopCause, Time, Verdict};
 use crate::playbook::Playbook;
 use crate::runs;
@@ -56,7 +58,11 @@ impl RefusedRun {
             return None;
         }
         let (now, redactor) = (Utc::now(), playbook.redactor());
+        // The refusal may be for want of the cluster.
+        let identity = timeout(Duration::from_secs(2), identity::identify(cluster)).await.ok().and_then(Result::ok);
         let setting = Setting {
+            cluster_uid: identity.as_ref().and_then(|identity| identity.uid.clone()).unwrap_or_default(),
+            kubernetes: identity.map_or("unknown".to_owned(), |identity| identity.kubernetes),
             run: options.id.clone().unwrap_or_else(|| drill::run_id(now)),
             operator: options.operator.clone(),
             context: cluster.context.clone().or(options.checked_context.clone()).unwrap_or_default(),

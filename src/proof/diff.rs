@@ -81,10 +81,10 @@ mod tests {
         let with = |env: Value, data: &str| json!({"spec": {"env": env}, "data": {"name": data}});
         let (old, new) = (json!({"name": "OLD", "value": "kept"}), json!({"name": "TOKEN", "value": "hunter2"}));
         let edits = Alteration::Edit(edits::between(&with(json!([old]), "a"), &with(json!([old, new]), "b")));
-        let shown = "  spec.env:\n+   - name: TOKEN\n+     value: hunter2\n  data.name:\n-   a\n+   b\n";
+        let shown = "  spec.env[TOKEN]:\n+   name: TOKEN\n+   value: hunter2\n  data.name:\n-   a\n+   b\n";
         assert_eq!(of(&edits, Values::Shown), shown);
         let hidden =
-            "  spec.env:\n+   - name: TOKEN\n+     value: REDACTED\n  data.name:\n-   REDACTED\n+   REDACTED\n";
+            "  spec.env[TOKEN]:\n+   name: TOKEN\n+   value: REDACTED\n  data.name:\n-   REDACTED\n+   REDACTED\n";
         assert_eq!(of(&edits, Values::Hidden), hidden);
     }
 }

@@ -23,11 +23,12 @@ use crate::analysis::result::RunResult;
 use crate::changes::ChangeError;
 use crate::command::Commands;
 use crate::drill::{self, DrillHandle, Options, Prepared};
+use crate::faults::{self, Fault};
 use crate::journal::JournalStore;
 use crate::k8s::client::Cluster;
 use crate::model::{FixedObject, StopCause};
 use crate::plan::guards;
-use crate::playbook::Playbook;
+use crate::playbook::{Playbook, Selection};
 use crate::report;
 
 /// For kube-proxy and the like to follow the last pod of a rollout.
@@ -85,6 +86,11 @@ struct Prover<'a, H> {
     playbook: Playbook,
     cluster: Cluster,
     options: Options,
+}
+
+/// Whether a step names its nodes, which later rounds may then find empty.
+pub fn names_its_nodes(playbook: &Playbook) -> bool {
+    faults::all(playbook).filter_map(Fault::disrupted_nodes).any(|nodes| matches!(nodes, Selection::Named(_)))
 }
 
 /// Runs a proof whose first drill has been agreed to. It fails only if that does not begin.

@@ -39,6 +39,8 @@ pub async fn preview(cluster: &Cluster, fix: &Fix) -> anyhow::Result<Vec<Preview
         previews
             .extend(preview_one(cluster, document).await.with_context(|| format!("the fix of {}", document.object))?);
     }
+    // Applied before the pods that need them, and so reverted after them.
+    previews.sort_by_key(|preview| preview.change.object.kind != "ConfigMap");
     Ok(previews)
 }
 
@@ -84,6 +86,12 @@ async fn dry_run(api: &Fixable<'_>, document: &Document) -> Result<(Value, Value
         return Ok((Value::Null, api.create(content, Effect::DryRun).await?));
     };
     if !document.is_whole_workload() {
+        if let Some(name) = unknown_container(content, &live) {
+            return Err(ApiError::refusal(
+                "it is a patch",
+                format!("there is no container {name}, and it gives no image for one"),
+            ));
+        }
         let mut patch = content.clone();
         // Otherwise a change that someone makes just now would seem a part of the fix.
         patch["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
@@ -100,6 +108,15 @@ async fn dry_run(api: &Fixable<'_>, document: &Document) -> Result<(Value, Value
         }
     }
     Ok((live, api.replace(&whole, Effect::DryRun).await?))
+}
+
+/// A container that a patch means to change, and that the workload does not have.
+fn unknown_container<'a>(patch: &'a Value, live: &Value) -> Option<&'a str> {
+    let [patched, present] = [patch, live].map(|it| it["spec"]["template"]["spec"]["containers"].as_array());
+    let is_new =
+        |container: &Value| present.is_some_and(|present| present.iter().all(|it| it["name"] != container["name"]));
+    let index = patched?.iter().position(|it| it["image"].is_null() && it["$patch"].is_null() && is_new(it))?;
+    patch["spec"]["template"]["spec"]["containers"][index]["name"].as_str()
 }
 
 /// Refuses what a revert could not put right, and what would never roll out.

@@ -58,6 +58,11 @@ pub fn sentence(caveat: &Caveat) -> String {
              on the requests' way. `--changed` does not account for that; make it a target, or put its pods back.",
             count(*before, "ready pod")
         ),
+        Caveat::ExtraPods { service, pods } => format!(
+            "In the second run {service} had {} beyond its workloads' replicas, such as one started by hand, which may \
+             have carried the traffic. Remove that, and drill again.",
+            count(*pods, "ready pod")
+        ),
         Caveat::OtherPodsDiffer([before, after]) => format!(
             "The exposure differs: besides the targets' own, the fault displaced {} before and {after} after. \
              `--changed` does not account for that; repeat both runs with the pods placed alike.",

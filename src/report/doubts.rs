@@ -295,6 +295,10 @@ fn words(kind: &DoubtKind) -> (String, String) {
             "an earlier fault's alert was still firing when the gap began, so `max_time_to_alert` cannot be judged",
             "add a `wait` before that step, or narrow `prometheus.match`",
         ),
+        DoubtKind::AlertFiredBeforeToo => both(
+            "the only alert to fire had fired before any fault too, so `max_time_to_alert` cannot be judged",
+            "narrow `prometheus.match`, or repeat it once that alert is quiet",
+        ),
         DoubtKind::DamagedJournal(damage) => both(
             &format!("the journal is damaged: {}, so figures may be wrong", damaged(*damage)),
             "use a whole copy of it",

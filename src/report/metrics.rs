@@ -29,8 +29,13 @@ pub fn drill_metrics(trends: &[Trend]) -> String {
         each("drill_judged_timestamp_seconds", "When the latest drill that passed or failed began.", |trend, _| {
             trend.runs.iter().rfind(|run| matches!(run.verdict, Verdict::Pass | Verdict::Fail)).map(timestamp)
         }),
-        each("drill_restored", "1 if it undid all that it changed.", |_, run| Some(run.restored.into())),
-        each("drill_regression", "1 if it was worse than the last sound one.", |_, run| Some(run.regression.into())),
+        // The leftovers of one drill have the next refused.
+        each("drill_restored", "1 if the latest drill that was not refused undid all that it changed.", |trend, _| {
+            trend.runs.iter().rfind(|run| run.refused.is_none()).map(|run| run.restored.into())
+        }),
+        each("drill_regression", "1 if the latest drill was worse than the last sound one.", |_, run| {
+            Some(run.regression.into())
+        }),
         each("drill_longest_gap_seconds", "Its longest gap.", |_, run| value(run.longest_gap_s)),
         each("drill_failed_requests", "The most requests of one target that failed in a round.", |_, run| {
             value(run.failed)

@@ -120,10 +120,13 @@ fn proof_headline(proof: &FixProof) -> String {
             _ => format!("The second drill cannot judge the fix. {second}"),
         },
         Outcome::NotAlone(others) => {
-            let others = others.iter().map(|it| format!("{} of {}", it.setting, it.object));
+            let by_object = others.chunk_by(|a, b| a.object == b.object).map(|changes| match changes {
+                [only] => format!("{} of {}", only.setting, only.object),
+                _ => format!("{} of {}", count(changes.len(), "setting"), changes[0].object),
+            });
             format!(
                 "The second drill passed, but something else changed too, and may be the cause: {}",
-                some_of(others, 4)
+                some_of(by_object, 4)
             )
         }
     };
@@ -140,10 +143,9 @@ fn state_of_cluster(proof: &FixProof) -> Vec<Block> {
         blocks.push(Block::Code("sh", script.join("\n")));
     }
     if let Some(why) = not_rolled_back {
-        let text = format!(
-            "The fix was reverted, but that has not rolled out: {why}. A StatefulSet's stuck pod must be deleted by hand."
-        );
-        blocks.push(Block::Banner(Tone::Bad, "Not restored".into(), text.into()));
+        let way_out = if why.starts_with("StatefulSet") { " Delete its stuck pod by hand." } else { "" };
+        let text = format!("The revert has not rolled out, which `gameday restore` cannot mend: {why}.{way_out}");
+        blocks.push(Block::Banner(Tone::Bad, "Not restored".into(), Text::advice(&text)));
     }
     let remarks = changes.iter().filter(|it| it.undone).filter_map(|it| Some((&it.change, it.detail.as_ref()?)));
     let remarks: Vec<_> =

@@ -83,7 +83,7 @@ async fn an_alert_that_does_not_match_or_was_pending_before_notices_nothing() {
         let runner = outage(&world, &format!("{prometheus}, {IN_TIME}")).await;
         world.prometheus.set("Other", "firing");
         let result = runner.result().await;
-        assert_says(sentence(&result), "no alert fired; none was even pending");
+        assert_says(sentence(&result), "alert fired; none was even pending");
         assert_eq!(result.verdict, Verdict::Fail);
     }
 }
@@ -113,7 +113,7 @@ async fn a_run_that_is_stopped_does_not_say_that_no_alert_would_have_fired() {
 async fn with_no_gap_no_alert_is_wanted_or_waited_for() {
     let result = World::new().drill(&format!("{PROMETHEUS}, {IN_TIME}")).await;
     assert_eq!((result.verdict, met(&result)), (Verdict::Pass, vec![]));
-    assert!(result.duration_s < 10.0 && sentence(&result).starts_with("No fault made a gap"));
+    assert!(result.duration_s < 10.0 && sentence(&result).starts_with("No gap was laid"));
 }
 
 #[tokio::test(start_paused = true)]
@@ -189,4 +189,35 @@ fn a_key_about_alerts_that_could_do_nothing_is_an_error() {
         let text = format!("{{version: 1, name: x, targets: [service: a], steps: [wait: 1s], {keys}}}");
         assert_says(&crate::playbook::parse(&text, "p.yaml".as_ref()).unwrap_err().to_string(), words);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_alert_that_comes_and_goes_by_itself_cannot_meet_the_objective() {
+    let world = World::new();
+    let prometheus = world.prometheus.clone();
+    prometheus.set("Other", "firing");
+    tokio::spawn(async move {
+        sleep(seconds(2)).await;
+        prometheus.set("Other", "inactive");
+    });
+    let runner = outage(&world, &format!("{PROMETHEUS}, {IN_TIME}, baseline: 5s")).await;
+    world.prometheus.set("Other", "firing");
+    let result = runner.result().await;
+    assert_says(sentence(&result), "only Other fired, as it had before any fault");
+    assert_eq!((result.verdict, doubts(&result)), (Verdict::Inconclusive, vec![DoubtId::AlertsUnseen]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_alert_that_is_in_time_counts_although_the_next_outage_has_begun() {
+    let world = World::new();
+    let steps = "steps: [drain: {nodes: [n1]}, wait: 8s, drain: {nodes: [n2]}, wait: 8s], safety: {max_nodes: 2}";
+    let runner = world.start(&format!("{PROMETHEUS}, {IN_TIME}, {steps}"));
+    for step in [2, 4] {
+        runner.step_began(step).await;
+        world.network.targets_are_cut_off.store(true, Ordering::SeqCst);
+        sleep(seconds(2)).await;
+        world.network.targets_are_cut_off.store(false, Ordering::SeqCst);
+    }
+    world.prometheus.set("Down", "firing");
+    assert_eq!(met(&runner.result().await), [Some(true); 2]);
 }

@@ -63,6 +63,7 @@ async fn a_fix_is_proved_and_reverted_or_kept() {
         let proof = prover.prove(DRAIN, Some(&whole_fix())).await;
         assert_eq!((&proof.outcome, Exit::of_proof(&proof)), (&Outcome::Proved, Exit::Pass), "{}", page(&proof));
         assert_eq!(*prover.drills.lock(), [(Stage::Before, 1), (Stage::After, 3)], "it still has no preStop hook");
+        assert_eq!(Vec::from_iter(proof.drills().map(|drill| drill.setting.with_fix)), [false, true]);
         assert_says(&page(&proof), "  spec.replicas:\n-   1\n+   2");
         assert_says(&page(&proof), if keep { "The fix was kept" } else { "The fix was reverted." });
         assert_eq!((state(&world) == began, world.replicas()), (!keep, if keep { 2 } else { 1 }));
@@ -83,6 +84,11 @@ async fn what_is_no_fix_is_not_proved_and_never_kept() {
         (irrelevant, Exit::Fail, "still fails with the fix"),
         (stuck, Exit::Fail, "had not rolled out after 30 s: Deployment default/checkout: of 2 pods, 1 up to date"),
         (absent, Exit::Refused, "no such object"),
+        (
+            patch("metadata: {name: checkout}, spec: {template: {spec: {containers: [name: ap]}}}"),
+            Exit::Refused,
+            "no container ap",
+        ),
         (present, Exit::Fail, "has all of the fix already"),
         (frozen, Exit::Refused, "immutable"),
         (exposed, Exit::Refused, "Service type"),
@@ -281,4 +287,41 @@ async fn a_stored_fix_is_restored_and_a_note_alone_can_change_nothing() {
         assert_eq!((world.restore(None).await.is_complete, world.replicas()), (is_complete, replicas), "{mark}");
         assert_eq!(state(&world).to_string().contains("app:0"), replicas == 1);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_config_map_that_someone_has_come_to_use_is_not_deleted() {
+    let world = single().await;
+    let mount = |world: &World| {
+        let volumes = json!([{"name": "settings", "configMap": {"name": "settings"}}]);
+        world.server.patch("deployments", CHECKOUT, json!({"spec": {"template": {"spec": {"volumes": volumes}}}}));
+    };
+    let fix = whole_fix() + "\n---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {a: b}}";
+    assert_says(&page(&meddled(&world, mount).prove(DRAIN, Some(&fix)).await), "Deployment checkout still uses it");
+    assert!(world.server.get("configmaps", "default/settings").is_some());
+
+    let world = single().await;
+    let began = state(&world);
+    Prover::new(&world).prove(DRAIN, Some(&fix)).await;
+    assert_eq!(state(&world), began);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_strangers_pod_behind_the_service_is_not_credited_to_the_fix() {
+    let world = single().await;
+    let (other, mut stranger) = (world.clone(), Some(world.server.list("pods").remove(0)));
+    world.server.script(move |call| {
+        if let Some(pod) = stranger.take_if(|_| call.is("update", "deployments") && !call.query.contains_key("dryRun"))
+        {
+            let metadata = json!({"name": "stranger", "namespace": "default", "labels": pod["metadata"]["labels"]});
+            let spec = json!({"nodeName": "n3", "containers": pod["spec"]["containers"]});
+            other
+                .server
+                .apply(json!({"kind": "Pod", "metadata": metadata, "spec": spec, "status": {"phase": "Pending"}}));
+        }
+        Fate::Serve
+    });
+    let proof = Prover::new(&world).prove(DRAIN, Some(&patch("metadata: {name: checkout}, spec: {replicas: 2}"))).await;
+    assert_says(&page(&proof), "had 1 ready pod beyond its workloads' replicas");
+    assert_ne!(proof.outcome, Outcome::Proved);
 }

@@ -67,7 +67,7 @@ fn an_alerts_time_is_right_and_an_outage_shorter_than_its_for_is_unnoticed() {
     let result = lab.drill(&playbook(", match: {severity: critical}"), "unnoticed", 1);
     let sentence = result["alerting"]["sentence"].as_str().unwrap();
     assert!(
-        sentence.ends_with("and no alert fired; Patient was pending, and would have fired after 15 min."),
+        sentence.ends_with("and no matching alert fired; Patient was pending, and would have fired after 15 min."),
         "{sentence}"
     );
 }

@@ -40,6 +40,7 @@ fn stacked_is_taken_to_a_proved_fix_with_no_file() {
     assert_eq!(specs(&lab), began);
     assert_eq!([&lab.result("proof/before")["verdict"], &lab.result("proof/after")["verdict"]], ["fail", "pass"]);
     assert_eq!(list(&lab.result("proof/after")["rounds"]).len(), 1, "no race is left");
+    lab.gameday(&["history", "proof"]).expect(0).says("1 run,").says("after, which tried a fix");
     let page = lab.read("proof/comparison/comparison.md");
     assert!(
         ["topologySpreadConstraints", "Before and after", "What was not tested"].iter().all(|it| page.contains(it))
@@ -68,6 +69,11 @@ fn an_irrelevant_change_and_a_half_fix_are_rejected() {
 fn a_fix_that_cannot_roll_out_is_reverted_and_one_whose_prover_is_killed_is_restored() {
     let lab = stacked();
     let began = specs(&lab);
+    let typo = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: checkout}, \
+        spec: {template: {spec: {containers: [{name: app, env: [{name: TOKEN, valu: hunter2}]}]}}}}";
+    let refused = lab.gameday(&["prove", "drill.yaml", "--fix", &lab.write("typo.yaml", typo), "--yes"]).expect(3);
+    assert!(!refused.says("unknown field").stderr.contains("hunter2"));
+
     let nowhere = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: checkout}, \
         spec: {template: {spec: {nodeSelector: {pool: none}}}}}";
     let file = lab.write("nowhere.yaml", nowhere);

@@ -48,6 +48,11 @@ pub enum Caveat {
     },
     /// The same, where only the number of other pods is known.
     OtherPodsDiffer([usize; 2]),
+    /// In the second run, this many more of a Service's pods on a path were beyond its workloads' replicas.
+    ExtraPods {
+        service: String,
+        pods: usize,
+    },
     /// One of the run's gaps may be the work of someone else's change.
     Interfered(Side),
     /// The figures are better, and nothing is known to have changed.

@@ -12,6 +12,7 @@ use super::changes::all_configs;
 use super::{Caveat, ConfigChange, ExposureFlaw, Figure, Movement, Objection, Pair, Side};
 use crate::analysis::result::{EndpointsByNode, RunResult, TargetResult};
 use crate::journal::WorkloadConfig;
+use crate::model::Hop;
 
 /// Shares closer than this, such as 33 and 34 of 100 pods, move no figure beyond its tolerance.
 const SAME_SHARE: f64 = 0.1;
@@ -134,7 +135,33 @@ pub(super) fn objections(
     for exposure in of_workloads.iter().filter(|exposure| is_blamed(&exposure.target) && !is_bystander) {
         objections.extend(objection(exposure, &changes_of(&|object| object == exposure.target), all_changes));
     }
+    objections.extend(extra_pods(pair));
     objections
+}
+
+/// The objection to a second run in which pods that no workload accounts for could stand in for those at fault.
+fn extra_pods([(before, old), (after, new)]: &Pair) -> Option<Objection> {
+    let blamed = old.blamed();
+    old.hops.iter().filter(|hop| blamed.contains(hop.workload.as_str())).find_map(|Hop { service, .. }| {
+        let pods = unaccounted(after, new, service)?.saturating_sub(unaccounted(before, old, service)?);
+        (pods > 0).then(|| Objection::flattering(Side::After, Caveat::ExtraPods { service: service.clone(), pods }))
+    })
+}
+
+/// How many more ready pods a Service had than its workloads ask for, when a fault first took any.
+fn unaccounted(result: &RunResult, target: &TargetResult, service: &str) -> Option<usize> {
+    let mut losses = result.faults.iter().flat_map(|fault| fault.services.iter().flatten());
+    let ready = losses.find(|loss| loss.service == service)?.ready;
+    let behind = target.hops.iter().filter(|hop| hop.service == service && !hop.workload.starts_with("Pod "));
+    let replicas = |hop: &Hop| {
+        all_configs(result)
+            .find(|config| config.object == hop.workload)?
+            .settings
+            .get("replicas")?
+            .parse::<usize>()
+            .ok()
+    };
+    behind.map(replicas).try_fold(ready, |left, replicas| Some(left.saturating_sub(replicas?)))
 }
 
 /// The objection to something that was hit less hard in one run, unless its own `changes` account for that.

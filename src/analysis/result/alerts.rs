@@ -22,7 +22,7 @@ pub struct Alert {
 /// What the alerts come to.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct AlertSummary {
-    /// Of the worst outage.
+    /// Of the longest outage, or of the longest that missed `max_time_to_alert`.
     pub sentence: String,
     /// Whether an alert fired for that; `None` if there was none, or that is not known.
     pub noticed: Option<bool>,

@@ -17,6 +17,9 @@ pub struct Edit {
     pub path: Vec<Key>,
     pub before: Value,
     pub after: Value,
+    /// For an item that comes or goes: the one before it in its list, unless it is the first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub follows: Option<String>,
 }
 
 /// One step into an object.
@@ -45,26 +48,45 @@ fn collect(path: &[Key], before: &Value, after: &Value, edits: &mut Vec<Edit>) {
         return;
     }
     let is_map = |value: &Value| value.is_object() || (value.is_null() && path.last().is_some_and(Key::is_open_map));
-    let keys: Vec<_> = match (item_names(before), item_names(after)) {
-        // The order of a list matters, so one that gains, loses or moves an item is a single value.
-        (Some(old), Some(new)) if old == new => old.into_iter().map(|name| Key::Item { name: name.into() }).collect(),
+    match (item_names(before), item_names(after)) {
+        (Some(old), Some(new)) if keep_their_order(&old, &new) => {
+            let added = new.iter().filter(|name| !old.contains(name));
+            for &name in old.iter().chain(added) {
+                let key = Key::Item { name: name.to_owned() };
+                let (was, is) = (key.find(before), key.find(after));
+                let path = [path, &[key]].concat();
+                if was.is_null() || is.is_null() {
+                    let list = if is.is_null() { &old } else { &new };
+                    let follows = list.iter().take_while(|other| **other != name).last().map(|it| (*it).to_owned());
+                    edits.push(Edit { path, before: was.clone(), after: is.clone(), follows });
+                } else {
+                    collect(&path, was, is, edits);
+                }
+            }
+        }
         _ if is_map(before) && is_map(after) => {
             let fields: BTreeSet<_> =
                 [before, after].into_iter().filter_map(Value::as_object).flat_map(Map::keys).collect();
-            fields.into_iter().cloned().map(Key::Field).collect()
+            for field in fields {
+                collect(&[path, &[Key::Field(field.clone())]].concat(), &before[field], &after[field], edits);
+            }
         }
-        _ => return edits.push(Edit { path: path.to_vec(), before: before.clone(), after: after.clone() }),
-    };
-    for key in keys {
-        let (old, new) = (key.find(before), key.find(after));
-        collect(&[path, &[key]].concat(), old, new, edits);
+        _ => edits.push(Edit { path: path.to_vec(), before: before.clone(), after: after.clone(), follows: None }),
     }
 }
 
-/// `None` unless it is a list whose items each have a name of their own.
+/// `None` unless it is a list whose items each have a name of their own. An absent list is an empty one.
 fn item_names(list: &Value) -> Option<Vec<&str>> {
+    if list.is_null() {
+        return Some(Vec::new());
+    }
     let names: Vec<_> = list.as_array()?.iter().map(|item| item["name"].as_str()).collect::<Option<_>>()?;
     (names.iter().collect::<BTreeSet<_>>().len() == names.len()).then_some(names)
+}
+
+/// The order of a list matters, so one whose items change places is a single value.
+fn keep_their_order(old: &[&str], new: &[&str]) -> bool {
+    old.iter().filter(|name| new.contains(name)).eq(new.iter().filter(|name| old.contains(name)))
 }
 
 fn find<'a>(object: &'a Value, path: &[Key]) -> &'a Value {
@@ -126,15 +148,32 @@ impl Edit {
         if current != from {
             return current == to;
         }
-        let Some((Key::Field(field), parents)) = self.path.split_last() else { return false };
+        let (parents, field, item) = match self.path.as_slice() {
+            [parents @ .., Key::Field(field)] => (parents, field, None),
+            [parents @ .., Key::Field(list), Key::Item { name }] => (parents, list, Some(name)),
+            _ => return false,
+        };
         let parent = parents.iter().try_fold(object, |value, key| key.find_mut(value));
         let Some(fields) = parent.and_then(Value::as_object_mut) else { return false };
-        if to.is_null() {
+        let value = item.map_or_else(|| to.clone(), |name| self.list_with(fields.get(field), name, to));
+        if value.is_null() {
             fields.remove(field);
         } else {
-            fields.insert(field.clone(), to.clone());
+            fields.insert(field.clone(), value);
         }
         true
+    }
+
+    /// A list with this item in its place, or with none of that name if it is null. An empty list is null.
+    fn list_with(&self, list: Option<&Value>, name: &str, item: &Value) -> Value {
+        let mut items = list.and_then(Value::as_array).cloned().unwrap_or_default();
+        items.retain(|other| other["name"] != name);
+        if !item.is_null() {
+            let after =
+                |follows: &String| items.iter().position(|it| it["name"] == **follows).map_or(items.len(), |at| at + 1);
+            items.insert(self.follows.as_ref().map_or(0, after), item.clone());
+        }
+        if items.is_empty() { Value::Null } else { items.into() }
     }
 }
 
@@ -163,16 +202,37 @@ mod tests {
     }
 
     #[test]
-    fn a_first_label_is_one_entry_and_a_list_that_grows_is_one_value() {
-        let before = workload(1, json!([{"name": "app"}]));
-        let mut after = workload(1, json!([{"name": "proxy"}, {"name": "app"}]));
-        after["metadata"]["labels"] = json!({"tier": "web"});
-        let edits = between(&before, &after);
-        let fields: Vec<_> = edits.iter().map(Edit::field).collect();
-        assert_eq!(fields, ["metadata.labels.tier", "spec.template.spec.containers"]);
-        let mut now = before.clone();
-        assert!(edits.iter().all(|edit| edit.make(&mut now)));
-        assert_eq!(now, after);
+    fn an_item_goes_alone_although_someone_has_added_another() {
+        let with = |env: Value| workload(1, json!([{"name": "app", "env": env}]));
+        let edits = between(&workload(1, json!([{"name": "app"}])), &with(json!([{"name": "OURS"}])));
+        let mut now = with(json!([{"name": "OURS"}, {"name": "THEIRS"}]));
+        assert!(edits.iter().all(|edit| edit.undo(&mut now)));
+        assert_eq!(now, with(json!([{"name": "THEIRS"}])));
+    }
+
+    #[test]
+    fn any_list_is_made_into_any_other_and_back() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut draw = || {
+            let mut names = vec!["a", "b", "c", "d", "e"];
+            names.retain(|_| random.bool());
+            if random.u8(..4) == 0 {
+                random.shuffle(&mut names);
+            }
+            let mut object = json!({"metadata": {"labels": {}}, "spec": {}});
+            if !names.is_empty() {
+                object["spec"]["env"] =
+                    names.iter().map(|name| json!({"name": name, "value": random.bool()})).collect();
+                object["metadata"]["labels"][names[0]] = json!("first");
+            }
+            object
+        };
+        for _ in 0..500 {
+            let (before, after) = (draw(), draw());
+            let (edits, mut now) = (between(&before, &after), before.clone());
+            assert!(edits.iter().all(|edit| edit.make(&mut now)) && now == after, "{before} to {after}: {now}");
+            assert!(edits.iter().all(|edit| edit.undo(&mut now)) && now == before, "{after} to {before}: {now}");
+        }
     }
 
     #[test]

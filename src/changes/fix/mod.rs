@@ -102,8 +102,11 @@ impl ObjectFix<'_> {
         let Some(mut seen) = api.read().await? else { return Ok(Undone::Reversed) };
         let Ok(Some(FixMark { edits, .. })) = self.mark_on(&seen) else { return Ok(Undone::Reversed) };
         let outcome = if edits.is_empty() {
-            let Some(other) = other_writer(&seen) else { return api.delete(&seen).await.map(|()| Undone::Reversed) };
-            Undone::AdoptedBy(other)
+            match (other_writer(&seen), api.user().await?) {
+                (Some(other), _) => Undone::AdoptedBy(other),
+                (None, Some(user)) => Undone::NeededBy(user),
+                (None, None) => return api.delete(&seen).await.map(|()| Undone::Reversed),
+            }
         } else {
             let left: Vec<_> = edits.iter().filter(|edit| !edit.undo(&mut seen)).map(Edit::field).collect();
             if left.is_empty() { Undone::Reversed } else { Undone::EditedSince(left) }
@@ -158,9 +161,12 @@ fn unmarked(mut object: Value) -> Value {
     object
 }
 
-/// The client other than gameday that last wrote the object itself, and not just its status or its scale.
+/// The last client to have written the object itself since gameday did, and not just its status or its scale.
 pub fn other_writer(object: &Value) -> Option<String> {
     let writes = object["metadata"]["managedFields"].as_array().into_iter().flatten();
-    let others = writes.filter(|write| write["manager"] != OWN_MANAGER && write["subresource"].is_null());
-    others.max_by_key(|write| write["time"].as_str())?["manager"].as_str().map(str::to_owned)
+    let (own, others): (Vec<_>, Vec<_>) =
+        writes.filter(|write| write["subresource"].is_null()).partition(|write| write["manager"] == OWN_MANAGER);
+    let since = own.iter().filter_map(|write| write["time"].as_str()).max();
+    let later = others.into_iter().filter(|write| write["time"].as_str() >= since);
+    later.max_by_key(|write| write["time"].as_str())?["manager"].as_str().map(str::to_owned)
 }

@@ -7,6 +7,10 @@ use serde_json::Value;
 
 use crate::text;
 
+const LONGEST_MESSAGE: usize = 500;
+/// What the server puts before a value that it rejects, which may be a whole object.
+const QUOTING: &str = "Invalid value: ";
+
 /// A failed request.
 #[derive(Debug, Clone)]
 pub struct ApiError {
@@ -17,6 +21,8 @@ pub struct ApiError {
     pub causes: Vec<(String, String)>,
     pub retry_after: Option<Duration>,
     kind: Kind,
+    /// The server's message without the values that it quotes, if it has any.
+    unquoted: Option<Box<str>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -31,7 +37,14 @@ enum Kind {
 
 impl ApiError {
     fn new(kind: Kind, request: &str, message: impl fmt::Display) -> Self {
-        Self { request: request.to_owned(), message: message.to_string(), causes: Vec::new(), retry_after: None, kind }
+        Self {
+            request: request.to_owned(),
+            message: message.to_string(),
+            causes: Vec::new(),
+            retry_after: None,
+            kind,
+            unquoted: None,
+        }
     }
 
     pub(super) fn unanswered(request: &str, message: impl fmt::Display) -> Self {
@@ -52,12 +65,18 @@ impl ApiError {
         let plain = String::from_utf8_lossy(body);
         let word = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let causes = status["details"]["causes"].as_array().into_iter().flatten();
-        let message = text::clipped(status["message"].as_str().unwrap_or(plain.trim()), 500);
+        let whole = status["message"].as_str().unwrap_or(plain.trim());
+        let message = text::clipped(whole, LONGEST_MESSAGE);
         Self {
+            unquoted: whole.contains(QUOTING).then(|| text::clipped(&unquoted(whole), LONGEST_MESSAGE).into()),
             causes: causes.map(|cause| (word(&cause["reason"]), word(&cause["message"]))).collect(),
             retry_after: status["details"]["retryAfterSeconds"].as_u64().map(Duration::from_secs),
             ..Self::new(Kind::Status(code), request, message)
         }
+    }
+
+    pub(super) fn without_values(self) -> Self {
+        Self { message: self.unquoted.as_deref().unwrap_or(&self.message).to_owned(), ..self }
     }
 
     /// The HTTP status, if the server gave one.
@@ -92,6 +111,33 @@ impl ApiError {
     }
 }
 
+fn unquoted(message: &str) -> String {
+    let (mut kept, mut rest) = (String::new(), message);
+    while let Some((before, quoting)) = rest.split_once(QUOTING) {
+        kept += before;
+        rest = after_value(quoting);
+    }
+    kept + rest
+}
+
+/// What follows the first colon that is in no string and no brackets.
+fn after_value(text: &str) -> &str {
+    let (mut depth, mut is_in_string, mut is_escaped) = (0_usize, false, false);
+    for (index, character) in text.char_indices() {
+        match character {
+            _ if is_escaped => is_escaped = false,
+            '\\' => is_escaped = true,
+            '"' => is_in_string = !is_in_string,
+            _ if is_in_string => {}
+            '{' | '[' | '(' => depth += 1,
+            '}' | ']' | ')' => depth = depth.saturating_sub(1),
+            ':' if depth == 0 => return text[index + 1..].trim_start(),
+            _ => {}
+        }
+    }
+    ""
+}
+
 impl fmt::Display for ApiError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.code() {
@@ -103,3 +149,19 @@ impl fmt::Display for ApiError {
 }
 
 impl std::error::Error for ApiError {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_can_do_without_its_values_and_keeps_the_cause_that_follows_them() {
+        let patch = format!(r#""map[env:[map[name:A valu:hunter2\": {}]]]""#, "x".repeat(900));
+        for value in [patch.as_str(), r#"v1.Spec{Env:"hunter2}: "}"#, r#"{"env": ["hunter2"]}"#] {
+            let message = format!("patch: Invalid value: {value}: unknown field, x: Invalid value: 7: too low");
+            let error =
+                ApiError::from_answer("PATCH", 422, serde_json::json!({"message": message}).to_string().as_bytes());
+            assert_eq!(error.without_values().message, "patch: unknown field, x: too low");
+        }
+    }
+}

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::collection::is_plain_name;
 use super::{ApiError, Cluster, Collection, path_with};
-use crate::k8s::objects::Resource;
+use crate::k8s::objects::{Resource, config_maps_of};
 use crate::k8s::permissions::{Need, Needs, Subject};
 use crate::model::FixedObject;
 
@@ -55,17 +55,17 @@ impl<'a> Fixable<'a> {
 
     /// What a strategic merge patch would make of it.
     pub async fn try_patch(&self, patch: &Value) -> Result<Value, ApiError> {
-        whole(self.cluster.merge_by_keys(&for_write(&self.path(), Effect::DryRun), patch).await?, &self.path())
+        self.written(self.cluster.merge_by_keys(&for_write(&self.path(), Effect::DryRun), patch).await)
     }
 
     /// It fails with a 409 unless the object still has the version that `object` gives.
     pub async fn replace(&self, object: &Value, effect: Effect) -> Result<Value, ApiError> {
-        whole(self.cluster.call(Method::PUT, &for_write(&self.path(), effect), Some(object)).await?, &self.path())
+        self.written(self.cluster.call(Method::PUT, &for_write(&self.path(), effect), Some(object)).await)
     }
 
     pub async fn create(&self, object: &Value, effect: Effect) -> Result<Value, ApiError> {
         let path = for_write(&self.collection().path(), effect);
-        whole(self.cluster.call(Method::POST, &path, Some(object)).await?, &self.path())
+        self.written(self.cluster.call(Method::POST, &path, Some(object)).await)
     }
 
     /// It fails with a 409 unless the object is still as it was `seen`.
@@ -89,6 +89,27 @@ impl<'a> Fixable<'a> {
         needs.into_vec()
     }
 
+    /// A workload whose pods need it, if it is a ConfigMap. Kinds that may not be listed are passed over.
+    pub async fn user(&self) -> Result<Option<String>, ApiError> {
+        let FixedObject { kind, namespace, name } = self.object;
+        let workloads = [Resource::Deployments, Resource::StatefulSets, Resource::DaemonSets];
+        for resource in workloads.into_iter().filter(|_| kind == "ConfigMap") {
+            let listed = match Collection::new(resource).in_namespace(namespace).list::<Value>(self.cluster).await {
+                Err(error) if error.is(403) => continue,
+                listed => listed?,
+            };
+            if let Some(user) = listed.iter().find(|it| config_maps_of(&it["spec"]["template"]).contains(name.as_str()))
+            {
+                return Ok(Some(format!(
+                    "{} {}",
+                    resource.kind(),
+                    user["metadata"]["name"].as_str().unwrap_or_default()
+                )));
+            }
+        }
+        Ok(None)
+    }
+
     /// Takes an annotation off the ReplicaSets to which this Deployment's controller has copied it.
     pub async fn remove_copies(&self, key: &str, value: &str) -> Result<(), ApiError> {
         if self.object.kind != "Deployment" {
@@ -103,6 +124,11 @@ impl<'a> Fixable<'a> {
             }
         }
         Ok(())
+    }
+
+    /// The answer to a write, whose refusal could otherwise quote a secret.
+    fn written(&self, answer: Result<Value, ApiError>) -> Result<Value, ApiError> {
+        whole(answer.map_err(ApiError::without_values)?, &self.path())
     }
 
     fn collection(&self) -> Collection {

@@ -5,7 +5,7 @@ use crate::analysis::conclusion::Conclusion;
 use crate::analysis::result::{Alert, AlertSummary, GapKind, ObjectiveResult};
 use crate::journal::alert_name;
 use crate::model::{Objective, Time};
-use crate::report::words::gap_length;
+use crate::report::words::{clock_after, gap_length};
 use crate::text::{clipped, seconds, some_of};
 
 /// What stands for the target of `objectives.max_time_to_alert`.
@@ -27,11 +27,12 @@ pub fn all(conclusion: &Conclusion) -> Vec<Alert> {
 
 pub fn summary(conclusion: &Conclusion) -> Option<AlertSummary> {
     let (alerting, setting) = (conclusion.alerting.as_ref()?, conclusion.header.alerts.as_ref()?);
-    let worst = alerting.notices.iter().max_by_key(|notice| notice.outage.to - notice.outage.from);
+    let worst =
+        alerting.notices.iter().max_by_key(|notice| (notice.met == Some(false), notice.outage.to - notice.outage.from));
     let noticed = worst.and_then(|notice| match notice.outcome {
         Noticed::Fired { .. } | Noticed::AlreadyFiring { .. } => Some(true),
         Noticed::No { .. } => Some(false),
-        Noticed::NotYet { .. } | Noticed::Unseen => None,
+        Noticed::FiredBeforeToo { .. } | Noticed::NotYet { .. } | Noticed::Unseen => None,
     });
     Some(AlertSummary {
         sentence: worst.map_or_else(|| without_outage(alerting), |notice| of_outage(conclusion, alerting, notice))
@@ -54,8 +55,8 @@ fn without_outage(alerting: &Alerting) -> String {
         (0..alerting.spells.len()).filter(is_news).map(|it| name(alerting, it)).collect();
     match (alerting.rules, fired.is_empty()) {
         (None, _) => "Prometheus never answered, so nothing is known of the alerts".to_owned(),
-        (_, true) => "No fault made a gap, and no new alert was seen to fire".to_owned(),
-        (_, false) => format!("No fault made a gap, yet {} fired", some_of(fired, 3)),
+        (_, true) => "No gap was laid to a fault, and no new alert was seen to fire".to_owned(),
+        (_, false) => format!("No gap was laid to a fault; {} fired", some_of(fired, 3)),
     }
 }
 
@@ -63,7 +64,14 @@ fn of_outage(conclusion: &Conclusion, alerting: &Alerting, notice: &Notice) -> S
     let (outage, outcome) = (&notice.outage, notice.outcome);
     let target = &conclusion.header.targets[outage.target.0].name;
     let state = if outage.longest.kind == GapKind::Total { "down" } else { "partly down" };
-    let harm = format!("{target} was {state} for {}", gap_length(&outage.longest));
+    let mut harm = format!("{target} was {state} for {}", gap_length(&outage.longest));
+    if alerting.notices.len() > 1 {
+        harm += &format!(" from {} UTC", clock_after(conclusion.header.started_at, outage.longest.start_s));
+    }
+    let is_narrowed = conclusion.header.alerts.as_ref().is_some_and(|setting| !setting.matching.is_empty());
+    let none = if is_narrowed { "no matching alert" } else { "no alert" };
+    let is_last = alerting.notices.last().is_some_and(|last| last.outage.fault == outage.fault);
+    let until = if is_last { "" } else { " before the next outage" };
     let pending =
         |spell: Option<usize>| match spell.map(|spell| (name(alerting, spell), alerting.spells[spell].holds_for)) {
             Some((name, Some(time))) => {
@@ -87,9 +95,12 @@ fn of_outage(conclusion: &Conclusion, alerting: &Alerting, notice: &Notice) -> S
         Noticed::AlreadyFiring { spell } => {
             format!("{harm}, while {} was firing for an earlier fault", name(alerting, spell))
         }
-        Noticed::No { pending: spell } => format!("{harm} and no alert fired{}", pending(spell)),
+        Noticed::FiredBeforeToo { spell } => {
+            format!("{harm}, and only {} fired, as it had before any fault", name(alerting, spell))
+        }
+        Noticed::No { pending: spell } => format!("{harm} and {none} fired{until}{}", pending(spell)),
         Noticed::NotYet { pending: spell, after } => format!(
-            "{harm}, and no alert had fired when the run ended, {} after the first failure{}",
+            "{harm}, and {none} had fired when the run ended, {} after the first failure{}",
             seconds(after.as_secs_f64()),
             pending(spell)
         ),
@@ -108,6 +119,7 @@ pub fn objectives(conclusion: &Conclusion) -> Vec<ObjectiveResult> {
             Noticed::Fired { spell, after } => {
                 (format!("{}, by {}", seconds(after.as_secs_f64()), name(alerting, spell)), Some(after.as_secs_f64()))
             }
+            Noticed::FiredBeforeToo { spell } => (format!("{} had fired before too", name(alerting, spell)), None),
             Noticed::AlreadyFiring { spell } => (format!("{} was firing already", name(alerting, spell)), None),
             Noticed::No { .. } | Noticed::NotYet { .. } | Noticed::Unseen if notice.met.is_some() => {
                 ("no alert fired in that time".to_owned(), None)

@@ -75,3 +75,12 @@ fn prove_touches_nothing_without_consent_or_with_a_fix_that_it_may_not_apply() {
     finish(&mut site.gameday("prove playbook.yaml --yes --fix typo.yaml")).expect(3).says("no such object");
     assert!(site.server.calls(apiserver::Call::is_write).is_empty() && !site.path("reports").exists());
 }
+
+#[test]
+fn a_refusal_for_a_dead_runs_leftovers_does_not_make_it_seem_restored() {
+    let site = Site::new("");
+    site.kill(site.start_until_cordoned(&mut site.gameday("run playbook.yaml --yes")));
+    finish(&mut site.gameday("run playbook.yaml --yes")).expect(3).says("a dead run left changes behind");
+    let metrics = finish(&mut site.gameday("history --format prometheus")).expect(0).says(r#"outcome="refused"} 1"#);
+    metrics.says(r#"gameday_drill_restored{playbook="test",context="scripted"} 0"#);
+}

@@ -26,7 +26,7 @@ use crate::drill::{self, DrillHandle, Options, Prepared};
 use crate::faults::{self, Fault};
 use crate::journal::JournalStore;
 use crate::k8s::client::Cluster;
-use crate::model::{FixedObject, StopCause};
+use crate::model::FixedObject;
 use crate::plan::guards;
 use crate::playbook::{Playbook, Selection};
 use crate::report;
@@ -146,11 +146,7 @@ impl<H: Host> Prover<'_, H> {
         self.host.follow(&session.handle);
         let outcome = self.try_fix(&session, &previews, proof).await.unwrap_or_else(|early| early);
         // Whatever else was seen, a fix that did not stand was not what was tested.
-        let outcome = match session.stop() {
-            Some(stop) if stop.cause == StopCause::FixReverted => Outcome::Reverted(stop.detail),
-            Some(stop) => Outcome::Stopped(stop.detail),
-            None => outcome,
-        };
+        let outcome = if session.handle.stop().is_some() { session.stopped() } else { outcome };
         let is_restored = proof.drills().all(|drill| drill.restored);
         let keep = self.request.keep && outcome == Outcome::Proved && is_restored;
         proof.cleanup = self.clean_up(&session, &objects(&previews), keep).await;
@@ -160,18 +156,18 @@ impl<H: Host> Prover<'_, H> {
 
     async fn try_fix(&self, session: &Session, previews: &[Preview], proof: &mut FixProof) -> Result<Outcome, Outcome> {
         let (objects, limit) = (objects(previews), self.request.rollout_timeout);
-        let stopped = |_| Outcome::Stopped(String::new());
         let switch = &session.handle.switch;
         session.take_lease().await.map_err(Outcome::Refused)?;
         // A rollout on top of other trouble could not be told from it, or be waited for.
-        let whole = switch.unless(rollout::await_all(&self.cluster, &objects, limit)).await.map_err(stopped)?;
+        let whole =
+            switch.unless(rollout::await_all(&self.cluster, &objects, limit)).await.map_err(|_| session.stopped())?;
         whole.map_err(|why| Outcome::Refused(format!("it is not whole even without the fix: {why}")))?;
         let closed = self.playbook.safety.window.as_ref().and_then(|window| guards::outside(window, Utc::now()));
         closed.map_or(Ok(()), |why| Err(Outcome::Refused(why)))?;
 
         self.host.tell("Applying the fix, and waiting for its rollout.");
         session.apply(previews).await.map_err(|error| match error {
-            ChangeError::Stopped => Outcome::Stopped(String::new()),
+            ChangeError::Stopped => session.stopped(),
             ChangeError::Failed(why) => Outcome::NotApplied(why),
         })?;
         let after = tokio::select! {
@@ -200,8 +196,7 @@ impl<H: Host> Prover<'_, H> {
             sleep(ROUTING_LAG).await;
             self.prepare(session.enclose(self.options.clone())).await.map_err(Outcome::NoSecondDrill)
         };
-        let mut prepared =
-            session.handle.switch.unless(preparing).await.map_err(|_| Outcome::Stopped(String::new()))??;
+        let mut prepared = session.handle.switch.unless(preparing).await.map_err(|_| session.stopped())??;
         if proof::may_be_a_race(before, &prepared.plan.findings) && prepared.options.rounds < TELLING_ROUNDS as u32 {
             self.host.tell(&format!("One clean round could be luck, so the second drill has {TELLING_ROUNDS}."));
             prepared.options.rounds = TELLING_ROUNDS as u32;

@@ -9,6 +9,7 @@ use tokio::task::JoinHandle;
 use tokio::time::sleep;
 
 use super::Preview;
+use crate::analysis::proof::Outcome;
 use crate::analysis::result::ChangeResult;
 use crate::changes::fix::{Alteration, other_writer};
 use crate::changes::lock::LeaseLock;
@@ -79,8 +80,12 @@ impl Session {
         Options { id, earlier_changes: Some(self.handle.ledger.position()), ..options }
     }
 
-    pub fn stop(&self) -> Option<Stop> {
-        self.handle.stop()
+    /// The outcome of a session that has been stopped.
+    pub fn stopped(&self) -> Outcome {
+        match self.handle.stop() {
+            Some(Stop { cause: StopCause::FixReverted, detail }) => Outcome::Reverted(detail),
+            stop => Outcome::Stopped(stop.map(|stop| stop.detail).unwrap_or_default()),
+        }
     }
 
     /// Looks at the fix until dropped, and stops the session if it no longer stands.

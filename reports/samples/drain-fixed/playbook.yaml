@@ -22,3 +22,4 @@ abort:
   gap: 60s
 safety:
   max_nodes: 1
+  allow_fix: true
